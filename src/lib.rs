@@ -18,6 +18,8 @@ mod export;
 
 mod build;
 
+mod assemble;
+
 mod render;
 
 mod deep;
@@ -59,6 +61,8 @@ mod archive;
 mod diagnostic;
 
 mod disk;
+
+mod host;
 
 mod parallel;
 

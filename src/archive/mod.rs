@@ -1,8 +1,16 @@
 //! Compressed streams and tar archives.
 
 pub mod conda;
+mod layer;
+mod tree;
 
 use std::io::{self, BufRead, Read};
+
+pub use layer::{LayerWriter, Stat};
+pub use tree::{Access, Node, Tree, ancestors, follow, is_below};
+
+/// The time of whatever a build makes: the start of 1980, the earliest that a zip file can hold.
+pub const EPOCH: u64 = 315_532_800;
 
 /// Unpacks gzip, bzip2, xz or zstd by its first bytes, as engines and dpkg do. Anything else passes through.
 pub fn decompressed<'a>(mut reader: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {

@@ -18,7 +18,7 @@ use crate::engine::{ContainerSpec, Engine, Image, LazyEngine};
 use crate::fetch::{Failure, Fetcher};
 use crate::model::{Blob, ImageConfig, ImageRecord, Manifest, Os, Packaging, Platform, Reference, Sha256};
 use crate::oci::registry::{self, Registry};
-use crate::oci::{self, ImageFiles, write_archive};
+use crate::oci::{self, ImageFiles};
 use crate::{archive, console, disk, limits};
 
 #[derive(Clone, Copy)]
@@ -96,16 +96,26 @@ impl Locator<'_> {
             if let Some((engine, image)) = self.locked_in_engine(record, platform)? {
                 return Ok((image.config, files_in_engine(engine, &image.id)?));
             }
-            let manifest = self.locked_manifest(record, platform)?;
-            let (config, layers) = self.config(&record.reference, &manifest, platform)?;
-            if config.identity(&layers) != record.id {
-                let message = format!("{} is not the image that the lock describes", record.pinned());
-                return Err(Diagnostic::error(Code::LockInvalid, message)
-                    .help("restore the lock from version control, or run `pinforge update`")
-                    .into());
-            }
+            let (manifest, config, _) = self.in_registry(record, platform)?;
             Ok((config, self.read_layers(&record.reference, &manifest.layers)?))
         })
+    }
+
+    /// The locked image as its registry or a vendor bundle has it, with the hashes of its unpacked layers.
+    pub fn in_registry(
+        &self,
+        record: &ImageRecord,
+        platform: Platform,
+    ) -> Result<(Manifest, ImageConfig, Vec<String>)> {
+        let manifest = self.locked_manifest(record, platform)?;
+        let (config, layers) = self.config(&record.reference, &manifest, platform)?;
+        if config.identity(&layers) != record.id {
+            let message = format!("{} is not the image that the lock describes", record.pinned());
+            return Err(Diagnostic::error(Code::LockInvalid, message)
+                .help("restore the lock from version control, or run `pinforge update`")
+                .into());
+        }
+        Ok((manifest, config, layers))
     }
 
     fn read(
@@ -256,7 +266,18 @@ impl Locator<'_> {
         match packaging {
             Packaging::Archive(_) => engine
                 .load(|out| paths.iter().try_for_each(|path| io::copy(&mut fs_err::File::open(path)?, out).map(drop))),
-            Packaging::Blobs(_) => engine.load(|out| write_archive(out, &name, &paths, scratch.path())),
+            Packaging::Blobs(_) => engine.load(|out| {
+                let (config, layers) = paths.split_first().ok_or(io::ErrorKind::NotFound)?;
+                let layers: Vec<_> = layers.iter().cloned().map(Some).collect();
+                oci::write_docker_archive(
+                    out,
+                    &name,
+                    &fs_err::read(config)?,
+                    &layers,
+                    &oci::open_plainly,
+                    scratch.path(),
+                )
+            }),
         }
     }
 

@@ -14,7 +14,7 @@ use crate::{archive, console};
 impl Locator<'_> {
     pub fn summary(&self, image: &ImageRecord, platform: Platform) -> Result<Summary> {
         let cache = &self.fetcher.cache;
-        cache.remember(&("summary", contents::FORM, &image.id), || {
+        cache.remember(&contents::summary_key(&image.id), || {
             console::status("Reading", format!("every file of {}", image.reference));
             let (mut summary, scratch) = (Summary::default(), cache.scratch()?);
             let unreadable = |error| {

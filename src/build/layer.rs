@@ -1,7 +1,7 @@
 //! The stages of plans as images in the engine, each known by a hash of all that goes into it.
 //!
-//! The engine gets one stage at a time, on top of the tagged layers that it names. So a build resumes from the deepest
-//! layer that exists, and sends only the files of the stages that it must build.
+//! The stages before a project's first step are assembled as one image. The engine gets each of the others alone, on
+//! top of the tagged images that it names, so a build resumes from the deepest one that exists.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::diagnostic::Diagnostic;
-use crate::ecosystems::apt::{self, image_sources};
+
 use crate::lock;
 use crate::model::{ImageRecord, Reference, Sha256, Variables};
-use crate::plan::{Parent, Plan, Stage};
+use crate::plan::{Parent, Plan};
 use crate::render::{self, Rendering, Templates};
 use crate::settings::Settings;
 
@@ -39,6 +39,12 @@ pub struct Recipe {
 impl Layer {
     pub fn name(&self) -> Reference {
         Reference::layer(&self.hash)
+    }
+
+    /// The image of its plan's base or parent, if the plan has one.
+    pub fn below_plan(&self) -> Option<&Arc<Layer>> {
+        let is_own = |layer: &Layer| layer.recipe().is_some() && layer.plan.target == self.plan.target;
+        std::iter::successors(self.needs.first(), |layer| layer.needs.first()).find(|layer| !is_own(layer))
     }
 
     pub fn recipe(&self) -> Option<&Recipe> {
@@ -98,7 +104,7 @@ impl<'a> Layers<'a> {
                 earlier: &earlier,
             };
             let (rendering, arguments) =
-                (render::stage(plan, stage, &images, self.templates)?, self.mirrors(plan, stage));
+                (render::stage(plan, stage, &images, self.templates)?, plan.mirrors(stage, self.settings));
             // The key stands for the plan's side. What the templates make of it counts too.
             let added: Vec<_> = rendering.files.iter().filter(|(path, _)| !stage.inputs.contains_key(*path)).collect();
             let hash = Sha256::of_value(&(&stage.key, &rendering.dockerfile, added, &arguments));
@@ -113,23 +119,5 @@ impl<'a> Layers<'a> {
         let last = anyhow::Context::context(layers.pop(), "a plan has no stages")?;
         self.last.insert(lock::key(&plan.target), last.clone());
         Ok(last)
-    }
-
-    /// On a Debian machine, the image's apt uses the machine's mirror. The host brings the packages, so only the stage
-    /// that writes the sources needs to know.
-    fn mirrors(&self, plan: &Plan, stage: &Stage) -> Variables {
-        match (&plan.locked, &stage.action.script) {
-            (Some(locked), Some(script)) if script.name == image_sources::SCRIPT => {
-                let variables = image_sources::variables(&locked.sources);
-                let mirror = |source: &apt::Source| {
-                    Some((
-                        image_sources::argument(variables.get(&*source.line.name)?),
-                        self.settings.machine_mirror(&source.line.url)?.to_string(),
-                    ))
-                };
-                locked.sources.iter().filter_map(mirror).collect()
-            }
-            _ => Variables::new(),
-        }
     }
 }

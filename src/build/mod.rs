@@ -8,19 +8,21 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 
+use crate::assemble::{self, Assembler, Unable};
 use crate::base::Locator;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::engine::{BuildFailure, BuildRequest, Cause, Event, Image, Secret, StepFailure};
+use crate::engine::{BuildRequest, Image, Secret};
 use crate::model::{Content, Sha256};
-use crate::plan::{Fetched, LAST_STAGE, Stage};
+use crate::plan::{self, Fetched, LAST_STAGE, Plan};
 use crate::project::Project;
+use crate::render::Templates;
 use crate::spec::{self, SecretSource};
 use crate::{console, render, settings};
 pub use layer::{Layer, Layers};
 use layer::{Recipe, Source};
 
 /// The label that holds the hash of all that an image was built from.
-const INPUTS_LABEL: &str = "pinforge.inputs";
+pub const INPUTS_LABEL: &str = "pinforge.inputs";
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -32,41 +34,111 @@ pub struct Options {
 pub struct Builder<'a> {
     project: &'a Project,
     locator: Locator<'a>,
+    templates: &'a Templates,
+    assembler: Assembler<'a>,
     options: Options,
     /// What became of each layer that this run has tried, so that cells share successes and failures.
     tried: Mutex<HashMap<Sha256, Result<(), Diagnostic>>>,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(project: &'a Project, locator: Locator<'a>, options: Options) -> Self {
-        Self { project, locator, options, tried: Mutex::default() }
+    pub fn new(project: &'a Project, locator: Locator<'a>, templates: &'a Templates, options: Options) -> Self {
+        let assembler = Assembler::new(locator, templates, options.no_cache, true);
+        Self { project, locator, templates, assembler, options, tried: Mutex::default() }
     }
 
-    pub fn build(&self, last: &Arc<Layer>) -> Result<Image> {
+    /// Fetches what is missing for an image, and does the work that can go on beside that.
+    pub fn fetch(&self, last: &Arc<Layer>) -> Result<()> {
         let mut missing = Vec::new();
-        self.find_missing(last, &mut missing)?;
+        self.find_missing(last, true, &mut missing)?;
+        missing.iter().filter(|layer| self.is_assembled(layer)).try_for_each(|layer| self.assembler.fetch(&layer.plan))
+    }
+
+    /// The image, and whether anything had to be done for it.
+    pub fn build(&self, last: &Arc<Layer>) -> Result<(Image, bool)> {
         // Every download comes first, so that a file that is gone does not waste a build.
+        self.fetch(last)?;
+        let has_built = self.make_missing(last, true)?;
+        self.mark(last, &mut HashSet::new())?;
+        Ok((self.locator.engine.get()?.new_image(&last.name())?, has_built))
+    }
+
+    fn make_missing(&self, last: &Arc<Layer>, may_assemble: bool) -> Result<bool> {
+        let mut missing = Vec::new();
+        self.find_missing(last, may_assemble, &mut missing)?;
         let mut fetched = Fetched::new();
         for layers in missing.chunk_by(|a, b| a.plan.target == b.plan.target) {
-            let contents =
-                layers.iter().filter_map(|layer| layer.recipe()).flat_map(|recipe| recipe.rendering.files.values());
+            let built = layers.iter().filter(|layer| !(may_assemble && self.is_assembled(layer)));
+            let contents = built.filter_map(|layer| layer.recipe()).flat_map(|recipe| recipe.rendering.files.values());
             let needed: HashSet<&Sha256> = contents.flat_map(Content::downloads).collect();
             fetched.extend(layers[0].plan.fetch(self.locator.fetcher, &|sha256| needed.contains(sha256))?);
         }
         for layer in &missing {
-            let _turn = self.locator.fetcher.cache.lock(&("layer", &layer.hash))?;
-            if !self.is_there(layer)? {
-                let result = self.make(layer, &fetched).map_err(|error| Diagnostic::from(&error));
-                drop(self.tried.lock().map(|mut tried| tried.insert(layer.hash.clone(), result.clone())));
-                result?;
+            let turn = self.locator.fetcher.cache.lock(&("layer", &layer.hash))?;
+            if self.is_there(layer)? {
+                continue;
             }
+            let result = match &layer.source {
+                Source::Base(image) => self.locator.provide(image, layer.plan.target.platform),
+                Source::Stage(recipe) if may_assemble && self.is_assembled(layer) => self.assemble(layer, recipe),
+                Source::Stage(recipe) => self.build_stage(layer, recipe, &fetched),
+            };
+            if let Some(why) = result.as_ref().err().and_then(|error| error.downcast_ref::<Unable>()) {
+                console::detail(format!("{} is built from its Dockerfile, since {why}", layer.plan.target));
+                drop(turn);
+                self.make_missing(layer, false)?;
+                continue;
+            }
+            let outcome = result.as_ref().map(|()| ()).map_err(Diagnostic::from);
+            drop(self.tried.lock().map(|mut tried| tried.insert(layer.hash.clone(), outcome)));
+            result.and_then(|()| self.compare_with_last(layer))?;
         }
-        self.mark(last, &mut HashSet::new())?;
-        let lost = || {
-            Diagnostic::error(Code::NoEngine, "the image was removed from the engine as it was built")
-                .help("run the command again")
+        Ok(!missing.is_empty())
+    }
+
+    fn is_assembled(&self, layer: &Layer) -> bool {
+        layer.recipe().is_some_and(|recipe| recipe.stage < assemble::extent(&layer.plan))
+    }
+
+    fn assemble(&self, layer: &Layer, recipe: &Recipe) -> Result<()> {
+        if let Some(name) = self.templates.any_own() {
+            return Err(Unable(format!("the project has its own template {name}")).into());
+        }
+        let engine = self.locator.engine.get()?;
+        self.assembler.mending(|| {
+            let below = layer.below_plan().map(|below| engine.new_image(&below.name())).transpose()?;
+            let mut image = self.assembler.assemble(&layer.plan, recipe.stage + 1, below)?;
+            image.config.labels.extend(label(&layer.plan, recipe, &layer.hash));
+            self.assembler.load(&image, &layer.hash).map(drop)
+        })
+    }
+
+    /// Names the first layer that differs from what the same inputs gave before.
+    fn compare_with_last(&self, layer: &Layer) -> Result<()> {
+        let (engine, cache, Some(recipe)) = (self.locator.engine.get()?, &self.locator.fetcher.cache, layer.recipe())
+        else {
+            return Ok(());
         };
-        Ok(self.locator.engine.get()?.image(&last.name())?.ok_or_else(lost)?)
+        let (key, image) = (("built before", &layer.hash), engine.new_image(&layer.name())?);
+        let below = if self.is_assembled(layer) { layer.below_plan() } else { layer.needs.first() };
+        let count_below =
+            below.map(|below| engine.new_image(&below.name())).transpose()?.map_or(0, |below| below.layers.len());
+        let first = cache
+            .recall::<Vec<String>>(&key)
+            .and_then(|last| last.iter().zip(&image.layers).position(|(old, new)| old != new));
+        if let Some(first) = first.filter(|first| *first >= count_below) {
+            let stage = layer.plan.stages[recipe.stage].description.clone();
+            let what =
+                cache.recall::<Vec<String>>(&("descriptions", &image.id)).and_then(|all| all.get(first).cloned());
+            console::status(
+                "Note",
+                format!(
+                    "the image differs from the last build of the same inputs, first in the layer of {}",
+                    what.unwrap_or(stage)
+                ),
+            );
+        }
+        cache.record(&key, &image.layers)
     }
 
     /// Keeps `cache prune` from taking the layers of an image that is still in use.
@@ -86,19 +158,21 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn find_missing(&self, layer: &Arc<Layer>, missing: &mut Vec<Arc<Layer>>) -> Result<(), Diagnostic> {
+    fn find_missing(
+        &self,
+        layer: &Arc<Layer>,
+        may_assemble: bool,
+        missing: &mut Vec<Arc<Layer>>,
+    ) -> Result<(), Diagnostic> {
         if !missing.iter().any(|known| known.hash == layer.hash) && !self.is_there(layer)? {
-            layer.needs.iter().try_for_each(|needed| self.find_missing(needed, missing))?;
+            let needs = match may_assemble && self.is_assembled(layer) {
+                true => layer.below_plan().map_or(&[][..], std::slice::from_ref),
+                false => &layer.needs,
+            };
+            needs.iter().try_for_each(|needed| self.find_missing(needed, may_assemble, missing))?;
             missing.push(layer.clone());
         }
         Ok(())
-    }
-
-    fn make(&self, layer: &Layer, fetched: &Fetched) -> Result<()> {
-        match &layer.source {
-            Source::Stage(recipe) => self.build_stage(layer, recipe, fetched),
-            Source::Base(image) => self.locator.provide(image, layer.plan.target.platform),
-        }
     }
 
     fn build_stage(&self, layer: &Layer, recipe: &Recipe, fetched: &Fetched) -> Result<()> {
@@ -120,10 +194,7 @@ impl<'a> Builder<'a> {
             target: stage.name.clone(),
             tag: layer.name().to_string(),
             args: recipe.arguments.clone().into_iter().collect(),
-            labels: (stage.name == LAST_STAGE)
-                .then(|| (INPUTS_LABEL.to_owned(), layer.hash.to_string()))
-                .into_iter()
-                .collect(),
+            labels: label(&layer.plan, recipe, &layer.hash).into_iter().collect(),
             platform: target.platform,
             network: network.to_owned(),
             no_cache: self.options.no_cache,
@@ -135,20 +206,11 @@ impl<'a> Builder<'a> {
         };
         console::status("Building", format!("{target}: {}", stage.description));
         cache.mark_image(&layer.hash)?;
-        let (scratch, ticker) = (cache.scratch()?, console::ticker());
+        let scratch = cache.scratch()?;
         let context =
             |out: &mut dyn std::io::Write| render::write_context(out, &recipe.rendering, fetched, scratch.path());
-        let built = engine.build(&request, context, &mut |(Event::Instruction(line) | Event::Output(line))| {
-            console::detail(line);
-            ticker.set_message(console::printable(line));
-        });
-        match built {
-            Ok(()) => Ok(()),
-            Err(BuildFailure::Engine(diagnostic)) => Err(diagnostic.into()),
-            Err(BuildFailure::Step(failed)) => {
-                Err(failure(layer, stage, &failed, engine.platform != Some(target.platform)).into())
-            }
-        }
+        let built = engine.build(&request, context, &mut plan::show_output());
+        Ok(built.map_err(|failure| stage.failure(target, failure, engine.platform != Some(target.platform)))?)
     }
 
     fn secret(&self, secret: &spec::Secret) -> Result<(String, Secret), Diagnostic> {
@@ -164,20 +226,6 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn failure(layer: &Layer, stage: &Stage, failed: &StepFailure, is_foreign: bool) -> Diagnostic {
-    let target = &layer.plan.target;
-    if is_foreign && failed.cause == Some(Cause::OtherProcessor) {
-        let help = "build it on a machine of that platform, or install emulation (Debian's qemu-user-static) on the engine's machine; `lock` and `render` work anywhere";
-        return Diagnostic::error(
-            Code::PlatformUnsupported,
-            format!("the engine cannot run programs for {}", target.platform),
-        )
-        .help(help);
-    }
-    let message =
-        format!("{} failed in `{target}`: {}\n{}", stage.description, failed.reason, failed.output.join("\n"));
-    let code = if failed.cause == Some(Cause::DiskFull) { Code::System } else { Code::StepFailed };
-    let diagnostic = Diagnostic::error(code, message.trim_end()).at(&stage.at);
-    let is_offline = stage.run().is_some_and(|step| !step.network) && failed.cause == Some(Cause::NoNetwork);
-    if is_offline { diagnostic.help("a step has no network unless it sets `network: true`") } else { diagnostic }
+fn label(plan: &Plan, recipe: &Recipe, hash: &Sha256) -> Option<(String, String)> {
+    (plan.stages[recipe.stage].name == LAST_STAGE).then(|| (INPUTS_LABEL.to_owned(), hash.to_string()))
 }

@@ -39,23 +39,33 @@ pub fn local_name(shared: &Reference, target: &Target, native: Option<Platform>)
     }
 }
 
-/// Pushes a cell's images, given by ID. Those of a cell with several platforms go under one index.
-pub fn push(locator: Locator, shared: &Reference, images: &[(Target, String)]) -> Result<()> {
-    let (engine, login) = (locator.engine.get()?, login(locator.fetcher, shared));
+/// Gives the engine's image this name, and pushes it.
+pub fn push_from_engine(locator: Locator, id: &str, name: &Reference) -> Result<()> {
+    let engine = locator.engine.get()?;
+    engine.tag(id, name)?;
+    Ok(engine.push(name, login(locator.fetcher, name)).map_err(|mut diagnostic| {
+        diagnostic.code = Code::Unavailable;
+        diagnostic.help(format!("check the name, and your login: `docker login {}`", name.registry()))
+    })?)
+}
+
+/// Pushes a cell's images with `send`. Those of a cell with several platforms go under one index.
+pub fn push<T>(
+    locator: Locator,
+    shared: &Reference,
+    images: &[(Target, T)],
+    send: impl Fn(&T, &Reference) -> Result<()>,
+) -> Result<()> {
     if locator.fetcher.settings.offline {
         return Err(Diagnostic::error(Code::Usage, "--push needs a network, and --offline is set").into());
     }
-    let send = |id: &str, name: &Reference| {
+    let send = |image: &T, name: &Reference| {
         console::status("Pushing", name);
-        engine.tag(id, name)?;
-        engine.push(name, login.clone()).map_err(|mut diagnostic| {
-            diagnostic.code = Code::Unavailable;
-            diagnostic.help(format!("check the name, and your login: `docker login {}`", name.registry()))
-        })
+        send(image, name)
     };
     let platforms = images.first().map_or(&[][..], |(target, _)| &target.environment.platforms);
     if let ([(_, id)], [_]) = (images, platforms) {
-        return Ok(send(id, shared)?);
+        return send(id, shared);
     }
     images.iter().try_for_each(|(target, id)| send(id, &shared.for_platform(target.platform)))?;
     // Another machine may have pushed the platforms that this one cannot build.

@@ -10,6 +10,7 @@ use crate::smoke::{Outcome, Status, junit};
 use crate::{build, console, disk, wording};
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("destination").multiple(true))]
 pub struct Arguments {
     /// Default: all that are not internal
     #[arg(value_name = "ENV")]
@@ -18,8 +19,14 @@ pub struct Arguments {
     #[arg(long, short, value_name = "NAME")]
     tag: Vec<String>,
     /// Push each image that passes, several platforms under one index
-    #[arg(long)]
+    #[arg(long, group = "destination")]
     push: bool,
+    /// Write the images that pass to an OCI archive, which Docker, Podman and Apptainer read
+    #[arg(long, value_name = "FILE", group = "destination")]
+    archive: Option<PathBuf>,
+    /// Use no engine, and run no test: for images that only add files to a registry's base
+    #[arg(long, requires = "destination")]
+    pub no_engine: bool,
     /// How many images to build at once
     #[arg(long, short, value_name = "N", default_value = "1")]
     jobs: std::num::NonZeroUsize,
@@ -54,7 +61,7 @@ impl Testing {
     pub fn report(&self, rows: &[Built], out: &mut Output) -> Result<()> {
         rows.iter().for_each(|row| out.findings.report.extend(row.failures.clone()));
         let image = |row: &Built| {
-            let fields = json!({"environment": null, "cell": null, "platform": null, "id": row.id, "tag": row.tags.first(), "tags": row.tags, "tests": row.outcomes});
+            let fields = json!({"environment": null, "cell": null, "platform": null, "id": row.id, "tag": row.tags.first(), "tags": row.tags, "tests": row.outcomes, "layers": row.layers});
             row.target.as_ref().map_or(fields.clone(), |target| output::about(target, fields))
         };
         out.field("images", rows.iter().map(image).collect::<Vec<_>>());
@@ -93,8 +100,14 @@ impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
         let options = build::Options { no_cache: self.no_cache, network: self.network.clone() };
         let pipeline = Pipeline { options, testing: self.testing.options(), jobs: self.jobs.get(), reuse: true };
-        let request =
-            ops::build::Request { environments: &self.environments, tags: &self.tag, push: self.push, pipeline };
+        let request = ops::build::Request {
+            environments: &self.environments,
+            tags: &self.tag,
+            push: self.push,
+            archive: self.archive.as_deref(),
+            no_engine: self.no_engine,
+            pipeline,
+        };
         let built = ops::build::build(context, &request, &mut out.findings)?;
         self.testing.report(&built, out)
     }

@@ -23,14 +23,17 @@ enum Action {
         /// Everything, however recent
         #[arg(long, conflicts_with = "older_than")]
         all: bool,
+        /// Also the downloads and layers that were used longest ago, until the rest takes no more than this, such as 20g
+        #[arg(long, value_name = "SIZE", conflicts_with = "all")]
+        max_size: Option<crate::model::Size>,
     },
 }
 
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
-        if let Some(Action::Prune { older_than, all }) = self.action {
-            let pruned =
-                ops::cache::prune(context, Duration::from_secs(if all { 0 } else { u64::from(older_than) * 86_400 }))?;
+        if let Some(Action::Prune { older_than, all, max_size }) = self.action {
+            let age = Duration::from_secs(if all { 0 } else { u64::from(older_than) * 86_400 });
+            let pruned = ops::cache::prune(context, age, max_size)?;
             out.field("pruned", json!({"bytes": pruned.bytes, "images": pruned.images}));
             out.close_with(
                 "Pruned",

@@ -129,6 +129,7 @@ impl Command {
             offline: global.offline,
             vendor: global.vendor.clone(),
             locked: global.locked,
+            no_engine: matches!(self, Self::Build(arguments) if arguments.no_engine),
             platforms: global.platform.clone(),
         };
         let context = || Context::new(options);

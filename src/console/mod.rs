@@ -54,12 +54,12 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// A bar for one download, drawn only on a terminal and cleared when dropped.
+/// A bar for bytes that are fetched, laid out or loaded, drawn only on a terminal and cleared when dropped.
 pub fn bar(label: &str, size: Option<u64>) -> ProgressBar {
     if QUIET.load(Ordering::Relaxed) || !std::io::stderr().is_terminal() {
         return ProgressBar::hidden();
     }
-    let style = ProgressStyle::with_template("{bar:24} {bytes:>10}/{total_bytes:<10} {wide_msg}");
+    let style = ProgressStyle::with_template("{bar:24} {bytes:>10}/{total_bytes:<10} {eta:>4} left  {wide_msg}");
     let bar = ProgressBar::new(size.unwrap_or(0)).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     BARS.add(bar.with_message(printable(label)).with_finish(indicatif::ProgressFinish::AndClear))
 }

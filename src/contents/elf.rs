@@ -41,7 +41,7 @@ impl Elf {
     pub fn read<'a>(data: impl ReadRef<'a>) -> Option<Self> {
         let start = data.read_bytes_at(0, 20).ok()?;
         let (kind, machine) = (u16::from_le_bytes([start[16], start[17]]), u16::from_le_bytes([start[18], start[19]]));
-        let is_loadable = start[4..6] == [2, 1] && matches!(kind, 2 | 3) && matches!(machine, 62 | 183);
+        let is_loadable = start.starts_with(b"\x7fELF\x02\x01") && matches!(kind, 2 | 3) && matches!(machine, 62 | 183);
         is_loadable.then(|| match Self::parse(data) {
             Ok(elf) => Self { machine, ..elf },
             Err(why) => Self { machine, damage: Some(why.to_string()), ..Self::default() },

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::summary::follow;
 use super::{Elf, Entry, Summary};
+use crate::archive::follow;
 
 /// An artifact's place in the order in which they were added.
 pub type Owner = usize;

@@ -7,13 +7,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Elf;
+use crate::archive::follow;
 use crate::oci::clean_path;
 use crate::{archive, limits};
 
 /// A larger ELF file is read from a temporary file.
 const IN_MEMORY: u64 = 24 << 20;
-/// As in Linux.
-const LINKS: usize = 40;
 
 /// By path, without a leading slash. Folders are implied.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -136,6 +135,15 @@ impl Summary {
 
     /// A wheel's files, below `site-packages`, or for those that go beside it below `prefix`. Only code is unpacked.
     pub fn of_wheel(wheel: impl Read + Seek, scratch: &Path) -> io::Result<Self> {
+        Self::of_unpacked_wheel(wheel, &|_| None, scratch)
+    }
+
+    /// The same, where `unpacked` gives a file and the place in it of a member that is unpacked already.
+    pub fn of_unpacked_wheel<'a>(
+        wheel: impl Read + Seek,
+        unpacked: &dyn Fn(usize) -> Option<(&'a std::fs::File, u64)>,
+        scratch: &Path,
+    ) -> io::Result<Self> {
         let (mut zip, mut summary, mut budget) = (zip::ZipArchive::new(wheel)?, Self::default(), limits::LAYER_BYTES);
         for place in 0..zip.len() {
             let (name, listed) = {
@@ -152,10 +160,16 @@ impl Summary {
             };
             let is_code = path.ends_with(".py") || path.ends_with(".so") || path.contains(".so.");
             budget = budget.checked_sub(listed.size).ok_or(io::ErrorKind::FileTooLarge)?;
-            let file = if is_code {
-                File::read(&path, limits::capped(zip.by_index(place)?, listed.size), scratch)?
-            } else {
-                listed
+            let file = match unpacked(place) {
+                _ if !is_code => listed,
+                Some((mut file, start)) => {
+                    file.seek(io::SeekFrom::Start(start))?;
+                    match file.take(listed.size) {
+                        bytes if listed.size < IN_MEMORY => File::read(&path, bytes, scratch)?,
+                        bytes => File { elf: Elf::read(&object::ReadCache::new(bytes)).map(Box::new), ..listed },
+                    }
+                }
+                None => File::read(&path, limits::capped(zip.by_index(place)?, listed.size), scratch)?,
             };
             summary.insert(path, Entry::File(file))?;
         }
@@ -234,29 +248,6 @@ impl Summary {
     pub fn text(&self, path: &str) -> Option<&str> {
         self.file(path)?.text.as_deref()
     }
-}
-
-/// Follows the links of a path as the kernel does. `link` gives the target of a path that is one.
-pub fn follow<'a>(path: &str, link: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
-    let (mut done, mut links) = (String::new(), 0);
-    let mut pending: Vec<&str> = path.rsplit('/').collect();
-    while let Some(part) = pending.pop() {
-        let above = done.len();
-        match part {
-            "" | "." => continue,
-            ".." => done.truncate(done.rfind('/').unwrap_or(0)),
-            _ => {
-                done.extend([if above == 0 { "" } else { "/" }, part]);
-                if let Some(target) = link(&done) {
-                    links += 1;
-                    (links <= LINKS).then_some(())?;
-                    done.truncate(if target.starts_with('/') { 0 } else { above });
-                    pending.extend(target.rsplit('/'));
-                }
-            }
-        }
-    }
-    Some(done)
 }
 
 #[cfg(test)]

@@ -80,7 +80,7 @@ impl<'a> Summaries<'a> {
             .filter(is_read)
             .filter_map(|own| Some((own, own.sha256.as_ref()?)))
             .collect();
-        let key = |sha256: &Sha256| ("summary", contents::FORM, sha256.clone());
+        let key = contents::summary_key;
         let held =
             parallel::map(&wanted, parallel::cores(), |(_, sha256)| fetcher.cache.recall::<Summary>(&key(sha256)));
         let mut unread: Vec<_> =

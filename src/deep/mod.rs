@@ -117,11 +117,9 @@ impl Assembled<'_> {
             .into_iter()
             .flat_map(|one| &one.venvs)
             .rfind(|venv| python.is_some_and(|own| own.folder == venv.folder));
-        // A venv's program is a link to the interpreter that it was made of.
+
         let program = match (venv, python) {
-            (Some(venv), _) => {
-                venv.below.as_ref().map_or(format!("/usr/bin/python{}", venv.version), |below| below.program.clone())
-            }
+            (Some(venv), _) => venv.interpreter(),
             (None, python) => python.map_or(String::new(), |own| own.program.clone()),
         };
         Loader::new(&self.image, &program, &known.variables.all, known.entry.platform, known.entry.libc().glibc())

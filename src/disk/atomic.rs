@@ -19,29 +19,71 @@ pub fn sweep(folder: &Path) {
     }
 }
 
-/// A new, locked file in `folder`. One that is swept before it could be locked is made again.
-fn unfinished(folder: &Path, mode: u32) -> io::Result<tempfile::NamedTempFile> {
-    loop {
-        let file = tempfile::Builder::new()
-            .prefix(UNFINISHED)
-            .permissions(PermissionsExt::from_mode(mode))
-            .tempfile_in(folder)?;
-        file.as_file().lock()?;
-        if file.as_file().metadata()?.nlink() > 0 {
-            return Ok(file);
+/// A file that is being written. Where the system allows, it has no name until it is whole, so no signal leaves it behind.
+pub struct Unfinished {
+    pub file: std::fs::File,
+    name: Option<tempfile::TempPath>,
+}
+
+impl Unfinished {
+    pub fn new(folder: &Path, mode: u32) -> io::Result<Self> {
+        fs_err::create_dir_all(folder)?;
+        if let Some(file) = crate::host::unnamed_file(folder, mode) {
+            // It has a name for a moment before its last one. A file system without locks is not swept either.
+            drop(file.lock());
+            return Ok(Self { file, name: None });
+        }
+        // One that is swept before it could be locked is made again.
+        loop {
+            let mut builder = tempfile::Builder::new();
+            let made = builder.prefix(UNFINISHED).permissions(PermissionsExt::from_mode(mode)).tempfile_in(folder)?;
+            let (file, name) = made.into_parts();
+            file.lock()?;
+            if file.metadata()?.nlink() > 0 {
+                return Ok(Self { file, name: Some(name) });
+            }
         }
     }
+
+    /// `path` is in its folder.
+    pub fn finish(self, path: &Path) -> io::Result<()> {
+        match self.name {
+            Some(name) => Ok(name.persist(path)?),
+            None => replace(path, |name| crate::host::name_file(&self.file, name)),
+        }
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Puts at `path` what `make` makes under a name that must be free.
+fn replace(path: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    match make(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            Ok(tempfile::Builder::new().prefix(UNFINISHED).make_in(folder_of(path), make)?.persist(path)?)
+        }
+        other => other,
+    }
+}
+
+/// Makes `path` another name of the file `first`.
+pub fn share(first: &Path, path: &Path) -> io::Result<()> {
+    let identity = |path: &Path| path.symlink_metadata().map(|own| (own.dev(), own.ino()));
+    if super::if_present(identity(path))? == Some(identity(first)?) {
+        return Ok(());
+    }
+    fs_err::create_dir_all(folder_of(path))?;
+    replace(path, |name| std::fs::hard_link(first, name))
 }
 
 /// Replaces `path` with what `fill` writes, so that a reader sees the old file or the new one, whole.
 pub fn write_with(path: &Path, mode: u32, fill: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
     let attempt = || -> Result<()> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        fs_err::create_dir_all(folder)?;
-        let mut file = unfinished(folder, mode)?;
-        fill(file.as_file_mut())?;
-        file.persist(path)?;
-        Ok(())
+        let mut unfinished = Unfinished::new(folder_of(path), mode)?;
+        fill(&mut unfinished.file)?;
+        Ok(unfinished.finish(path)?)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -6,7 +6,7 @@ mod tree;
 use std::path::Path;
 
 use crate::model::Sha256;
-pub use atomic::{exclusive, hold, sweep, write, write_cached, write_named, write_with};
+pub use atomic::{Unfinished, exclusive, hold, share, sweep, write, write_cached, write_named, write_with};
 pub use tree::{inside, readable_entries, walk, walk_where};
 
 pub fn sha256(path: &Path) -> std::io::Result<Sha256> {

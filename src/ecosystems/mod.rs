@@ -2,6 +2,7 @@
 
 pub mod apt;
 pub mod conda;
+mod launcher;
 pub mod python;
 mod script;
 mod sealed;
@@ -9,6 +10,7 @@ pub mod tools;
 mod update;
 
 use crate::diagnostic::{Code, Diagnostic};
+use launcher::launcher;
 pub use script::{Install, Script, lines, mounted};
 pub use sealed::Sealed;
 pub use update::Update;

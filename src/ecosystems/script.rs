@@ -31,6 +31,9 @@ pub struct Script {
     pub programs: Vec<(String, &'static str)>,
     /// Whether it sees a folder `cache` that the engine keeps between builds.
     pub has_cache: bool,
+    /// The folders that it looks for there, and leaves there.
+    #[serde(skip)]
+    pub cached: Vec<String>,
 }
 
 pub struct Install {
@@ -63,6 +66,7 @@ impl Install {
             archives: Vec::new(),
             programs: Vec::new(),
             has_cache: false,
+            cached: Vec::new(),
         };
         Self { description, at: None, script, files: Files::new(), live: BTreeSet::new() }
     }

@@ -62,7 +62,7 @@ async fn feed(mut input: Input) {
 
 impl Container<'_> {
     /// Runs a command to its end and returns its exit code. It gets a terminal if all three streams are one.
-    pub fn foreground(&mut self, exec: &Exec, with_stdin: bool) -> Result<i64, Diagnostic> {
+    pub fn foreground(&self, exec: &Exec, with_stdin: bool) -> Result<i64, Diagnostic> {
         let tty = with_stdin
             && std::io::stdin().is_terminal()
             && std::io::stdout().is_terminal()
@@ -78,7 +78,7 @@ impl Container<'_> {
             ..exec.clone()
         };
         let (sender, arrivals) = mpsc::unbounded_channel();
-        let (engine, mut line) = (self.engine, self.line.take());
+        let (engine, mut line) = (self.engine, self.line.lock().unwrap_or_else(std::sync::PoisonError::into_inner));
         let result = engine.runtime.block_on(async {
             let (id, input, frames) = self.begin(&exec, with_stdin).await?;
             let _raw = tty.then(RawMode::enter);
@@ -97,7 +97,7 @@ impl Container<'_> {
             self.exit_code(&id).await
         });
         signals::forward_to(None);
-        self.line = line;
+
         result
     }
 }

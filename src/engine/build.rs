@@ -83,15 +83,24 @@ enum Context {
     At(String),
 }
 
-struct Progress<'a> {
+pub(super) struct Progress<'a> {
     report: &'a mut dyn FnMut(Event),
     announced: HashSet<String>,
     unfinished: Vec<u8>,
     last_lines: VecDeque<String>,
 }
 
-impl Progress<'_> {
-    fn output(&mut self, bytes: &[u8]) {
+impl<'a> Progress<'a> {
+    pub fn new(report: &'a mut dyn FnMut(Event)) -> Self {
+        Self { report, announced: HashSet::new(), unfinished: Vec::new(), last_lines: VecDeque::new() }
+    }
+
+    pub fn failure(mut self, reason: &str) -> BuildFailure {
+        self.output(b"\n");
+        BuildFailure::step(reason, self.last_lines.into())
+    }
+
+    pub fn output(&mut self, bytes: &[u8]) {
         self.unfinished.extend_from_slice(bytes);
         while let Some(end) =
             memchr::memchr2(b'\n', b'\r', &self.unfinished).or((self.unfinished.len() > 4096).then_some(4096))
@@ -137,8 +146,7 @@ impl Engine {
             BuildFailure::Engine(Diagnostic::error(Code::System, format!("cannot send the build's files: {error}")))
         };
         let result = if request.secrets.is_empty() {
-            let progress =
-                Progress { report, announced: HashSet::new(), unfinished: Vec::new(), last_lines: VecDeque::new() };
+            let progress = Progress::new(report);
             let build = |files| self.runtime.block_on(self.stream_build(request, files, progress));
             match self.must_fetch_context().map_err(BuildFailure::Engine)? {
                 true => offering(context, |address| build(Context::At(address.to_owned()))),
@@ -196,10 +204,7 @@ impl Engine {
         while let Some(event) = events.next().await {
             match event {
                 Ok(info) => progress.take(info),
-                Err(bollard::errors::Error::DockerStreamError { error }) => {
-                    progress.output(b"\n");
-                    return Err(BuildFailure::step(error.trim(), progress.last_lines.into()));
-                }
+                Err(bollard::errors::Error::DockerStreamError { error }) => return Err(progress.failure(error.trim())),
                 Err(error) => return Err(BuildFailure::Engine(failed("build")(error))),
             }
         }

@@ -38,6 +38,7 @@ pub struct ContainerSpec {
     pub capabilities: Vec<String>,
     /// A script that runs as root before any command.
     pub prepare: String,
+    pub hostname: Option<String>,
 }
 
 #[derive(Clone, Default)]
@@ -70,13 +71,13 @@ pub(super) type Frames = Pin<Box<dyn Stream<Item = Result<LogOutput, Error>> + S
 
 pub struct Container<'a> {
     pub(super) engine: &'a Engine,
-    name: String,
+    pub(super) name: String,
     /// What its `prepare` script printed.
     pub prepared: String,
     /// `NAME=value` for every command, below its own.
     device_env: Vec<String>,
     /// The connection to the waiting shell, which takes the names of signals to pass on.
-    pub(super) line: Option<(Input, Frames)>,
+    pub(super) line: std::sync::Mutex<Option<(Input, Frames)>>,
 }
 
 pub(super) async fn remove(docker: &Docker, name: &str) {
@@ -100,7 +101,7 @@ impl Engine {
             name: super::unique_name(),
             prepared: String::new(),
             device_env: Vec::new(),
-            line: None,
+            line: None.into(),
         };
         let script = format!(
             "{}\necho ready\nwhile read -r name; do read -r pid <{PID_FILE} && kill -s \"$name\" -- \"-$pid\" 2>/dev/null || kill -s \"$name\" \"$pid\"; done >/dev/null 2>&1",
@@ -111,6 +112,7 @@ impl Engine {
             entrypoint: Some(vec!["/bin/sh".to_owned(), "-c".to_owned(), script]),
             cmd: Some(Vec::new()),
             user: Some("0:0".to_owned()),
+            hostname: spec.hostname.clone(),
             labels: Some(HashMap::from([(LABEL.to_owned(), String::new())])),
             open_stdin: Some(true),
             stdin_once: Some(true),
@@ -194,7 +196,7 @@ impl Engine {
         });
         signals::yield_to_clean_up(self);
         let (said, line) = line?;
-        (container.prepared, container.line) = (said, Some(line));
+        (container.prepared, container.line) = (said, Some(line).into());
         if spec.gpus.is_some() {
             container.device_env = container.first_variables()?;
         }
@@ -257,18 +259,14 @@ impl<'a> Container<'a> {
 
     /// Writes files, given by absolute path, that every user can read.
     pub fn upload(&self, files: &[(String, Vec<u8>)]) -> anyhow::Result<()> {
-        let mut archive = tar::Builder::new(Vec::new());
-        for (path, bytes) in files {
-            let mut header = crate::archive::tar_header(bytes.len() as u64, 0o755);
-            archive.append_data(&mut header, path.trim_start_matches('/'), &bytes[..])?;
-        }
-        let options = query::UploadToContainerOptionsBuilder::new().path("/").build();
-        let upload = self.engine.docker.upload_to_container(
-            &self.name,
-            Some(options),
-            bollard::body_full(archive.into_inner()?.into()),
-        );
-        Ok(self.engine.runtime.block_on(upload).map_err(failed("copy files into a container"))?)
+        self.unpack("/", |out| {
+            let mut archive = tar::Builder::new(out);
+            for (path, bytes) in files {
+                let mut header = crate::archive::tar_header(bytes.len() as u64, 0o755);
+                archive.append_data(&mut header, path.trim_start_matches('/'), &bytes[..])?;
+            }
+            archive.finish()
+        })
     }
 
     pub(super) async fn begin(&self, exec: &Exec, stdin: bool) -> Result<(String, Input, Frames), Diagnostic> {

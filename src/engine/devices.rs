@@ -58,8 +58,11 @@ fn cdi_names(gpus: &Gpus, most: usize) -> Vec<String> {
 impl Engine {
     /// The CDI devices that it lists. Podman, and Docker before 28.2, list none even where they have some.
     pub fn cdi_devices(&self) -> Result<Vec<String>, Diagnostic> {
-        let devices = self.info()?.discovered_devices.into_iter().flatten();
-        Ok(devices.filter(|device| device.source.as_deref() == Some("cdi")).filter_map(|device| device.id).collect())
+        let devices = self.info()?.discovered_devices.iter().flatten();
+        Ok(devices
+            .filter(|device| device.source.as_deref() == Some("cdi"))
+            .filter_map(|device| device.id.clone())
+            .collect())
     }
 
     pub(super) fn device_request(&self, gpus: &Gpus) -> Result<DeviceRequest, Diagnostic> {

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use super::stream::{Receiver, sending};
 use super::{Engine, PATIENT, failed, is_missing};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::{ImageConfig, Platform, Reference};
+use crate::model::{ImageConfig, LayerSize, Platform, Reference, Sha256};
 use crate::settings::Credential;
 
 pub struct Image {
@@ -39,6 +39,14 @@ impl Engine {
         }))
     }
 
+    /// The image that was just put into the engine under this name.
+    pub fn new_image(&self, name: &str) -> Result<Image, Diagnostic> {
+        self.image(name)?.ok_or_else(|| {
+            Diagnostic::error(Code::NoEngine, "the image was removed from the engine as it was built")
+                .help("run the command again")
+        })
+    }
+
     pub fn tag(&self, image: &str, name: &Reference) -> Result<(), Diagnostic> {
         let options = query::TagImageOptionsBuilder::new().repo(name.name()).tag(name.tag()).build();
         self.runtime
@@ -60,8 +68,32 @@ impl Engine {
             self.runtime
                 .block_on(docker.import_image(options, bollard::body_try_stream(body), None).try_collect::<Vec<_>>())
         });
-        loaded?.map_err(failed("load the base image into the engine"))?;
+        super::signals::yield_to_clean_up(self);
+        loaded?.map_err(failed("load an image into the engine"))?;
         Ok(())
+    }
+
+    /// The hash in each name that [`Reference::layer`] has given.
+    pub fn layer_hashes(&self) -> Result<Vec<Sha256>, Diagnostic> {
+        let name = Reference::layer(&Sha256::of(""));
+        let filters = std::collections::HashMap::from([("reference", vec![name.name()])]);
+        let options = query::ListImagesOptionsBuilder::new().filters(&filters).build();
+        let images =
+            self.runtime.block_on(self.docker.list_images(Some(options))).map_err(failed("list the images"))?;
+        let tags = images.iter().flat_map(|image| &image.repo_tags);
+        Ok(tags.filter_map(|tag| tag.strip_prefix(name.name())?.strip_prefix(':')?.parse().ok()).collect())
+    }
+
+    /// What made each layer of an image that has any bytes, from the bottom.
+    pub fn history(&self, image: &str) -> Result<Vec<LayerSize>, Diagnostic> {
+        let all = self.runtime.block_on(self.docker.image_history(image)).map_err(failed("read an image's history"))?;
+        let layers = all.into_iter().rev().filter(|entry| entry.size > 0);
+        Ok(layers
+            .map(|entry| LayerSize {
+                description: entry.created_by.trim_end_matches(" # buildkit").to_owned(),
+                size: Some(entry.size.unsigned_abs()),
+            })
+            .collect())
     }
 
     pub fn save(&self, image: &str) -> Result<impl Read, Diagnostic> {

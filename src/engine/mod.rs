@@ -9,6 +9,7 @@ mod discover;
 pub mod gpus;
 mod images;
 mod offer;
+mod pipe;
 mod secrets;
 mod signals;
 mod ssh;
@@ -24,9 +25,10 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Number, Platform};
 use crate::wording;
 pub use bind::Bind;
-pub use build::{BuildFailure, BuildRequest, Cause, Event, Secret, StepFailure};
+pub use build::{BuildFailure, BuildRequest, Cause, Event, Secret};
 pub use container::{Container, ContainerSpec, Exec, Output};
 pub use images::Image;
+pub use pipe::Unsuccessful;
 
 /// For requests that send gigabytes before the engine answers.
 const PATIENT: Duration = Duration::from_secs(6 * 3600);
@@ -37,6 +39,7 @@ pub struct Engine {
     tunnel: Option<ssh::Tunnel>,
     /// The newest that it speaks.
     api_version: Option<Number>,
+    info: OnceLock<bollard::models::SystemInfo>,
     pub address: String,
     pub version: String,
     pub is_podman: bool,
@@ -48,6 +51,11 @@ pub struct Engine {
 pub struct LazyEngine(OnceLock<Result<Engine, Diagnostic>>);
 
 impl LazyEngine {
+    /// One that is never connected to.
+    pub fn refused(why: Diagnostic) -> Self {
+        Self(OnceLock::from(Err(why)))
+    }
+
     pub fn get(&self) -> Result<&Engine, Diagnostic> {
         self.0.get_or_init(Engine::connect).as_ref().map_err(Clone::clone)
     }
@@ -79,8 +87,8 @@ impl Engine {
         }
         let platform = about.arch.and_then(|arch| arch.parse().ok());
         let api_version = about.api_version.as_deref().and_then(Number::leading);
-        let engine =
-            Self { docker, runtime, tunnel, api_version, address: endpoint.address, version, is_podman, platform };
+        let (info, address) = (OnceLock::new(), endpoint.address);
+        let engine = Self { docker, runtime, tunnel, api_version, info, address, version, is_podman, platform };
         signals::watch(&engine);
         Ok(engine)
     }
@@ -96,8 +104,16 @@ impl Engine {
         Ok(self.info()?.security_options.iter().flatten().any(|option| option.contains("name=rootless")))
     }
 
-    fn info(&self) -> Result<bollard::models::SystemInfo, Diagnostic> {
-        self.runtime.block_on(self.docker.info()).map_err(failed("ask the engine about itself"))
+    pub fn has_containerd_store(&self) -> Result<bool, Diagnostic> {
+        Ok(self.info()?.driver_status.iter().flatten().flatten().any(|word| word.contains("io.containerd.snapshotter")))
+    }
+
+    fn info(&self) -> Result<&bollard::models::SystemInfo, Diagnostic> {
+        if let Some(known) = self.info.get() {
+            return Ok(known);
+        }
+        let info = self.runtime.block_on(self.docker.info()).map_err(failed("ask the engine about itself"))?;
+        Ok(self.info.get_or_init(|| info))
     }
 
     /// A version that is no number is that of a build from the newest source.

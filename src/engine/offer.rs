@@ -14,10 +14,9 @@ impl Engine {
         if self.is_podman || self.is_at_least([28, 3]) {
             return Ok(false);
         }
-        let info = self.info()?;
-        let is_affected =
-            info.driver_status.iter().flatten().flatten().any(|word| word.contains("io.containerd.snapshotter"));
-        let is_in_a_machine = info.operating_system.is_some_and(|name| name.contains("Docker Desktop"));
+        let is_affected = self.has_containerd_store()?;
+        let is_in_a_machine =
+            self.info()?.operating_system.as_ref().is_some_and(|name| name.contains("Docker Desktop"));
         if is_affected && (is_in_a_machine || !self.is_local() || self.is_rootless()?) {
             let message =
                 format!("Docker {} with the containerd image store cannot be sent a build's files", self.version);

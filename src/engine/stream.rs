@@ -54,6 +54,10 @@ pub struct Receiver<'a, S> {
 }
 
 impl<'a, S: Stream<Item = Result<Bytes, bollard::errors::Error>> + Unpin> Receiver<'a, S> {
+    pub fn new(engine: &'a Engine, stream: S) -> Self {
+        Self { engine, stream, chunk: Bytes::new() }
+    }
+
     /// Waits for the first bytes, so that a refusal comes as an error of its own.
     pub fn open(engine: &'a Engine, mut stream: S) -> Result<Self, bollard::errors::Error> {
         let chunk = engine.runtime.block_on(stream.next()).transpose()?.unwrap_or_default();

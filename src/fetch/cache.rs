@@ -15,6 +15,8 @@ pub enum Area {
     /// Packages, wheels, tools and image layers, by their hash.
     Files,
     Partial,
+    /// The layers that pinforge has made, unpacked, by their hash.
+    Layers,
     /// Package indexes in pinforge's compact form.
     Indexes,
     /// Release files, base images' contents, wheels' addresses, test results and other small facts.
@@ -29,12 +31,14 @@ pub enum Area {
 }
 
 impl Area {
-    pub const SHOWN: [Self; 6] = [Self::Files, Self::Partial, Self::Indexes, Self::Records, Self::Work, Self::Named];
+    pub const SHOWN: [Self; 7] =
+        [Self::Files, Self::Partial, Self::Layers, Self::Indexes, Self::Records, Self::Work, Self::Named];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Files => "files",
             Self::Partial => "partial",
+            Self::Layers => "layers",
             Self::Indexes => "indexes",
             Self::Records => "records",
             Self::Work => "work",
@@ -142,6 +146,28 @@ impl Cache {
     /// The number of files in an area, and their size.
     pub fn measure(&self, area: Area) -> std::io::Result<(usize, u64)> {
         measure(&self.folder(area))
+    }
+
+    /// Removes the entries of these areas that were used longest ago, until the rest fits in `limit`. Returns the bytes freed.
+    pub fn shrink(&self, areas: &[Area], limit: u64) -> Result<u64> {
+        let mut files = Vec::new();
+        for area in areas {
+            for entry in disk::if_present(fs_err::read_dir(self.folder(*area)))?.into_iter().flatten() {
+                let path = entry?.path();
+                if let Some(metadata) = disk::if_present(path.symlink_metadata())? {
+                    files.push((metadata.modified()?, metadata.len(), path));
+                }
+            }
+        }
+        files.sort();
+        let (total, mut freed) = (files.iter().map(|(_, size, _)| size).sum::<u64>(), 0);
+        for (_, size, path) in files {
+            if total - freed > limit {
+                disk::if_present(fs_err::remove_file(path))?;
+                freed += size;
+            }
+        }
+        Ok(freed)
     }
 
     /// Removes an area's entries that have not been used for `age`, and returns how many bytes that freed.

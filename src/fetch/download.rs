@@ -23,6 +23,8 @@ pub struct Wanted {
     pub fallback: Fallback,
 }
 
+pub type Arrival<'a> = &'a (dyn Fn(&Sha256) + Sync);
+
 /// Addresses at a snapshot service, tried in order once the mirror says that the file is gone.
 pub type Fallback = Vec<String>;
 
@@ -42,8 +44,22 @@ impl Fetcher {
     /// The verified file, if it needs no download.
     pub fn present(&self, sha256: &Sha256) -> Option<PathBuf> {
         let vendored = self.vendor.as_ref().and_then(|bundle| bundle.file(sha256));
-        let is_whole = |path: &PathBuf| disk::sha256(path).is_ok_and(|actual| actual == *sha256);
-        vendored.filter(is_whole).or_else(|| Some(self.cache.used(Area::Files, sha256)).filter(is_whole))
+        let is_whole = |path: &PathBuf| {
+            (self.verified.lock().is_ok_and(|all| all.contains(path)) && path.exists())
+                || disk::sha256(path).is_ok_and(|actual| actual == *sha256)
+        };
+        let path = vendored.filter(is_whole).or_else(|| Some(self.cache.used(Area::Files, sha256)).filter(is_whole));
+        path.inspect(|path| self.note_verified(path.clone()))
+    }
+
+    fn note_verified(&self, path: PathBuf) {
+        drop(self.verified.lock().map(|mut all| all.insert(path)));
+    }
+
+    /// Whether a bundle or the cache has a file of that name, whatever its bytes.
+    pub fn seems_present(&self, sha256: &Sha256) -> bool {
+        self.vendor.as_ref().is_some_and(|bundle| bundle.file(sha256).is_some())
+            || self.cache.path(Area::Files, sha256).exists()
     }
 
     /// How much of a file the cache has, finished or not.
@@ -54,6 +70,11 @@ impl Fetcher {
 
     /// Fetches in parallel. After one failure no further download starts, and those that did not start are `None`.
     pub fn fetch_all(&self, wanted: &[Wanted]) -> Vec<Option<Result<PathBuf, Failure>>> {
+        self.fetch_each(wanted, &|_| {})
+    }
+
+    /// The same, and calls `arrived` for each file that has been downloaded, while the others go on.
+    pub fn fetch_each(&self, wanted: &[Wanted], arrived: Arrival) -> Vec<Option<Result<PathBuf, Failure>>> {
         let present = parallel::map(wanted, CONNECTIONS, |file| self.present(&file.sha256));
         let mut missing: Vec<(usize, &Wanted)> =
             wanted.iter().enumerate().filter(|(index, _)| present[*index].is_none()).collect();
@@ -77,7 +98,7 @@ impl Fetcher {
             if let Some(size) = file.size.filter(|size| overall.is_hidden() && result.is_ok() && *size >= 20_000_000) {
                 console::status("Fetched", format!("{} ({})", file.label, console::bytes(size)));
             }
-            Some(result)
+            Some(result.inspect(|_| arrived(&file.sha256)))
         });
         let mut results: Vec<_> = present.into_iter().map(|path| path.map(Ok)).collect();
         for ((index, _), result) in missing.iter().zip(fetched) {
@@ -118,6 +139,7 @@ impl Fetcher {
             drop(std::fs::remove_file(&partial));
         }
         result?;
+        self.note_verified(self.cache.path(Area::Files, &wanted.sha256));
         self.cache.adopt(&partial, &wanted.sha256).map_err(Failure::Local)
     }
 

@@ -102,6 +102,8 @@ pub struct Request {
     /// Sent to the host of `url` alone. Without it, the user's settings may supply one.
     pub credential: Option<Credential>,
     pub body: Vec<u8>,
+    /// A body that is too large for memory.
+    pub file: Option<std::path::PathBuf>,
 }
 
 impl Request {
@@ -151,6 +153,11 @@ impl Fetcher {
             }
             if !request.body.is_empty() {
                 builder = builder.body(request.body.clone());
+            }
+            if let Some(path) = &request.file {
+                // The time limit counts for the whole of an upload.
+                let file = fs_err::File::open(path).map_err(Failure::Local)?.into_file();
+                builder = builder.body(file).timeout(Duration::from_secs(6 * 3600));
             }
             let response = builder.send().map_err(|error| Failure::broken(error.without_url()))?;
             let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());

@@ -8,7 +8,7 @@ pub mod vendor;
 
 use crate::settings::Settings;
 pub use cache::{Area, Cache};
-pub use download::{Wanted, snapshot_turn};
+pub use download::{Arrival, Wanted, snapshot_turn};
 pub use http::{Failure, Request, choose_tls_provider};
 
 /// Everything that the host fetches goes through one of these.
@@ -17,10 +17,13 @@ pub struct Fetcher {
     pub cache: Cache,
     pub vendor: Option<vendor::Bundle>,
     client: std::sync::OnceLock<Result<reqwest::blocking::Client, String>>,
+    /// The files whose hash this process has checked, so that a gigabyte is read for that only once.
+    verified: std::sync::Mutex<std::collections::HashSet<std::path::PathBuf>>,
 }
 
 impl Fetcher {
     pub fn new(settings: Settings, vendor: Option<vendor::Bundle>) -> Self {
-        Self { cache: Cache::new(settings.cache_dir.clone()), settings, vendor, client: Default::default() }
+        let cache = Cache::new(settings.cache_dir.clone());
+        Self { cache, settings, vendor, client: Default::default(), verified: Default::default() }
     }
 }

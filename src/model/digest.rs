@@ -29,13 +29,18 @@ impl Sha256 {
     }
 
     pub fn of_reader(mut reader: impl Read) -> io::Result<Self> {
-        let (mut hasher, mut buffer) = (sha2::Sha256::new(), vec![0; 256 << 10]);
+        let (mut hasher, mut buffer) = (Hasher::default(), vec![0; 256 << 10]);
         loop {
             match reader.read(&mut buffer)? {
-                0 => return Ok(Self(hex::encode(hasher.finalize()))),
+                0 => return Ok(hasher.finish()),
                 length => hasher.update(&buffer[..length]),
             }
         }
+    }
+
+    /// As an OCI digest.
+    pub fn digest(&self) -> String {
+        format!("sha256:{self}")
     }
 
     /// Reads an OCI digest, `sha256:...`.
@@ -48,5 +53,24 @@ impl Sha256 {
 
     pub fn short(&self) -> &str {
         &self[..12]
+    }
+}
+
+/// For files and layers. On processors without SHA instructions, ring takes half the time of sha2.
+pub struct Hasher(ring::digest::Context);
+
+impl Default for Hasher {
+    fn default() -> Self {
+        Self(ring::digest::Context::new(&ring::digest::SHA256))
+    }
+}
+
+impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    pub fn finish(self) -> Sha256 {
+        Sha256(hex::encode(self.0.finish()))
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reference, Sha256};
 
-/// The part of an image's configuration that pinforge looks at.
+/// How an image's containers start.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ImageConfig {
     pub env: Vec<String>,
@@ -17,6 +17,18 @@ pub struct ImageConfig {
     pub labels: BTreeMap<String, String>,
     pub ports: Vec<String>,
     pub volumes: Vec<String>,
+    /// Those of [`INHERITED`] that it has.
+    #[serde(default)]
+    pub inherited: BTreeMap<String, serde_json::Value>,
+}
+
+/// The keys that pinforge only hands on from a base.
+const INHERITED: [&str; 4] = ["Healthcheck", "OnBuild", "Shell", "StopSignal"];
+
+/// Engines leave these out, or write them, as they please.
+fn is_empty(value: &serde_json::Value) -> bool {
+    use serde_json::json;
+    [json!(null), json!(""), json!([]), json!({})].contains(value)
 }
 
 impl ImageConfig {
@@ -38,7 +50,38 @@ impl ImageConfig {
             labels: field(&config["Labels"])?,
             ports: keys("ExposedPorts")?,
             volumes: keys("Volumes")?,
+            inherited: INHERITED
+                .into_iter()
+                .filter(|key| !is_empty(&config[key]))
+                .map(|key| (key.to_owned(), config[key].clone()))
+                .collect(),
         })
+    }
+
+    pub fn to_json(&self) -> BTreeMap<&str, serde_json::Value> {
+        use serde_json::json;
+        let set = |keys: &[String]| json!(keys.iter().map(|key| (key, json!({}))).collect::<BTreeMap<_, _>>());
+        let own = [
+            ("Env", json!(self.env)),
+            ("User", json!(self.user)),
+            ("WorkingDir", json!(self.workdir)),
+            ("Entrypoint", json!(self.entrypoint)),
+            ("Cmd", json!(self.cmd)),
+            ("Labels", json!(self.labels)),
+            ("ExposedPorts", set(&self.ports)),
+            ("Volumes", set(&self.volumes)),
+        ];
+        let inherited = self.inherited.iter().map(|(key, value)| (key.as_str(), value.clone()));
+        own.into_iter().filter(|(_, value)| !is_empty(value)).chain(inherited).collect()
+    }
+
+    /// A variable that is set again keeps its place.
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        let pair = format!("{name}={value}");
+        match self.env.iter_mut().find(|old| old.split('=').next() == Some(name)) {
+            Some(old) => *old = pair,
+            None => self.env.push(pair),
+        }
     }
 
     pub fn variables(&self) -> BTreeMap<String, String> {
@@ -93,4 +136,12 @@ pub enum Packaging {
     Blobs(Manifest),
     /// What `docker save` wrote, for an image that no registry has.
     Archive(Sha256),
+}
+
+/// One layer of a finished image.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LayerSize {
+    pub description: String,
+    /// Unpacked. `None` where nothing has unpacked it.
+    pub size: Option<u64>,
 }

@@ -25,9 +25,9 @@ pub use checked::made_of;
 pub(crate) use checked::{as_string, checked_string};
 pub use compiler::Compiler;
 pub use context::{CondaPrefix, Content, Files};
-pub use digest::Sha256;
+pub use digest::{Hasher, Sha256};
 pub use framework::FrameworkName;
-pub use image::{Blob, ImageConfig, ImageRecord, Manifest, Packaging};
+pub use image::{Blob, ImageConfig, ImageRecord, LayerSize, Manifest, Packaging};
 pub use name::{
     ImagePath, Line, Name, PackageName, Suite, User, VariableName, Variables, distinct, is_variable_name, slug,
 };

@@ -7,6 +7,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
+use crate::archive::is_below;
 use crate::limits;
 use crate::model::Os;
 
@@ -42,10 +43,6 @@ pub fn clean_path(path: &str) -> String {
         }
     }
     parts.join("/")
-}
-
-fn is_below(path: &str, folder: &str) -> bool {
-    folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// A source may name a key anywhere, so whatever looks like a key is kept. apt's passwords are not.

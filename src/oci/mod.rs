@@ -1,10 +1,13 @@
-//! Images outside an engine: registries, and the files in layers.
+//! Images outside an engine: registries, archives, and the files in layers.
 
-mod docker_archive;
+mod archive;
 mod files;
 mod login;
+mod packed;
+mod push;
 pub mod registry;
 
-pub use docker_archive::write_archive;
+pub use archive::{open_plainly, read_saved, write_docker_archive, write_oci_archive};
 pub use files::{ImageFiles, KEPT, clean_path};
 pub use login::login;
+pub use packed::{Compression, Descriptor, Packed, PackedLayer, config};

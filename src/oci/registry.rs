@@ -4,23 +4,22 @@ use std::cell::RefCell;
 
 use reqwest::Method;
 use reqwest::header::HeaderMap;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::login;
+use super::packed::{INDEX as OCI_INDEX, MANIFEST as OCI_MANIFEST};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::{Failure, Fetcher, Request, Wanted};
 use crate::limits;
 use crate::model::{Blob, Manifest, Platform, Reference, Sha256, is_loopback, redact};
 use crate::settings::Credential;
 
-const OCI_INDEX: &str = "application/vnd.oci.image.index.v1+json";
-const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
-const DOCKER_LIST: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
-const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
+pub(super) const DOCKER_LIST: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
+pub(super) const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
 
 pub struct Registry<'a> {
     fetcher: &'a Fetcher,
-    reference: &'a Reference,
+    pub(super) reference: &'a Reference,
     base_url: String,
     authorization: RefCell<Option<Credential>>,
 }
@@ -53,13 +52,13 @@ impl<'a> Registry<'a> {
         self.base_url != address(self.reference)
     }
 
-    fn request(&self, path: &str) -> Request {
+    pub(super) fn request(&self, path: &str) -> Request {
         let url = format!("{}/v2/{}/{path}", self.base_url, self.reference.repository());
         Request { credential: self.authorization.borrow().clone(), ..Request::get(url) }
     }
 
     /// Sends a request, and once more after answering a challenge.
-    fn call(&self, request: impl Fn() -> Request) -> Result<(Vec<u8>, HeaderMap), Failure> {
+    pub(super) fn call(&self, request: impl Fn() -> Request) -> Result<(Vec<u8>, HeaderMap), Failure> {
         let send = || self.fetcher.bytes(&request(), limits::METADATA_BYTES);
         match send() {
             Err(Failure::Denied(_, Some(challenge))) => self.authorize(&challenge).and_then(|()| send()),
@@ -85,7 +84,8 @@ impl<'a> Registry<'a> {
         let mut url = url::Url::parse(realm)
             .map_err(|error| Failure::Refused(format!("the registry names a broken token address: {error}")))?;
         let pull = format!("repository:{}:pull", self.reference.repository());
-        let pairs = [("service", parameter("service").unwrap_or("")), ("scope", parameter("scope").unwrap_or(&pull))];
+        let scopes = parameter("scope").unwrap_or(&pull).split(' ').map(|scope| ("scope", scope));
+        let pairs: Vec<_> = [("service", parameter("service").unwrap_or(""))].into_iter().chain(scopes).collect();
         let is_private = url.scheme() == "https" || is_loopback(url.authority());
         let request = match is_private.then(own).flatten() {
             Some(Credential::Refresh(token)) => {
@@ -164,7 +164,7 @@ impl<'a> Registry<'a> {
         }
     }
 
-    fn raw_manifest(&self, name: &str) -> Result<Vec<u8>, Diagnostic> {
+    pub(super) fn raw_manifest(&self, name: &str) -> Result<Vec<u8>, Diagnostic> {
         let missing = |help: &str| {
             Diagnostic::error(Code::BaseMissing, format!("the registry has no image {}", self.reference)).help(help)
         };
@@ -265,36 +265,6 @@ impl<'a> Registry<'a> {
         self.blobs(std::slice::from_ref(blob))?
             .pop()
             .ok_or_else(|| Failure::NotFound.outage(format!("a file of {}", self.reference)))
-    }
-
-    /// Puts one index under this reference's tag, over images that were pushed under their own.
-    pub fn put_index(&self, images: &[(Platform, Reference)]) -> Result<(), Diagnostic> {
-        let mut entries = Vec::new();
-        for (platform, image) in images {
-            let bytes = self.raw_manifest(image.tag())?;
-            let kind = serde_json::from_slice::<Value>(&bytes)
-                .ok()
-                .and_then(|manifest| Some(manifest["mediaType"].as_str()?.to_owned()));
-            entries.push(json!({
-                "mediaType": kind.as_deref().unwrap_or(OCI_MANIFEST),
-                "digest": format!("sha256:{}", Sha256::of(&bytes)),
-                "size": bytes.len(),
-                "platform": {"os": "linux", "architecture": platform.arch()},
-            }));
-        }
-        let kind =
-            if entries.iter().all(|entry| entry["mediaType"] == DOCKER_MANIFEST) { DOCKER_LIST } else { OCI_INDEX };
-        let body = json!({"schemaVersion": 2, "mediaType": kind, "manifests": entries}).to_string().into_bytes();
-        let path = format!("manifests/{}", self.reference.tag());
-        let put = || Request {
-            method: Method::PUT,
-            headers: vec![("Content-Type", kind.to_owned())],
-            body: body.clone(),
-            ..self.request(&path)
-        };
-        self.call(put).map(drop).map_err(|failure| {
-            Diagnostic::error(Code::Unavailable, format!("cannot push the index {}: {failure}", self.reference))
-        })
     }
 }
 

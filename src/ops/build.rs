@@ -1,19 +1,18 @@
 //! From targets to tested, tagged and pushed images.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
 
 use super::lock::{self, Keep};
-use super::{Context, Findings};
-use crate::build::{Builder, Layer, Layers, publish};
+use super::{Context, Findings, publish};
+use crate::build::{Builder, Layer, Layers};
 use crate::deep::{self, Import};
 use crate::diagnostic::{Diagnostic, Report};
 use crate::engine::Image;
 use crate::lock::Lock;
-use crate::model::{Reference, Sha256};
+use crate::model::{LayerSize, Reference, Sha256};
 use crate::plan::Plan;
 use crate::project::{self, Project, Target};
 use crate::render::Templates;
@@ -30,6 +29,8 @@ pub struct Request<'a> {
     pub environments: &'a [String],
     pub tags: &'a [String],
     pub push: bool,
+    pub archive: Option<&'a std::path::Path>,
+    pub no_engine: bool,
     pub pipeline: Pipeline,
 }
 
@@ -52,9 +53,40 @@ pub struct Built {
     pub outcomes: Vec<Outcome>,
     pub failures: Report,
     pub seconds: u64,
+    /// From the bottom.
+    pub layers: Vec<LayerSize>,
 }
 
 impl Built {
+    pub(super) fn of(target: &Target) -> Self {
+        Self { label: target.to_string(), target: Some(target.clone()), ..Self::default() }
+    }
+
+    /// Takes the error that has kept it from being built.
+    pub(super) fn blame(&mut self, report: &Report) {
+        let errors = report.iter().filter(|diagnostic| diagnostic.is_error());
+        self.failures.extend(errors.min_by_key(|error| !error.targets.contains(&self.label)).cloned());
+    }
+
+    /// The image's size, and its largest layers.
+    pub(super) fn show_layers(&self) {
+        const SHOWN: usize = 8;
+        let total = |layers: &[LayerSize]| layers.iter().filter_map(|layer| layer.size).sum::<u64>();
+        let beside = if self.layers.iter().all(|layer| layer.size.is_some()) { "" } else { " beside the base" };
+        console::status("Built", format!("{}: {}{beside}", self.label, console::bytes(total(&self.layers))));
+        let alike = self.layers.chunk_by(|a, b| a.description == b.description);
+        let mut rows: Vec<_> = alike
+            .map(|same| (total(same), wording::headline(&same[0].description)))
+            .filter(|(size, _)| *size > 0)
+            .collect();
+        rows.sort_by_key(|(size, _)| std::cmp::Reverse(*size));
+        if rows.len() > SHOWN + 1 {
+            let rest = rows.split_off(SHOWN);
+            rows.push((rest.iter().map(|(size, _)| size).sum(), format!("{} smaller layers", rest.len())));
+        }
+        rows.iter().for_each(|(size, what)| console::status("", format!("{:>10}  {what}", console::bytes(*size))));
+    }
+
     /// `explain` may add to the finding for a test that has failed.
     pub(super) fn record(
         &mut self,
@@ -94,60 +126,43 @@ impl Built {
 
 pub fn build(context: &Context, request: &Request, findings: &mut Findings) -> Result<Vec<Built>> {
     let (project, targets) = context.select_public(request.environments)?;
-    check_names(request, &project, &targets)?;
-    let mut all = request.pipeline.run(context, &project, &targets, findings)?;
-    let engine = context.engine.get()?;
-    let cell_of = |built: &Built| built.target.as_ref().map(|target| target.environment.id.clone());
-    for cell in all.chunk_by_mut(|a, b| cell_of(a) == cell_of(b)) {
-        let passed: Vec<(Target, String)> = cell
-            .iter()
-            .filter(|built| built.failures.is_empty())
-            .filter_map(|built| built.target.clone().zip(built.id.clone()))
-            .collect();
-        let Some((first, _)) = passed.first() else { continue };
-        for shared in names(request, &project, first)? {
-            for built in cell.iter_mut() {
-                if let Some((target, id)) = passed.iter().find(|(target, _)| built.target.as_ref() == Some(target)) {
-                    let name = publish::local_name(&shared, target, engine.platform);
-                    built.tags.extend(built.failures.keep(engine.tag(id, &name)).map(|()| name));
-                }
-            }
-            if request.push
-                && let Err(error) = publish::push(context.locator(), &shared, &passed)
-            {
-                cell[0].failures.fail(&error);
-            }
-        }
+    publish::check_names(request, &project, &targets)?;
+    if request.no_engine {
+        return publish::without_engine(context, request, &project, &targets, findings);
     }
+    let mut all = request.pipeline.run(context, &project, &targets, findings)?;
+    publish::from_engine(context, request, &project, &mut all)?;
     Ok(all)
 }
 
-fn names(request: &Request, project: &Project, target: &Target) -> Result<Vec<Reference>, Diagnostic> {
-    match request.tags {
-        _ if target.environment.internal => Ok(Vec::new()),
-        [] => Ok(vec![publish::shared_name(project, target, None)?]),
-        tags => tags.iter().map(|tag| publish::shared_name(project, target, Some(tag))).collect(),
-    }
-}
+/// A plan, with what its image is asked to import.
+type Sound = (Arc<Plan>, Vec<Import>);
 
-/// Refuses names that would overwrite each other, or send an image to a registry that nobody named.
-fn check_names(request: &Request, project: &Project, targets: &[Target]) -> Result<(), Diagnostic> {
-    let mut owners = HashMap::new();
-    for target in targets {
-        let (environment, id) = (&target.environment, &target.environment.id);
-        if request.push && request.tags.is_empty() && environment.tag.is_none() && !environment.internal {
-            return Err(
-                Diagnostic::usage(format!("`{id}` has no name to push to")).help("give it a `tag`, or pass --tag")
-            );
-        }
-        for name in names(request, project, target)? {
-            if let Some(other) = owners.insert(name.clone(), id).filter(|other| *other != id) {
-                return Err(Diagnostic::usage(format!("`{other}` and `{id}` would both be tagged {name}"))
-                    .help("put `{{environment}}` or `{{axis}}` in the tag"));
-            }
+/// Locks, and reads the files of each target. Returns the plans of those without an error, and fails if there are none.
+/// `fetch` may bring a plan's files before they are read.
+pub(super) fn sound_plans(
+    context: &Context,
+    project: &Project,
+    targets: &[Target],
+    findings: &mut Findings,
+    fetch: &mut dyn FnMut(&Arc<Plan>) -> Result<()>,
+) -> Result<(Lock, Vec<Sound>)> {
+    let (lock, sound) = lock_some(context, project, targets, findings)?;
+    let (deep, mut plans) = (deep::Context { locator: context.locator(), project, lock: &lock }, Vec::new());
+    for plan in lock::plans_of(context, project, &lock, &sound, findings)? {
+        let (verdict, report) = match fetch(&plan) {
+            Ok(()) => super::check::deeply(deep, &plan, true),
+            Err(error) => super::check::unread(deep, &plan, &error),
+        };
+        if findings.are_tolerated(report) {
+            plans.push((plan, verdict.imports));
         }
     }
-    Ok(())
+    if plans.is_empty() {
+        findings.take(Report::default())?;
+    }
+    findings.flush();
+    Ok((lock, plans))
 }
 
 impl Pipeline {
@@ -159,62 +174,43 @@ impl Pipeline {
         targets: &[Target],
         findings: &mut Findings,
     ) -> Result<Vec<Built>> {
-        let (lock, sound) = lock_some(context, project, targets, findings)?;
-        let (deep, mut plans, mut imports) =
-            (deep::Context { locator: context.locator(), project, lock: &lock }, Vec::new(), Vec::new());
-        for plan in lock::plans_of(context, project, &lock, &sound, findings)? {
-            let (verdict, report) = super::check::deeply(deep, &plan, true);
-            if findings.are_tolerated(report) {
-                imports.push(verdict.imports);
-                plans.push(plan);
-            }
-        }
-        let sound: Vec<Target> = plans.iter().map(|plan| plan.target.clone()).collect();
-        if sound.is_empty() {
-            findings.take(Report::default())?;
-        }
-        findings.flush();
         let templates = Templates::load(project)?;
         let mut layers = Layers::new(&templates, &context.fetcher.settings)?;
-        let prepare = |(plan, imports): (&Arc<Plan>, Vec<Import>)| {
-            Ok((layers.of(plan)?, Test::all(&project.root, plan, &imports, self.testing.trust_tests)?, imports))
+        let builder = Builder::new(project, context.locator(), &templates, self.options.clone());
+        // What the files tell is worth knowing even where no engine answers.
+        let mut fetch = |plan: &Arc<Plan>| context.engine.get().map_or(Ok(()), |_| builder.fetch(&layers.of(plan)?));
+        let (lock, plans) = sound_plans(context, project, targets, findings, &mut fetch)?;
+        let deep = deep::Context { locator: context.locator(), project, lock: &lock };
+        let prepare = |(plan, imports): Sound| {
+            Ok((layers.of(&plan)?, Test::all(&project.root, &plan, &imports, self.testing.trust_tests)?, imports))
         };
-        let work = plans.iter().zip(imports).map(prepare).collect::<Result<Vec<_>>>()?;
-        let engine = context.engine.get()?;
-        let (builder, report) = (Builder::new(project, context.locator(), self.options.clone()), &findings.report);
+        let work = plans.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
+        let (engine, report) = (context.engine.get()?, &findings.report);
         Ok(parallel::map(targets, self.jobs, |target| {
-            let (started, mut built) =
-                (Instant::now(), Built { label: target.to_string(), target: Some(target.clone()), ..Built::default() });
-            let Some((last, tests, imports)) =
-                sound.iter().position(|one| one == target).and_then(|index| work.get(index))
-            else {
-                let errors = report.iter().filter(|diagnostic| diagnostic.is_error());
-                built.failures.extend(errors.min_by_key(|error| !error.targets.contains(&built.label)).cloned());
+            let (started, mut built) = (Instant::now(), Built::of(target));
+            let Some((last, tests, imports)) = work.iter().find(|(last, ..)| last.plan.target == *target) else {
+                built.blame(report);
                 return built;
             };
-            let test = |image: Image| {
-                Ok((
-                    Runner::new(engine, &image, self.testing.require_gpu).run(
-                        tests,
-                        &context.fetcher.cache,
-                        self.reuse,
-                    )?,
-                    image.id,
-                ))
-            };
-            match build_and_note(context, &builder, &templates, last).and_then(test) {
-                Ok((outcomes, id)) => {
-                    built.id = Some(id);
-                    built.record(outcomes, &|outcome, failure| match imports
-                        .iter()
-                        .find(|import| import.test_name() == outcome.name)
-                    {
-                        Some(import) => deep::causes::explain(deep, &last.plan, import, failure),
-                        None => failure,
-                    });
+            let explain =
+                |outcome: &Outcome, failure| match imports.iter().find(|import| import.test_name() == outcome.name) {
+                    Some(import) => deep::causes::explain(deep, &last.plan, import, failure),
+                    None => failure,
+                };
+            let result = build_and_note(context, &builder, &templates, last).and_then(|(image, is_new)| {
+                let cache = &context.fetcher.cache;
+                built.record(
+                    Runner::new(engine, &image, self.testing.require_gpu).run(tests, cache, self.reuse)?,
+                    &explain,
+                );
+                built.layers = cache.remember(&("sizes", &image.id), || Ok(engine.history(&image.id)?))?;
+                built.id = Some(image.id);
+                if is_new && built.failures.is_empty() {
+                    built.show_layers();
                 }
-                Err(error) => built.failures.fail(&error),
-            }
+                Ok(())
+            });
+            result.unwrap_or_else(|error| built.failures.fail(&error));
             Built { seconds: started.elapsed().as_secs(), ..built }
         }))
     }
@@ -254,7 +250,12 @@ fn mounted_key(plan: &Plan, templates: &Templates) -> Option<impl serde::Seriali
     Some(("image for a checkout", last.mounted_key.clone(), templates.identity()))
 }
 
-fn build_and_note(context: &Context, builder: &Builder, templates: &Templates, last: &Arc<Layer>) -> Result<Image> {
+fn build_and_note(
+    context: &Context,
+    builder: &Builder,
+    templates: &Templates,
+    last: &Arc<Layer>,
+) -> Result<(Image, bool)> {
     let image = builder.build(last)?;
     mounted_key(&last.plan, templates).iter().try_for_each(|key| context.fetcher.cache.record(key, &last.hash))?;
     Ok(image)
@@ -281,6 +282,6 @@ pub(super) fn image(
         return Ok((plan, image));
     }
     let last = Layers::new(&templates, &context.fetcher.settings)?.of(&plan)?;
-    let builder = Builder::new(project, context.locator(), building::Options::default());
-    Ok((plan, build_and_note(context, &builder, &templates, &last)?))
+    let builder = Builder::new(project, context.locator(), &templates, building::Options::default());
+    Ok((plan, build_and_note(context, &builder, &templates, &last)?.0))
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Context;
 use crate::console;
 use crate::fetch::Area;
-use crate::model::Reference;
+use crate::model::{Reference, Size};
 
 pub struct Usage {
     /// Each area's name, number of files and size.
@@ -27,8 +27,8 @@ pub fn usage(context: &Context) -> Result<Usage> {
     Ok(Usage { areas: areas.collect::<Result<_, _>>()?, images: cache.old_images(Duration::ZERO).len() })
 }
 
-/// Removes what has not been used for `age`.
-pub fn prune(context: &Context, age: Duration) -> Result<Pruned> {
+/// Removes what has not been used for `age`, and then the oldest downloads and layers that exceed `size`.
+pub fn prune(context: &Context, age: Duration, size: Option<Size>) -> Result<Pruned> {
     let cache = &context.fetcher.cache;
     let (mut images, old) = (0, cache.old_images(age));
     match (!old.is_empty()).then(|| context.engine.get()) {
@@ -42,5 +42,7 @@ pub fn prune(context: &Context, age: Duration) -> Result<Pruned> {
         Some(Err(absent)) => console::status("Keeping", format!("the images: {absent}")),
         None => {}
     }
-    Ok(Pruned { bytes: Area::SHOWN.iter().map(|area| cache.prune(*area, age)).sum::<Result<u64>>()?, images })
+    let old = Area::SHOWN.iter().map(|area| cache.prune(*area, age)).sum::<Result<u64>>()?;
+    let over = size.map_or(Ok(0), |size| cache.shrink(&[Area::Files, Area::Layers], size.0.unsigned_abs()))?;
+    Ok(Pruned { bytes: old + over, images })
 }

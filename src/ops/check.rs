@@ -110,16 +110,27 @@ pub fn check(context: &Context, request: &Request, findings: &mut Findings) -> R
 
 /// What the files of a plan's image tell.
 pub(super) fn deeply(context: deep::Context, plan: &Plan, is_before_build: bool) -> (deep::Verdict, Report) {
+    match deep::examine(context.locator, plan) {
+        Ok(verdict) => {
+            let report = deep::findings(context, plan, &verdict, is_before_build).into_iter().collect();
+            (verdict, of_target(context, plan, report))
+        }
+        Err(error) => unread(context, plan, &error),
+    }
+}
+
+/// The same for an image whose files could not be had.
+pub(super) fn unread(context: deep::Context, plan: &Plan, error: &anyhow::Error) -> (deep::Verdict, Report) {
     let mut report = Report::default();
-    let verdict = deep::examine(context.locator, plan).unwrap_or_else(|error| {
-        report.fail(&error);
-        deep::Verdict::default()
-    });
-    report.extend(deep::findings(context, plan, &verdict, is_before_build));
+    report.fail(error);
+    (deep::Verdict::default(), of_target(context, plan, report))
+}
+
+fn of_target(context: deep::Context, plan: &Plan, mut report: Report) -> Report {
     if context.project.targets().nth(1).is_some() {
         report.iter_mut().for_each(|diagnostic| diagnostic.targets = vec![plan.target.to_string()]);
     }
-    (verdict, report)
+    report
 }
 
 fn environments(context: &Context, names: &[String], is_deep: bool, report: &mut Report) -> Result<String> {

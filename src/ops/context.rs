@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::base::Locator;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::apt;
 use crate::engine::LazyEngine;
 use crate::fetch::Fetcher;
@@ -19,6 +20,7 @@ pub struct Options {
     pub vendor: Option<PathBuf>,
     /// Fail if the lock would have to change.
     pub locked: bool,
+    pub no_engine: bool,
     /// Empty for all.
     pub platforms: Vec<Platform>,
 }
@@ -34,7 +36,14 @@ impl Context {
         let vendor = options.vendor.as_deref().map(Bundle::open).transpose()?;
         let mut settings = Settings::load(options.offline)?;
         apt::host_mirrors::add_to(&mut settings);
-        Ok(Self { options, fetcher: Fetcher::new(settings, vendor), engine: LazyEngine::default() })
+        let engine = match options.no_engine {
+            true => LazyEngine::refused(
+                Diagnostic::error(Code::NoEngine, "the base is only in an engine, and --no-engine is set")
+                    .help("take a base that a registry has"),
+            ),
+            false => LazyEngine::default(),
+        };
+        Ok(Self { options, fetcher: Fetcher::new(settings, vendor), engine })
     }
 
     pub fn locator(&self) -> Locator<'_> {

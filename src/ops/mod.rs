@@ -13,6 +13,7 @@ pub mod job;
 pub mod list;
 pub mod lock;
 mod probe;
+mod publish;
 pub mod render;
 pub mod run;
 pub mod test;

@@ -96,7 +96,8 @@ fn probe(
 ) -> Result<()> {
     let (engine, fetcher) = (context.engine.get()?, &context.fetcher);
     let plan = Plan::of_all(project, Some((lock, fetcher)), std::slice::from_ref(target))?.remove(0);
-    let last = Layers::new(&Templates::load(project)?, &fetcher.settings)?.of(&plan)?;
+    let templates = Templates::load(project)?;
+    let last = Layers::new(&templates, &fetcher.settings)?.of(&plan)?;
     let is_before = |layer: &&Arc<crate::build::Layer>| {
         layer.recipe().is_some_and(|recipe| plan.stages[recipe.stage].name.starts_with("source-"))
     };
@@ -107,7 +108,7 @@ fn probe(
         .last()
         .and_then(|layer| layer.needs.first())
         .with_context(|| format!("the plan has no stage `{BEFORE_BUILDS}`"))?;
-    let image = Builder::new(project, context.locator(), Options::default()).build(before)?;
+    let (image, _) = Builder::new(project, context.locator(), &templates, Options::default()).build(before)?;
 
     let (folder, mut files) = (format!("source/{}/code/{}/", index + 1, source.name), Vec::new());
     let inputs = plan.stages.iter().flat_map(|stage| &stage.inputs);

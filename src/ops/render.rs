@@ -30,7 +30,7 @@ pub fn render(context: &Context, request: &Request, findings: &mut Findings) -> 
     } else {
         lock::plans(context, &project, &targets, keep, findings)?
     };
-    let mut folders = Vec::new();
+    let (mut folders, mut shared) = (Vec::new(), folder::Shared::default());
     for plan in plans {
         let shown = request.to.unwrap_or(Path::new(folder::DEFAULT)).join(folder::of(&plan.target));
         let root = if request.to.is_some() {
@@ -52,7 +52,7 @@ pub fn render(context: &Context, request: &Request, findings: &mut Findings) -> 
             for plan in plan.with_needs() {
                 fetched.extend(plan.fetch(&context.fetcher, &|sha256| needed.contains(sha256))?);
             }
-            folder.write(&fetched)?;
+            folder.write(&fetched, &mut shared)?;
             console::status("Rendered", shown.display());
         }
         folders.push(shown);

@@ -40,7 +40,7 @@ pub fn run(
         (None, Some(name)) => Place::Environment(name.to_owned()),
         (None, None) => Place::Environment(only_environment()?),
     };
-    let mut session = container.start(context, place, &top, session::Options::default(), findings)?;
+    let session = container.start(context, place, &top, session::Options::default(), findings)?;
     let argv = if command.is_empty() { session::any_shell() } else { command.to_vec() };
     let exec = session.command(argv, &here, job::values(&container.variables));
     Ok(session.container.foreground(&exec, true)? as u8)

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{Known, Plan};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::ecosystems::{apt, python};
-use crate::fetch::{Failure, Fetcher, Wanted};
+use crate::fetch::{Arrival, Failure, Fetcher, Wanted};
 use crate::model::{Address, Sha256, redact};
 use crate::{spec, wording};
 
@@ -25,10 +25,19 @@ enum Subject<'a> {
 impl Plan {
     /// Those of its packages, wheels and tools that `is_needed` takes.
     pub fn fetch(&self, fetcher: &Fetcher, is_needed: &dyn Fn(&Sha256) -> bool) -> Result<Fetched> {
+        self.fetch_each(fetcher, is_needed, &|_| {})
+    }
+
+    pub fn fetch_each(
+        &self,
+        fetcher: &Fetcher,
+        is_needed: &dyn Fn(&Sha256) -> bool,
+        arrived: Arrival,
+    ) -> Result<Fetched> {
         let (wanted, subjects): (Vec<Wanted>, Vec<Subject>) = self.downloads(fetcher, is_needed)?.into_iter().unzip();
         let (mut fetched, mut report, mut gone, mut absent) =
             (Fetched::new(), Report::default(), Vec::new(), Vec::new());
-        for ((file, subject), result) in wanted.iter().zip(&subjects).zip(fetcher.fetch_all(&wanted)) {
+        for ((file, subject), result) in wanted.iter().zip(&subjects).zip(fetcher.fetch_each(&wanted, arrived)) {
             match (result, subject) {
                 (None, _) => {}
                 (Some(Ok(path)), _) => drop(fetched.insert(file.sha256.clone(), (file.label.clone(), path))),

@@ -3,6 +3,7 @@
 mod copy;
 mod dockerignore;
 mod downloads;
+mod failure;
 mod source;
 mod stage;
 mod tensorflow;
@@ -18,14 +19,16 @@ use crate::ecosystems::{Install, conda, python, tools};
 use crate::fetch::Fetcher;
 use crate::inventory::{self, ImageVariables, Inventory};
 use crate::lock::{self, Lock, Locked};
-use crate::model::{Content, Ecosystem, ImageRecord, Sha256};
+use crate::model::{Content, Ecosystem, ImageRecord, Sha256, Variables};
 use crate::project::{self, Project, Target};
+use crate::settings::Settings;
 use crate::spec::{self, BaseSpec, CopyFrom};
 use crate::wording;
 pub use copy::RENDERED;
 pub use downloads::Fetched;
+pub use failure::{foreign, show_output};
 use stage::Draft;
-pub use stage::{Action, Finish, Parent, Run, Stage, Step};
+pub use stage::{Action, Finish, Installs, Parent, Run, Stage, Step};
 
 /// The name of every plan's last stage.
 pub const LAST_STAGE: &str = "image";
@@ -88,6 +91,22 @@ impl Plan {
         let mut all = Vec::new();
         add(self, &mut all);
         all
+    }
+
+    /// A stage's build arguments. On a Debian machine, the image's apt uses the machine's mirror. The host brings the
+    /// packages, so only the stage that writes the sources needs to know.
+    pub fn mirrors(&self, stage: &Stage, settings: &Settings) -> Variables {
+        match (&self.locked, &stage.action.script) {
+            (Some(locked), Some(script)) if script.name == image_sources::SCRIPT => {
+                let variables = image_sources::variables(&locked.sources);
+                let mirror = |source: &apt::Source| {
+                    let argument = image_sources::argument(variables.get(&*source.line.name)?);
+                    Some((argument, settings.machine_mirror(&source.line.url)?.to_string()))
+                };
+                locked.sources.iter().filter_map(mirror).collect()
+            }
+            _ => Variables::new(),
+        }
     }
 
     pub fn base_image(&self) -> Option<&ImageRecord> {
@@ -229,21 +248,28 @@ impl Planner<'_> {
         drafts: &mut Vec<(String, Draft)>,
     ) {
         let (target, environment) = (self.target, &self.target.environment);
-        let mut add = |name: String, install: Install| drafts.push((name, install.into()));
+        let mut add =
+            |name: String, installs, install: Install| drafts.push((name, Draft { installs, ..install.into() }));
         match self.locked {
             Some(locked) => {
                 let has_certificates = locked.entry.base.apt.has("ca-certificates");
+                let of_base = usize::from(matches!(environment.base.value, BaseSpec::Bootstrap(_)));
                 (1..).zip(layers).for_each(|(number, layer)| {
                     add(
                         format!("packages-{number}"),
+                        Installs::Packages(of_base + number - 1),
                         apt::install::layer(number, layer, &locked.sources, has_certificates),
                     )
                 });
             }
             None => {
-                sources.take().into_iter().for_each(|install| add("sources".to_owned(), install));
+                sources.take().into_iter().for_each(|install| add("sources".to_owned(), Installs::Nothing, install));
                 (1..).zip(target.lists()).for_each(|(number, list)| {
-                    add(format!("packages-{number}"), apt::install::list(number, list, &environment.apt))
+                    add(
+                        format!("packages-{number}"),
+                        Installs::Nothing,
+                        apt::install::list(number, list, &environment.apt),
+                    )
                 });
             }
         }
@@ -260,12 +286,14 @@ impl Planner<'_> {
                         environment.venvs.iter().any(|venv| venv.prefix.as_ref() == Some(&requests.prefix)),
                     ),
                 };
-            add(format!("conda-{number}"), install);
+            add(format!("conda-{number}"), Installs::Prefix(number - 1), install);
         }
         for (number, requests) in (1..).zip(&environment.venvs) {
             let install =
                 python::install(number, requests, self.locked.and_then(|locked| locked.entry.venvs.get(number - 1)));
-            install.into_iter().for_each(|install| add(format!("python-{number}"), install));
+            install
+                .into_iter()
+                .for_each(|install| add(format!("python-{number}"), Installs::Wheels(number - 1), install));
         }
         if !environment.tools.is_empty() {
             let is_listed = || {
@@ -273,7 +301,7 @@ impl Planner<'_> {
             };
             let has_certificates =
                 self.locked.map_or_else(is_listed, |locked| locked.inventory.has(Ecosystem::Apt, "ca-certificates"));
-            add("tools".to_owned(), tools::install(&target.tools(), has_certificates));
+            add("tools".to_owned(), Installs::Tools, tools::install(&target.tools(), has_certificates));
         }
     }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::stage::Draft;
-use super::{Known, Planner, copy};
+use super::{Installs, Known, Planner, copy};
 use crate::ecosystems::python::{self, source::build};
 use crate::model::{Artifact, Ecosystem, Files, Sha256};
 
@@ -29,7 +29,11 @@ impl Planner<'_> {
                 },
             };
             let stage = build::install(number, requests, venv, &program, &context)?;
-            drafts.extend(stage.map(|install| (format!("source-{number}"), install.into())));
+            drafts.extend(
+                stage.map(|install| {
+                    (format!("source-{number}"), Draft { installs: Installs::Builds, ..install.into() })
+                }),
+            );
         }
         Ok(drafts)
     }

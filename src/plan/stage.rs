@@ -19,12 +19,25 @@ pub struct Stage {
     pub at: Option<Position>,
     pub parent: Parent,
     pub action: Action,
+    pub installs: Installs,
     /// The files of the build context that it reads.
     pub inputs: Files,
     /// A hash of its parent's key, its action and its inputs. Stages with one key give the same files.
     pub key: Sha256,
     /// The same without the inputs that a mounted checkout stands in for.
     pub mounted_key: Sha256,
+}
+
+/// Which of the lock's parts a stage's script installs, by its place among those of its kind.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Installs {
+    #[default]
+    Nothing,
+    Packages(usize),
+    Prefix(usize),
+    Wheels(usize),
+    Tools,
+    Builds,
 }
 
 pub enum Parent {
@@ -97,6 +110,7 @@ pub(super) struct Draft {
     pub description: String,
     pub at: Option<Position>,
     pub action: Action,
+    pub installs: Installs,
     pub inputs: Files,
     /// Those of `inputs` that a mounted checkout stands in for.
     pub live: BTreeSet<String>,
@@ -104,8 +118,9 @@ pub(super) struct Draft {
 
 impl From<Install> for Draft {
     fn from(install: Install) -> Self {
-        let action = Action { script: Some(install.script), ..Action::default() };
-        Self { description: install.description, at: install.at, action, inputs: install.files, live: install.live }
+        let action = Action { script: Some(install.script.clone()), ..Action::default() };
+        let Install { description, at, files: inputs, live, .. } = install;
+        Self { description, at, action, installs: Installs::Nothing, inputs, live }
     }
 }
 
@@ -138,6 +153,7 @@ impl Draft {
             at: self.at,
             parent,
             action: self.action,
+            installs: self.installs,
             inputs: self.inputs,
             key,
             mounted_key,
@@ -153,6 +169,11 @@ impl Stage {
     /// The environment that it copies from.
     pub fn copied(&self) -> Option<&Arc<Plan>> {
         if let Some(Step::Copy { from, .. }) = &self.action.step { from.as_ref() } else { None }
+    }
+
+    /// Whether it runs a step that the project has written.
+    pub fn runs_a_step(&self) -> bool {
+        self.run().is_some() && self.action.finish.is_none()
     }
 
     pub fn does_nothing(&self) -> bool {

@@ -37,14 +37,19 @@ fn path_of<'a>(sha256: &Sha256, fetched: &'a Fetched) -> io::Result<&'a PathBuf>
 }
 
 /// `scratch` is a folder for the root file system, whose size must be known before it is sent.
-pub fn write_context(
+pub fn write_context(out: &mut dyn Write, rendering: &Rendering, fetched: &Fetched, scratch: &Path) -> io::Result<()> {
+    let dockerfile = ("Dockerfile".to_owned(), &Content::text(rendering.dockerfile.clone()));
+    let files = rendering.files.iter().map(|(name, content)| (name.clone(), content));
+    write_files(out, [dockerfile].into_iter().chain(files), fetched, scratch)
+}
+
+pub fn write_files<'a>(
     out: &mut dyn Write,
-    Rendering { dockerfile, files }: &Rendering,
+    files: impl Iterator<Item = (String, &'a Content)>,
     fetched: &Fetched,
     scratch: &Path,
 ) -> io::Result<()> {
     let mut archive = tar::Builder::new(out);
-    archive.append_data(&mut tar_header(dockerfile.len() as u64, 0o644), "Dockerfile", dockerfile.as_bytes())?;
     for (name, content) in files {
         let mut header = tar_header(0, content.mode());
         let mut file = match content {

@@ -45,6 +45,10 @@ fn is_bulky(path: &str) -> bool {
     bulky(path).is_some()
 }
 
+/// Where each large file was first written, so that the other folders of a matrix get hard links to it.
+#[derive(Default)]
+pub struct Shared(std::collections::HashMap<Sha256, PathBuf>);
+
 pub struct Folder {
     root: PathBuf,
     files: Files,
@@ -111,7 +115,7 @@ impl Folder {
         Ok(folder.join(name))
     }
 
-    pub fn write(&self, fetched: &Fetched) -> Result<()> {
+    pub fn write(&self, fetched: &Fetched, shared: &mut Shared) -> Result<()> {
         fs_err::create_dir_all(&self.root)?;
         let before = self.written_before()?;
         let is_foreign = |(path, content): &(&String, &Content)| {
@@ -137,7 +141,11 @@ impl Folder {
         // The inventory goes first, so that an interrupted run leaves no file that the next would take for the user's.
         for (path, content) in self.files.get_key_value(RENDERED).into_iter().chain(&self.files) {
             let path = self.place(path)?;
+            let first = (!content.downloads().is_empty())
+                .then(|| &*shared.0.entry(Sha256::of_value(content)).or_insert_with(|| path.clone()));
             match content {
+                // A file system without hard links gets a copy.
+                _ if first.is_some_and(|first| *first != path && disk::share(first, &path).is_ok()) => {}
                 _ if Self::holds(&path, content) => {}
                 Content::Folder => fs_err::create_dir_all(path)?,
                 Content::Link(target) => {

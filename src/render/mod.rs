@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::diagnostic::Diagnostic;
 use crate::model::{Content, Files, Reference, distinct};
 use crate::plan::{Action, LAST_STAGE, Parent, Plan, Stage};
-pub use context::write_context;
+pub use context::{write_context, write_file, write_files};
 pub use templates::Templates;
 use values::Place;
 
@@ -121,13 +121,11 @@ fn dockerfile(
 }
 
 /// A stage's inputs, and its script.
-fn files_of(plan: &Plan, stage: &Stage, templates: &Templates) -> Result<Files, Diagnostic> {
-    /// What tools that honour SOURCE_DATE_EPOCH take as the time: the start of 1980, the earliest that a zip file can hold.
-    const EPOCH: u32 = 315_532_800;
+pub fn files_of(plan: &Plan, stage: &Stage, templates: &Templates) -> Result<Files, Diagnostic> {
     let mut files = stage.inputs.clone();
     for script in stage.action.bootstrap.iter().chain(&stage.action.script) {
         let mut values = script.values.clone();
-        (values["locked"], values["epoch"]) = (json!(plan.locked.is_some()), json!(EPOCH));
+        (values["locked"], values["epoch"]) = (json!(plan.locked.is_some()), json!(crate::archive::EPOCH));
         files.insert(
             script.name.to_owned(),
             Content::Text { text: templates.render(script.name, &values)?, executable: true },

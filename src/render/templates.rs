@@ -107,6 +107,11 @@ impl Templates {
         Sha256::of_value(&(BUILT_IN, self.own.iter().map(|(name, file)| (name, &file.text)).collect::<Vec<_>>()))
     }
 
+    /// The name of one template that the project has of its own.
+    pub fn any_own(&self) -> Option<&str> {
+        self.own.values().next().map(|file| &*file.name)
+    }
+
     /// Whether the project has a template of its own for the Dockerfile or a part of it.
     pub fn replaces_dockerfile(&self) -> bool {
         ["Dockerfile", "bootstrap", "script", "step", "finish"].iter().any(|name| self.own.contains_key(*name))

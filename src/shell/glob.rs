@@ -89,6 +89,11 @@ impl Glob {
         Some(Self(tokens))
     }
 
+    /// Whether it matches the whole of a plain text.
+    pub fn is_match(&self, text: &str) -> bool {
+        self.matches(text, &mut { usize::MAX }) == Some(true)
+    }
+
     pub fn reversed(mut self) -> Self {
         self.0.reverse();
         self

@@ -17,6 +17,7 @@ mod world;
 pub use activation::{Activation, activate};
 pub use eval::{Dialect, Shell};
 pub use expand::{Piece, expand, pieces, until_closed};
+pub use glob::Glob;
 pub use quote::quote;
 pub use split::{Lookup, Mode, Word, words};
 pub use survey::{find_call, pipelines};

@@ -46,7 +46,7 @@ fn an_added_package_builds_only_its_own_layer() {
     project
         .spec("apt: {sources: [$TOY], manifests: [list.txt]}\n---\n  child: {extends: dev, apt: {packages: [extra]}}");
     project.run("build dev").ok().says("2 packages of `list`");
-    project.run("build child").ok().says("1 package of `packages`").never_says("of `list`");
+    project.run("build child").ok().says("child: 1 package of `packages`").never_says("child: 2 packages");
 }
 
 #[test]
@@ -225,7 +225,7 @@ fn a_matrix_shares_layers_and_goes_on_past_failed_cells() {
     project.write("list.txt", "shared");
     project.spec("matrix: {one: [bad, good, worse]}\napt: {sources: [$TOY], manifests: [list.txt], packages: ['{{one}}']}\ntests: [{run: test ! -e /usr/share/toy/worse}]");
     let ran = project.run("build --jobs 3").ends(1);
-    assert_eq!(ran.stderr.matches("of `list`").count(), 1);
+    assert_eq!(ran.stderr.matches(": 1 package of `list`").count(), 1);
     let results: Vec<&str> = ran.stdout.lines().skip(2).map(|row| row.split('|').nth(2).unwrap().trim()).collect();
     assert_eq!(results, ["package-unknown", "ok", "test-failed"]);
     assert!(has_image(&project.tag("dev").replace("latest", "good")));

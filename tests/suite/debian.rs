@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use crate::support::engine::{self, PACKAGES, docker, inside};
-use crate::support::{Project, Ran, given, tool, top};
+use crate::support::engine::{self, docker, inside};
+use crate::support::{Project, Ran, given, mirror, tool, top};
 
 /// A copy of this repository's spec and what it names. Its cache is its own, so pruning that removes just its images.
 pub fn this_project() -> Option<Pruned> {
@@ -52,36 +52,30 @@ fn both_releases_lock_for_both_platforms_without_an_engine() {
     project.run("why libc6-dev dev:trixie --platform linux/arm64").ok().says("asks for `build-essential`");
 }
 
-#[test]
-#[ignore = "heavy: builds the devel image three times"]
-fn devel_builds_from_nothing_the_same_twice_and_the_same_under_docker() {
-    let project = given!(this_project());
-    let trees = ["one", "two"].map(|name| {
-        project.run(&format!("build devel --no-cache --tag {}", project.tag(name))).ok().says("5 passed");
-        crate::lasting::tree(&project.tag(name))
-    });
-    let second: std::collections::HashSet<&String> = trees[1].iter().collect();
-    let differing: Vec<_> = trees[0].iter().filter(|line| !second.contains(line)).collect();
-    assert!(differing.is_empty() && trees[0].len() == trees[1].len(), "{differing:#?}");
-    eprintln!("{} entries and hashes are the same", trees[0].len());
-
-    let mirrors = inside(
-        &project.tag("one"),
-        "sed -n 's/^URIs: //p' /etc/apt/sources.list.d/*bookworm-main* /etc/apt/sources.list.d/*security*",
-    );
-    let arguments = ["DEBIAN", "DEBIAN_SECURITY"]
-        .iter()
-        .zip(mirrors.lines())
-        .map(|(name, url)| format!("--build-arg=PINFORGE_SOURCE_{name}={url}"));
-    project.run("render devel").ok();
-    Ran::of(
-        engine::buildkit()
-            .args(["build", "--network", "host", "--tag", &project.tag("plain")])
-            .args(arguments)
-            .arg(project.root.join("docker/devel")),
+/// What plain `docker build` needs to fetch from this machine's mirrors.
+pub fn build_arguments() -> Option<Vec<String>> {
+    let (main, security) = (mirror(false)?, mirror(true)?);
+    let index = Ran::of(Command::new("python3").args(["-m", "pip", "config", "get", "global.index-url"])).stdout;
+    let index = std::env::var("PIP_INDEX_URL").unwrap_or(index.trim().to_owned());
+    let all =
+        [("PINFORGE_SOURCE_DEBIAN", main), ("PINFORGE_SOURCE_DEBIAN_SECURITY", security), ("PIP_INDEX_URL", index)];
+    Some(
+        all.iter()
+            .filter(|(_, url)| !url.is_empty())
+            .map(|(name, url)| format!("{name}={}", url.trim_end_matches('/')))
+            .collect(),
     )
-    .ok();
-    assert_eq!(inside(&project.tag("plain"), PACKAGES), inside(&project.tag("one"), PACKAGES));
+}
+
+#[test]
+#[ignore = "heavy: builds the devel image twice"]
+fn devel_builds_from_nothing_with_one_id_in_any_folder() {
+    let (project, other) = (given!(this_project()), given!(this_project()));
+    let [first, second] = [&project, &other].map(|own| {
+        let built = own.run(&format!("build devel --no-cache --format json --tag {}", own.tag("one"))).ok();
+        built.says("5 passed").json()["images"][0]["id"].clone()
+    });
+    assert_eq!(first, second);
     assert_eq!(
         inside(&project.tag("one"), "(apt-get check && apt-get update && apt-get install -y hello) >&2; hello"),
         "Hello, world!"

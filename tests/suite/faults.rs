@@ -110,7 +110,7 @@ fn an_engine_that_goes_away_is_named_and_the_next_build_resumes() {
     project.engine = Some(crate::engines::relay(|sent| sent.windows(13).any(|part| part == b"target=step-1")));
     project.run("build").ends(3).says("error[no-engine]").says("resumes from the last finished layer");
     project.engine = None;
-    project.run("build").ok().says("echo late").never_says("1 package");
+    project.run("build").ok().says("echo late").never_says("dev: 1 package");
 }
 
 fn all_at_once(project: &Project, arguments: &str) -> Vec<Ran> {
@@ -128,7 +128,7 @@ fn eight_processes_share_a_cache_and_a_project() {
     let builds = all_at_once(&project, "build");
     assert_eq!(
         (
-            builds.iter().filter(|ran| ran.stderr.contains("2 packages")).count(),
+            builds.iter().filter(|ran| ran.stderr.contains("dev: 2 packages")).count(),
             project.server.requests("extra_1").len()
         ),
         (1, 1)

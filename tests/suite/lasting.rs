@@ -205,25 +205,13 @@ fn pruning_takes_old_files_and_pinforges_own_images_only() {
     project.run("build").ok();
     let size = |arguments: &str| project.run(&format!("cache {arguments} --format json")).ok().json()["cache"].clone();
     let before = size("");
-    assert!(before["bytes"].as_u64() > Some(0) && before["images"] == 3 && size("prune") == before);
+    assert!(before["bytes"].as_u64() > Some(0) && before["images"].as_u64() > Some(1) && size("prune") == before);
     let after = size("prune --all");
     assert!(after["bytes"] == 0 && after["images"] == 0 && has_image(&project.tag("dev")) && has_image(&project.base));
 }
 
-/// Every file's type, mode, owner, link and hash, apart from what the engine mounts.
-pub fn tree(image: &str) -> Vec<String> {
-    let find = "find / -xdev ! -path /etc/hostname ! -path /etc/hosts ! -path /etc/resolv.conf";
-    inside(
-        image,
-        &format!("({find} -printf '%p %y %m %U:%G %l\\n'; {find} -type f -print0 | xargs -0 sha256sum) | sort"),
-    )
-    .lines()
-    .map(str::to_owned)
-    .collect()
-}
-
 #[test]
-fn two_uncached_builds_give_the_same_files() {
+fn two_uncached_builds_have_one_id() {
     let project = given!(engine::with_tools("")).with_python_index();
     let noisy = "echo $$ $(date +%N) | tee /etc/machine-id /var/log/alternatives.log; useradd --system noisy; ldconfig";
     project
@@ -233,10 +221,9 @@ fn two_uncached_builds_give_the_same_files() {
     project.spec("apt: {sources: [$TOY], packages: [noisy]}\npython: {packages: [lib]}");
     let [first, second] = ["one", "two"].map(|name| {
         project.run(&format!("build --no-cache --tag {}", project.tag(name))).ok().says("Building");
-        tree(&project.tag(name))
+        engine::docker(&format!("images --quiet --no-trunc {}", project.tag(name)))
     });
-    assert_eq!(first.iter().zip(&second).find(|(a, b)| a != b), None);
-    assert_eq!(first.len(), second.len());
+    assert_eq!(first, second);
 }
 
 #[test]

@@ -4,7 +4,7 @@
 # Usage: setup.python.sh PYTHON VENV FOLDER
 set -eu
 folder=${3:?usage: setup.python.sh PYTHON VENV FOLDER}
-# With a fixed time, bytecode is checked by its source's hash and comes out the same in every build.
+# With a fixed time and seed, bytecode comes out the same in every build.
 export SOURCE_DATE_EPOCH=315532800 PYTHONHASHSEED=0 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_INPUT=1
 
 "/usr/bin/$1" -m venv --clear "$2"

@@ -25,6 +25,7 @@ mod source;
 pub mod sources_list;
 mod system;
 mod universe;
+pub mod unpack;
 mod update;
 pub mod verify;
 mod version;

@@ -1,7 +1,7 @@
 //! A prefix as a tar archive, with the files and records that conda itself would write.
 
-use std::collections::BTreeSet;
-use std::io::{self, BufReader, Read, Write};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::{BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::info::{Info, InfoPath};
 use crate::archive::conda::{Entry, Part, visit};
-use crate::archive::{inner_path, tar_header};
+use crate::archive::{Access, LayerWriter, Stat, Tree, ancestors};
+use crate::ecosystems::launcher;
 use crate::limits;
 use crate::model::{CondaPrefix, Sha256};
 
@@ -22,57 +23,85 @@ pub fn placed(path: &str, is_noarch_python: bool, site_packages: Option<&str>) -
     }
 }
 
-struct Writer<'a, W: Write> {
-    prefix: &'a CondaPrefix,
-    archive: tar::Builder<W>,
-    folders: BTreeSet<String>,
-    /// Each may stand for a folder.
-    links: BTreeSet<String>,
+/// What one package of a prefix installs, by paths below the prefix.
+#[derive(Default)]
+pub struct Listing {
+    pub paths: Vec<String>,
+    /// Those that a later package writes with other bytes.
+    pub omitted: BTreeSet<String>,
+    /// It has files behind another package's link, or has such a link. All of these must be written together.
+    pub shares_links: bool,
 }
 
-/// `files` are those of `prefix.packages`.
-pub fn write(out: impl Write, prefix: &CondaPrefix, files: &[PathBuf]) -> Result<()> {
-    let mut writer =
-        Writer { prefix, archive: tar::Builder::new(out), folders: BTreeSet::new(), links: BTreeSet::new() };
-    for (record, file) in prefix.records.iter().zip(files) {
-        writer.package(record, file).with_context(|| format!("cannot unpack {}", record["fn"]))?;
+/// `infos` are those of `prefix.files`.
+pub fn listings(prefix: &CondaPrefix, infos: &[Info]) -> Vec<Listing> {
+    let mut all: Vec<Listing> = infos.iter().map(|_| Listing::default()).collect();
+    let mut writers: HashMap<String, Vec<(usize, &InfoPath)>> = HashMap::new();
+    for (package, (record, info)) in prefix.records.iter().zip(infos).enumerate() {
+        for own in &info.paths {
+            let path = placed(&own.path, record["noarch"] == "python", prefix.site_packages.as_deref());
+            writers.entry(path.clone()).or_default().push((package, own));
+            all[package].paths.push(path);
+        }
     }
-    writer.text("conda-meta/history", 0o644, &prefix.history)?;
-    Ok(writer.archive.finish()?)
-}
-
-impl<W: Write> Writer<'_, W> {
-    /// The path in the archive, whose folders are written first.
-    fn enter(&mut self, path: &str) -> io::Result<String> {
-        let top = self.prefix.folder.trim_start_matches('/');
-        for end in [0].into_iter().chain(path.match_indices('/').map(|(end, _)| end)) {
-            if !self.links.contains(&path[..end]) && self.folders.insert(path[..end].to_owned()) {
-                let mut header = tar_header(0, 0o755);
-                header.set_entry_type(tar::EntryType::Directory);
-                self.archive.append_data(&mut header, format!("{top}/{}", &path[..end]), io::empty())?;
+    for (path, these) in &writers {
+        let hash = |own: &InfoPath| own.rest.get("sha256").cloned();
+        let Some(((_, last), earlier)) = these.split_last() else { continue };
+        for (package, _) in earlier.iter().filter(|(_, own)| hash(own).is_none() || hash(own) != hash(last)) {
+            all[*package].omitted.insert(path.clone());
+        }
+        for (other, _) in ancestors(path).filter_map(|folder| writers.get(folder)).flatten() {
+            for (package, _) in these.iter().filter(|(package, _)| package != other) {
+                (all[*package].shares_links, all[*other].shares_links) = (true, true);
             }
         }
-        Ok(format!("{top}/{path}"))
+    }
+    all
+}
+
+/// The whole prefix as one archive. `files` are those of `prefix.files`.
+pub fn write(mut out: impl Write, prefix: &CondaPrefix, files: &[PathBuf]) -> Result<()> {
+    let read = |file: &PathBuf| Info::read(BufReader::new(fs_err::File::open(file)?));
+    let (infos, below) = (files.iter().map(read).collect::<Result<Vec<_>>>()?, Tree::default());
+    let mut layer = LayerWriter::new(&mut out, &below).within(&prefix.folder);
+    let mut writer = Writer { prefix, layer: &mut layer };
+    for (((record, file), info), listing) in prefix.records.iter().zip(files).zip(&infos).zip(listings(prefix, &infos))
+    {
+        writer.package(record, file, info, &listing.omitted)?;
+    }
+    writer.history()?;
+    Ok(layer.finish().map(drop)?)
+}
+
+pub struct Writer<'a, 'l> {
+    pub prefix: &'a CondaPrefix,
+    pub layer: &'a mut LayerWriter<'l>,
+}
+
+impl Writer<'_, '_> {
+    fn text(&mut self, path: &str, mode: u32, text: &str) -> std::io::Result<()> {
+        self.layer.bytes(&format!("{}/{path}", self.prefix.folder), Stat::plain(mode), text)
     }
 
-    fn text(&mut self, path: &str, mode: u32, text: &str) -> io::Result<()> {
-        let path = self.enter(path)?;
-        self.archive.append_data(&mut tar_header(text.len() as u64, mode), path, text.as_bytes())
+    pub fn history(&mut self) -> std::io::Result<()> {
+        self.text("conda-meta/history", 0o644, &self.prefix.history)
     }
 
-    fn package(&mut self, record: &Value, file: &Path) -> Result<()> {
-        let open = || fs_err::File::open(file).map(BufReader::new);
-        let (info, prefix) = (Info::read(open()?)?, self.prefix);
-        let is_noarch = record["noarch"] == "python";
+    pub fn package(&mut self, record: &Value, file: &Path, info: &Info, omitted: &BTreeSet<String>) -> Result<()> {
+        self.unpack(record, file, info, omitted).with_context(|| format!("cannot unpack {}", record["fn"]))
+    }
+
+    fn unpack(&mut self, record: &Value, file: &Path, info: &Info, omitted: &BTreeSet<String>) -> Result<()> {
+        let (prefix, is_noarch) = (self.prefix, record["noarch"] == "python");
         let place = |path: &str| placed(path, is_noarch, prefix.site_packages.as_deref());
-        let mut paths: std::collections::BTreeMap<String, InfoPath> = info
+        let mut paths: BTreeMap<String, InfoPath> = info
             .paths
             .iter()
             .map(|own| (place(&own.path), InfoPath { path: place(&own.path), ..own.clone() }))
             .collect();
-        visit(open()?, Part::Files, |path, entry| {
-            let path = place(path);
-            self.entry(&path, entry, paths.get_mut(&path), &place)
+        visit(BufReader::new(fs_err::File::open(file)?), Part::Files, |path, entry| match place(path) {
+            own if omitted.contains(&own) => Ok(()),
+            own => self.entry(path, entry, paths.get_mut(&own), &|path| format!("{}/{}", prefix.folder, place(path))),
         })?;
         let made = |path: String, kind: &str| {
             (
@@ -92,10 +121,10 @@ impl<W: Write> Writer<'_, W> {
             };
             paths.extend(paths.keys().filter_map(bytecode).collect::<Vec<_>>());
             for point in &info.entry_points {
-                let (command, script) =
-                    entry_point(point, &prefix.folder).with_context(|| format!("`{point}` is no entry point"))?;
-                self.text(&command, 0o755, &script)?;
-                paths.extend([made(command, "unix_python_entry_point")]);
+                let (name, script) = launcher(point, &format!("{}/bin/python", prefix.folder))
+                    .with_context(|| format!("`{point}` is no entry point"))?;
+                self.text(&format!("bin/{name}"), 0o755, &script)?;
+                paths.extend([made(format!("bin/{name}"), "unix_python_entry_point")]);
             }
         }
         let mut meta = record.clone();
@@ -113,64 +142,26 @@ impl<W: Write> Writer<'_, W> {
         own: Option<&mut InfoPath>,
         place: &dyn Fn(&str) -> String,
     ) -> Result<()> {
-        let (kind, mode) = (entry.header().entry_type(), entry.header().mode()?);
-        let mut header = tar_header(0, if mode & 0o100 == 0 { 0o644 } else { 0o755 });
+        let (path, kind, mode) = (place(path), entry.header().entry_type(), entry.header().mode()?);
         // The bytecode in a package counts only while its source has this time.
-        header.set_mtime(entry.header().mtime()?);
-        let target = entry.link_name_bytes().map(|target| target.into_owned());
-        match (kind, target) {
-            (tar::EntryType::Directory, _) if own.is_some() => _ = self.enter(&format!("{path}/"))?,
+        let time = entry.header().mtime()?;
+        let stat = Stat { access: Access::of_root(if mode & 0o100 == 0 { 0o644 } else { 0o755 }), time };
+        match (kind, own.map(|own| (own.prefix_placeholder.clone(), own))) {
+            (tar::EntryType::Directory, Some(_)) => self.layer.folder(&path)?,
             (tar::EntryType::Directory | tar::EntryType::XGlobalHeader, _) => {}
-            (tar::EntryType::Symlink | tar::EntryType::Link, Some(target)) => {
-                let target = match kind {
-                    tar::EntryType::Link => self.enter(&place(&inner_path(&target)?))?,
-                    _ => String::from_utf8(target)?,
-                };
-                header.set_entry_type(kind);
-                let name = self.enter(path)?;
-                // A link in place of a folder that has files would lose them.
-                if !self.folders.contains(path) {
-                    self.links.insert(path.to_owned());
-                    // Only a long target is left to the tar crate, which would tidy one such as `.././a`.
-                    match header.set_link_name_literal(&target) {
-                        Ok(()) => self.archive.append_data(&mut header, name, io::empty())?,
-                        Err(_) => self.archive.append_link(&mut header, name, target)?,
-                    }
-                }
-            }
-            (tar::EntryType::Regular | tar::EntryType::Continuous | tar::EntryType::GNUSparse, _) => {
-                let name = self.enter(path)?;
-                let Some((old, own)) = own.and_then(|own| Some((own.prefix_placeholder.clone()?, own))) else {
-                    header.set_size(entry.size());
-                    return Ok(self.archive.append_data(&mut header, name, entry.by_ref())?);
-                };
+            (_, Some((Some(old), own))) if kind.is_file() => {
                 let bytes = limits::read_all(entry, limits::INDEX_BYTES)?;
                 let bytes = match own.file_mode.as_deref() {
                     Some("binary") => relocated_binary(bytes, old.as_bytes(), self.prefix.folder.as_bytes())?,
                     _ => replaced(&bytes, old.as_bytes(), self.prefix.folder.as_bytes()),
                 };
-                own.rest.insert("sha256_in_prefix".to_owned(), json!(Sha256::of(&bytes)));
-                header.set_size(bytes.len() as u64);
-                self.archive.append_data(&mut header, name, &bytes[..])?;
+                own.rest.insert("sha256_in_prefix".to_owned(), json!(Sha256::of_reader(&bytes[..])?));
+                self.layer.bytes(&path, stat, bytes)?;
             }
-            _ => bail!("{path} is no file, folder or link"),
+            _ => self.layer.copy(&path, stat, entry, place)?,
         }
         Ok(())
     }
-}
-
-/// The path and text of the program for `command = module:function`.
-fn entry_point(text: &str, prefix: &str) -> Option<(String, String)> {
-    let (command, target) = text.split_once('=')?;
-    let (command, (module, function)) = (command.trim(), target.split('[').next()?.trim().split_once(':')?);
-    let (module, function) = (module.trim(), function.trim());
-    command.parse::<super::package::Word>().ok()?;
-    [module, function].iter().try_for_each(|name| crate::model::made_of(name, "._", "a name").ok())?;
-    let imported = function.split('.').next()?;
-    let script = format!(
-        "#!{prefix}/bin/python\nimport sys\n\nfrom {module} import {imported}\n\nif __name__ == \"__main__\":\n    sys.exit({function}())\n"
-    );
-    Some((format!("bin/{command}"), script))
 }
 
 fn replaced(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
@@ -208,11 +199,5 @@ mod tests {
         let expected = b"a\0/p/lib:/p/x\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0b\0/p\0\0\0\0\0\0\0";
         assert_eq!(relocated_binary(bytes, b"/long/old", b"/p").unwrap(), expected);
         assert!(relocated_binary(Vec::new(), b"/a", b"/longer").is_err());
-    }
-
-    #[test]
-    fn an_entry_point_takes_no_path_and_no_code() {
-        assert_eq!(entry_point("tool = a.b:C.main [x]", "/p").unwrap().0, "bin/tool");
-        assert!(["../x = a:b", "x = a:b()", "x = a"].iter().all(|text| entry_point(text, "/p").is_none()));
     }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::source::Location;
 use super::{Requests, Requirements, Venv, Wheel};
 use crate::ecosystems::{Install, lines};
-use crate::model::{Content, Provider};
+use crate::model::{Content, Files, Provider};
 
 /// Where pip looks for what the build context lacks.
 pub(super) fn indexes(requirements: &Requirements, locked: Option<&Venv>) -> String {
@@ -30,6 +30,18 @@ pub fn unlocked_installation(requests: &Requests) -> (String, Option<&str>) {
     }
 }
 
+fn pin(wheel: &Wheel) -> String {
+    format!("{} --hash=sha256:{}", wheel.pinned(), wheel.sha256)
+}
+
+/// Leaves only these wheels to pip, among the files of a venv's stage.
+pub fn keep_only(files: &mut Files, wheels: &[&Wheel]) {
+    files.retain(|_, content| content.downloads().iter().all(|file| wheels.iter().any(|wheel| wheel.sha256 == *file)));
+    for (_, list) in files.iter_mut().filter(|(path, _)| path.ends_with("/wheels.txt")) {
+        *list = Content::text(lines(wheels.iter().copied().map(pin)));
+    }
+}
+
 /// Without a lock, pip solves the requirements. `None` if there is nothing to do.
 pub fn install(number: usize, requests: &Requests, locked: Option<&Venv>) -> Option<Install> {
     let (Requests { spec, requirements, .. }, folder) = (requests, format!("python/{number}"));
@@ -51,7 +63,7 @@ pub fn install(number: usize, requests: &Requests, locked: Option<&Venv>) -> Opt
     let lists = match locked {
         Some(own) => {
             let wheels = || own.wheels.iter().filter(|wheel| !wheel.is_sdist());
-            let pin = |wheel: &Wheel| format!("{} --hash=sha256:{}", wheel.pinned(), wheel.sha256);
+
             install.files.extend(
                 wheels()
                     .map(|wheel| (format!("{folder}/files/{}", wheel.file), Content::Download(wheel.sha256.clone()))),
@@ -61,6 +73,8 @@ pub fn install(number: usize, requests: &Requests, locked: Option<&Venv>) -> Opt
                 ("wheels.txt", lines(wheels().map(pin))),
                 ("sdists.txt", String::new()),
                 ("indexes.txt", indexes(requirements, locked)),
+                ("compile.py", super::bytecode::PROGRAM.to_owned()),
+                ("settle.py", include_str!("../../../data/python/settle.py").to_owned()),
             ];
             lists.extend(
                 own.in_place()

@@ -127,6 +127,11 @@ impl Venv {
         self.below.as_ref().filter(|below| below.folder == self.folder)
     }
 
+    /// The interpreter that it is made of, which is no link in the venv.
+    pub fn interpreter(&self) -> String {
+        self.below.as_ref().map_or(format!("/usr/bin/python{}", self.version), |below| below.program.clone())
+    }
+
     pub fn installation(&self) -> Installation {
         let own = Installation::in_folder(&self.folder, &self.version);
         match self.in_place() {

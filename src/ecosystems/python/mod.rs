@@ -1,10 +1,12 @@
 //! Python requirements, locked by uv for the image's interpreter, platform and libc. No package's code runs on the host.
 
+pub mod bytecode;
 mod download;
 mod failure;
 mod install;
 mod installed;
 mod interpreter;
+pub mod layout;
 mod locked;
 mod replace;
 mod requirements;
@@ -20,7 +22,7 @@ use crate::diagnostic::Position;
 use crate::model::Provider;
 use crate::spec;
 pub use download::{downloads, known_address};
-pub use install::{install, unlocked_installation};
+pub use install::{install, keep_only, unlocked_installation};
 pub use installed::{Distribution, Installed};
 pub use interpreter::Interpreter;
 pub use locked::{Below, Inputs, Venv};

@@ -1,5 +1,7 @@
 //! Programs and archives from an address. The spec gives each one's hash, so there is nothing to solve.
 
+mod layout;
+
 use serde::{Deserialize, Serialize};
 
 use super::apt::{List, Request};
@@ -29,6 +31,12 @@ pub struct File<'a> {
     pub tool: &'a Tool,
     pub url: &'a Address,
     pub sha256: &'a Sha256,
+}
+
+enum Kind {
+    File,
+    Tar,
+    Zip,
 }
 
 pub fn files(tools: &[Tool], platform: Platform) -> Vec<File<'_>> {
@@ -63,15 +71,36 @@ impl File<'_> {
         fetcher.wanted(&self.tool.name, self.sha256, None, self.url)
     }
 
-    fn line(&self) -> String {
+    fn kind(&self) -> Kind {
+        match (self.tool.strip, unpacker(self.tool, self.url)) {
+            (_, Some("unzip")) => Kind::Zip,
+            (Some(_), _) => Kind::Tar,
+            (None, _) => Kind::File,
+        }
+    }
+
+    /// The file that it becomes, or the folder that it is unpacked into.
+    pub fn dest(&self) -> String {
         let (tool, dest) = (self.tool, &self.tool.dest);
-        let (kind, name) = match (tool.strip, unpacker(tool, self.url)) {
-            (_, Some("unzip")) => ("zip", ""),
-            (Some(_), _) => ("tar", ""),
-            (None, _) => ("file", if dest.ends_with('/') { &*tool.name } else { "" }),
+        let name = if tool.strip.is_none() && dest.ends_with('/') { &*tool.name } else { "" };
+        format!("{}{dest}{name}", if dest.starts_with('/') { "" } else { "/" })
+    }
+
+    /// As the script reads it.
+    pub fn line(&self) -> String {
+        let kind = match self.kind() {
+            Kind::File => "file",
+            Kind::Tar => "tar",
+            Kind::Zip => "zip",
         };
-        let root = if dest.starts_with('/') { "" } else { "/" };
-        format!("{} {} {kind} {} {} {root}{dest}{name}", tool.name, self.sha256, tool.strip.unwrap_or(0), self.url)
+        format!(
+            "{} {} {kind} {} {} {}",
+            self.tool.name,
+            self.sha256,
+            self.tool.strip.unwrap_or(0),
+            self.url,
+            self.dest()
+        )
     }
 }
 

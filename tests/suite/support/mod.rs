@@ -1,5 +1,6 @@
 pub mod channel;
 pub mod engine;
+pub mod files;
 pub mod image;
 pub mod openpgp;
 pub mod project;

@@ -40,8 +40,12 @@ impl Package {
         self
     }
 
-    pub fn postinst(mut self, script: &str) -> Self {
-        self.scripts.push(("postinst".to_owned(), format!("#!/bin/sh -e\n{script}\n").into(), 0o755));
+    pub fn postinst(self, script: &str) -> Self {
+        self.control_file("postinst", &format!("#!/bin/sh -e\n{script}\n"))
+    }
+
+    pub fn control_file(mut self, name: &str, text: &str) -> Self {
+        self.scripts.push((name.to_owned(), text.into(), if text.starts_with("#!") { 0o755 } else { 0o644 }));
         self
     }
 
@@ -54,14 +58,27 @@ impl Package {
 
     fn deb(&self) -> Vec<u8> {
         let control = [vec![("control".to_owned(), self.control().into(), 0o644)], self.scripts.clone()].concat();
+        // One with a list of hashes is to look as dpkg-deb makes them, with `./` before each name.
+        let is_usual = self.scripts.iter().any(|(name, ..)| name == "md5sums");
+        let data = if is_usual { dotted(&tar(&self.files)) } else { tar(&self.files) };
         let mut archive = ar::Builder::new(Vec::new());
-        for (name, bytes) in
-            [("debian-binary", b"2.0\n".to_vec()), ("control.tar", tar(&control)), ("data.tar", tar(&self.files))]
+        for (name, bytes) in [("debian-binary", b"2.0\n".to_vec()), ("control.tar", tar(&control)), ("data.tar", data)]
         {
             archive.append(&ar::Header::new(name.into(), bytes.len() as u64), &bytes[..]).unwrap();
         }
         archive.into_inner().unwrap()
     }
+}
+
+fn dotted(plain: &[u8]) -> Vec<u8> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for entry in tar::Archive::new(plain).entries().unwrap().map(Result::unwrap) {
+        let (mut header, name) = (entry.header().clone(), [b"./", &*entry.path_bytes()].concat());
+        header.as_old_mut().name[..name.len()].copy_from_slice(&name);
+        header.set_cksum();
+        archive.append(&header, entry).unwrap();
+    }
+    archive.into_inner().unwrap()
 }
 
 pub fn packages(lines: &str) -> Vec<Package> {

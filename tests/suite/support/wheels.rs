@@ -52,6 +52,11 @@ impl Project {
 
     /// Adds `name version [tag][; Field: value]...`, whose module holds `code`.
     pub fn wheel(&self, line: &str, code: &str) {
+        self.wheel_with(line, code, &[]);
+    }
+
+    /// The same with more files. `$INFO` and `$DATA` in a path stand for its .dist-info and .data folders.
+    pub fn wheel_with(&self, line: &str, code: &str, more: &[(&str, &str)]) {
         let mut parts = line.split("; ");
         let words: Vec<&str> = parts.next().unwrap().split(' ').collect();
         let (name, version, tag) = (words[0], words[1], words.get(2).unwrap_or(&"py3-none-any"));
@@ -69,6 +74,12 @@ impl Project {
             info("WHEEL", format!("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n")),
             info("RECORD", String::new()),
         ];
+        let place = |path: &str| {
+            path.replace("$INFO", &format!("{module}-{version}.dist-info"))
+                .replace("$DATA", &format!("{module}-{version}.data"))
+        };
+        let files: Vec<_> =
+            files.into_iter().chain(more.iter().map(|(path, text)| (place(path), (*text).to_owned()))).collect();
         self.python_file(name, &format!("{module}-{version}-{tag}.whl"), zip(&files));
     }
 

@@ -152,6 +152,7 @@ pub fn install(
             stage.live.extend(files.keys().filter(is_live).chain([&key_path]).cloned());
             stage.add_text(format!("{folder}/editable.py"), include_str!("../../../../data/editable.py").to_owned());
         }
+        stage.script.cached.push(format!("{name}-{}", &key[..32]));
         stage.add_text(key_path, format!("{}\n", &key[..32]));
         stage.files.extend(files);
         list.push(format!("{name} {how}"));

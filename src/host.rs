@@ -1,0 +1,41 @@
+//! All that pinforge asks of its own machine beyond POSIX. Every other module is the same on Linux and macOS.
+
+pub use system::{name_file, unnamed_file};
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::fs::File;
+    use std::os::fd::AsRawFd;
+    use std::path::Path;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+
+    /// A file that vanishes with this process unless it is given a name. `None` where the file system has no such thing.
+    pub fn unnamed_file(folder: &Path, mode: u32) -> Option<File> {
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(folder, flags, Mode::from_raw_mode(mode)).ok()?);
+        Path::new(&own_path(&file)).exists().then_some(file)
+    }
+
+    pub fn name_file(file: &File, path: &Path) -> std::io::Result<()> {
+        Ok(rustix::fs::linkat(CWD, own_path(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    fn own_path(file: &File) -> String {
+        format!("/proc/self/fd/{}", file.as_raw_fd())
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use std::fs::File;
+    use std::path::Path;
+
+    pub fn unnamed_file(_folder: &Path, _mode: u32) -> Option<File> {
+        None
+    }
+
+    pub fn name_file(_file: &File, _path: &Path) -> std::io::Result<()> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+}

@@ -1,0 +1,165 @@
+//! Naming finished images, pushing them and writing them to an archive. And all of that with no engine.
+
+use std::collections::HashMap;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::build::{Built, Request, sound_plans};
+use super::{Context, Findings};
+use crate::assemble::{Assembler, Draft, Unable};
+use crate::build::{INPUTS_LABEL, Layers, publish};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::model::{Platform, Reference, Sha256};
+use crate::project::{Project, Target};
+use crate::render::Templates;
+use crate::{console, disk, oci};
+
+fn names(request: &Request, project: &Project, target: &Target) -> Result<Vec<Reference>, Diagnostic> {
+    match request.tags {
+        _ if target.environment.internal => Ok(Vec::new()),
+        [] => Ok(vec![publish::shared_name(project, target, None)?]),
+        tags => tags.iter().map(|tag| publish::shared_name(project, target, Some(tag))).collect(),
+    }
+}
+
+/// Refuses names that would overwrite each other, or send an image to a registry that nobody named.
+pub fn check_names(request: &Request, project: &Project, targets: &[Target]) -> Result<(), Diagnostic> {
+    let mut owners = HashMap::new();
+    for target in targets {
+        let (environment, id) = (&target.environment, &target.environment.id);
+        if request.push && request.tags.is_empty() && environment.tag.is_none() && !environment.internal {
+            return Err(
+                Diagnostic::usage(format!("`{id}` has no name to push to")).help("give it a `tag`, or pass --tag")
+            );
+        }
+        for name in names(request, project, target)? {
+            if let Some(other) = owners.insert(name.clone(), id).filter(|other| *other != id) {
+                return Err(Diagnostic::usage(format!("`{other}` and `{id}` would both be tagged {name}"))
+                    .help("put `{{environment}}` or `{{axis}}` in the tag"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Gives each image that has passed its names through `tag`, and with `--push` sends it through `send`. Both take its ID.
+fn name_and_push(
+    context: &Context,
+    (request, project): (&Request, &Project),
+    (all, native): (&mut [Built], Option<Platform>),
+    tag: impl Fn(&str, &Reference) -> Result<(), Diagnostic>,
+    send: impl Fn(&String, &Reference) -> Result<()>,
+) -> Result<()> {
+    let cell_of = |built: &Built| built.target.as_ref().map(|target| target.environment.id.clone());
+    for cell in all.chunk_by_mut(|a, b| cell_of(a) == cell_of(b)) {
+        let passed = cell.iter().filter(|built| built.failures.is_empty());
+        let passed: Vec<(Target, String)> =
+            passed.filter_map(|built| built.target.clone().zip(built.id.clone())).collect();
+        let Some((first, _)) = passed.first() else { continue };
+        for shared in names(request, project, first)? {
+            for built in cell.iter_mut() {
+                if let Some((target, id)) = passed.iter().find(|(target, _)| built.target.as_ref() == Some(target)) {
+                    let name = publish::local_name(&shared, target, native);
+                    built.tags.extend(built.failures.keep(tag(id, &name)).map(|()| name));
+                }
+            }
+            if request.push
+                && let Err(error) = publish::push(context.locator(), &shared, &passed, &send)
+            {
+                cell[0].failures.fail(&error);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Each image that has a name, with its first.
+fn named(all: &[Built]) -> impl Iterator<Item = (&Reference, &String, &Target)> {
+    all.iter().filter_map(|built| Some((built.tags.first()?, built.id.as_ref()?, built.target.as_ref()?)))
+}
+
+fn write_archive(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    console::status("Writing", path.display());
+    disk::write_with(path, 0o666, |file| {
+        let mut out = BufWriter::new(file);
+        write(&mut out).and_then(|()| Ok(out.flush()?))
+    })
+}
+
+pub fn from_engine(context: &Context, request: &Request, project: &Project, all: &mut [Built]) -> Result<()> {
+    let engine = context.engine.get()?;
+    let send = |id: &String, name: &Reference| publish::push_from_engine(context.locator(), id, name);
+    name_and_push(context, (request, project), (all, engine.platform), |id, name| engine.tag(id, name), send)?;
+    let Some(path) = request.archive.filter(|_| named(all).next().is_some()) else { return Ok(()) };
+    write_archive(path, |out| {
+        let scratch = context.fetcher.cache.scratch()?;
+        let save = |(name, id, target): (&Reference, &String, &Target)| {
+            Ok((name.clone(), oci::read_saved(engine.save(id)?, target.platform, scratch.path())?))
+        };
+        Ok(oci::write_oci_archive(out, &named(all).map(save).collect::<Result<Vec<_>>>()?, &oci::open_plainly)?)
+    })
+}
+
+/// Assembles images on the host alone, and writes them to a registry or an archive.
+pub fn without_engine(
+    context: &Context,
+    request: &Request,
+    project: &Project,
+    targets: &[Target],
+    findings: &mut Findings,
+) -> Result<Vec<Built>> {
+    let templates = Templates::load(project)?;
+    let assembler = Assembler::new(context.locator(), &templates, request.pipeline.options.no_cache, false);
+    let (_, plans) = sound_plans(context, project, targets, findings, &mut |plan| assembler.fetch(plan))?;
+    let mut layers = Layers::new(&templates, &context.fetcher.settings)?;
+    let hashes = plans.iter().map(|(plan, _)| Ok(layers.of(plan)?.hash.clone())).collect::<Result<Vec<_>>>()?;
+    let all = assembler.mending(|| {
+        let (mut all, mut images) = (Vec::new(), HashMap::<String, Draft>::new());
+        for target in targets {
+            let (started, mut built) = (Instant::now(), Built::of(target));
+            let found = plans.iter().zip(&hashes).find(|((plan, _), _)| plan.target == *target);
+            match found.map(|((plan, _), hash)| (assembler.whole(plan), hash)) {
+                Some((Ok(mut image), hash)) => {
+                    image.config.labels.insert(INPUTS_LABEL.to_owned(), hash.to_string());
+                    built.layers = image.sizes();
+                    built.show_layers();
+                    images.insert(built.id.insert(Sha256::of(image.document()).digest()).clone(), image);
+                }
+                Some((Err(error), _)) => built.failures.fail(&match error.downcast::<Unable>() {
+                    Ok(why) => {
+                        Diagnostic::error(Code::NoEngine, format!("`{target}` cannot be built with no engine: {why}"))
+                            .help("leave out --no-engine")
+                            .into()
+                    }
+                    Err(other) => other,
+                }),
+                None => built.blame(&findings.report),
+            }
+            all.push(Built { seconds: started.elapsed().as_secs(), ..built });
+        }
+        name_and_push(
+            context,
+            (request, project),
+            (&mut all, None),
+            |_, _| Ok(()),
+            |id, name| assembler.push(&images[id], name),
+        )?;
+        let archived: Vec<_> = named(&all).map(|(name, id, _)| (name.clone(), images[id].clone())).collect();
+        let path = request.archive.filter(|_| !archived.is_empty());
+        path.map_or(Ok(()), |path| write_archive(path, |out| assembler.write_archive(out, &archived)))?;
+        Ok(all)
+    })?;
+    if named(&all).next().is_some() {
+        findings.report.push(
+            Diagnostic::note(
+                Code::NotFollowed,
+                "no test has run, and no Python bytecode was compiled, since no engine was used",
+            )
+            .help("`pinforge test --image NAME ENV` tests the image on a machine that can run it"),
+        );
+    }
+    Ok(all)
+}
