@@ -118,8 +118,12 @@ impl<'a> Assembler<'a> {
         plan.fetch_each(fetcher, &|sha256| absent.contains(sha256), &lay_out).map(drop)
     }
 
-    /// The first `count` stages of a plan. `below` is the engine's image of its base or parent, where it has one.
-    pub fn assemble(&self, plan: &Plan, count: usize, below: Option<Image>) -> Result<Draft> {
+    /// The engine is the slowest part of a first build, so it can start on the large layers beside `fetch`.
+    pub fn preload(&self, plan: &Plan, below: Image, is_wanted: &dyn Fn() -> bool) -> Result<()> {
+        self.load_large(plan, self.base(plan, Some(below))?, is_wanted)
+    }
+
+    fn base(&self, plan: &Plan, below: Option<Image>) -> Result<Draft> {
         let platform = plan.target.platform;
         let on = |origin, layers: Vec<String>, mut config: ImageConfig| {
             if config.inherited.contains_key("OnBuild") {
@@ -132,16 +136,20 @@ impl<'a> Assembler<'a> {
                 layers.iter().map(|digest| Sha256::from_digest(digest).map_err(Unable)).collect::<Result<_, _>>()?;
             anyhow::Ok(Draft { platform, base: Arc::new(Base { origin, layers }), layers: Vec::new(), config })
         };
-        let start = match (below, plan.stages.first().map(|stage| &stage.parent), plan.base_image()) {
-            (Some(image), ..) => on(Origin::Engine(image.id), image.layers, image.config)?,
-            (_, Some(Parent::Environment(parent)), _) => self.whole(parent)?,
+        match (below, plan.stages.first().map(|stage| &stage.parent), plan.base_image()) {
+            (Some(image), ..) => on(Origin::Engine(image.id), image.layers, image.config),
+            (_, Some(Parent::Environment(parent)), _) => self.whole(parent),
             (_, Some(Parent::Image(_)), Some(record)) => {
                 let (manifest, config, layers) = self.locator.in_registry(record, platform)?;
-                on(Origin::Registry(record.clone(), manifest), layers, config)?
+                on(Origin::Registry(record.clone(), manifest), layers, config)
             }
-            _ => on(Origin::Scratch, Vec::new(), ImageConfig::default())?,
-        };
-        let image = self.stages(plan, count, start)?;
+            _ => on(Origin::Scratch, Vec::new(), ImageConfig::default()),
+        }
+    }
+
+    /// The first `count` stages of a plan. `below` is the engine's image of its base or parent, where it has one.
+    pub fn assemble(&self, plan: &Plan, count: usize, below: Option<Image>) -> Result<Draft> {
+        let image = self.stages(plan, count, self.base(plan, below)?)?;
         for stage in plan.stages.iter().take(count) {
             self.locator.fetcher.cache.record(&("assembled", &stage.inputs), &())?;
         }

@@ -37,8 +37,8 @@ struct Assembly<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    /// Puts the first `count` stages of a plan onto `start`.
-    pub(super) fn stages(&'a self, plan: &'a Plan, count: usize, start: Draft) -> Result<Draft> {
+    /// The first `count` stages of a plan, and how many of them lie below the large wheels and conda packages.
+    fn tasks(&'a self, plan: &'a Plan, count: usize) -> Result<(Vec<Task<'a>>, usize)> {
         let entry = &plan.locked.as_ref().ok_or_else(|| Unable("it has no lock".to_owned()))?.entry;
         let tasks: Vec<Task> =
             plan.stages.iter().take(count).map(|stage| Task::new(self, plan, entry, stage)).collect();
@@ -48,24 +48,18 @@ impl<'a> Assembler<'a> {
             }
             _ => false,
         };
-        let (low, high) = tasks.split_at(tasks.iter().rposition(is_low).unwrap_or(0) + 1);
+        let low = (tasks.iter().rposition(is_low).unwrap_or(0) + 1).min(tasks.len());
+        Ok((tasks, low))
+    }
+
+    /// Puts the first `count` stages of a plan onto `start`.
+    pub(super) fn stages(&'a self, plan: &'a Plan, count: usize, start: Draft) -> Result<Draft> {
+        let (tasks, low) = self.tasks(plan, count)?;
+        let (low, high) = tasks.split_at(low);
         let mut assembly = Assembly { system: start.clone(), image: start, tree: None, assembler: self };
         low.iter().try_for_each(|task| assembly.add(task, &Work::Other, false))?;
-
-        let has_own = |task: &&Task| matches!(task.stage.installs, Installs::Wheels(_) | Installs::Prefix(_));
-        let others = assembly.image.hashes().len() + 2 * plan.stages.len() + plan.target.tools().len();
-        let budget = (MOST_LAYERS.saturating_sub(others) / high.iter().filter(has_own).count().max(1)).min(MOST_OF_ONE);
-        let works = high.iter().map(|task| Work::of(task, budget)).collect::<Result<Vec<_>>>()?;
-        if high.iter().any(|task| has_own(&task)) {
-            assembly.tree()?;
-        }
-        let tree = assembly.tree.clone().unwrap_or_default();
-        let sinks = |work: &Work| match work {
-            // Wheels that go into a conda prefix must come after its packages.
-            Work::Wheels(wheels) => !wheels.may_remove(&tree) && !wheels.is_on_own_conda(),
-            _ => true,
-        };
-        let large = works.iter().filter(|work| sinks(work)).map(|work| work.large_layers(&tree));
+        let (works, tree) = assembly.works(plan, high)?;
+        let large = works.iter().filter(|work| work.sinks(&tree)).map(|work| work.large_layers(&tree));
         let large = large.collect::<Result<Vec<_>>>()?.concat();
         assembly.push(&large);
         let early = assembly.image.clone();
@@ -74,9 +68,30 @@ impl<'a> Assembler<'a> {
             if self.has_engine && !large.is_empty() {
                 scope.spawn(|| self.load_for_work(&early).inspect_err(|error| console::detail(format!("{error:#}"))));
             }
-            high.iter().zip(&works).try_for_each(|(task, work)| assembly.add(task, work, sinks(work)))
+            high.iter().zip(&works).try_for_each(|(task, work)| assembly.add(task, work, work.sinks(&tree)))
         })?;
         Ok(assembly.image)
+    }
+
+    /// Hands each large layer to the engine as soon as it is made, where it lies on the base with nothing in between.
+    pub(super) fn load_large(&'a self, plan: &'a Plan, start: Draft, is_wanted: &dyn Fn() -> bool) -> Result<()> {
+        let (tasks, low) = self.tasks(plan, super::extent(plan))?;
+        let (low, high) = tasks.split_at(low);
+        if low.iter().any(|task| task.stage.action.script.is_some() || task.stage.action.bootstrap.is_some()) {
+            return Ok(());
+        }
+        let mut assembly = Assembly { system: start.clone(), image: start, tree: None, assembler: self };
+        low.iter().try_for_each(|task| assembly.add(task, &Work::Other, false))?;
+        let (works, tree) = assembly.works(plan, high)?;
+        let mut load = |layers: Layers| {
+            anyhow::ensure!(is_wanted(), "the large layers are not needed after all");
+            assembly.push(&layers);
+            if layers.is_empty() { Ok(()) } else { self.load_for_work(&assembly.image).map(drop) }
+        };
+        works.iter().filter(|work| work.sinks(&tree)).try_for_each(|work| match work {
+            Work::Wheels(wheels) => wheels.each_large_layer(&tree, &mut load),
+            _ => load(work.large_layers(&tree)?),
+        })
     }
 }
 
@@ -92,6 +107,11 @@ impl<'a> Work<'a> {
         })
     }
 
+    /// Whether its large layers can go below the stages before it. Wheels in a conda prefix must come after its packages.
+    fn sinks(&self, below: &Tree) -> bool {
+        !matches!(self, Self::Wheels(wheels) if wheels.may_remove(below) || wheels.is_on_own_conda())
+    }
+
     fn large_layers(&self, below: &Tree) -> Result<Layers> {
         match self {
             Self::Wheels(wheels) => wheels.large_layers(below),
@@ -102,6 +122,18 @@ impl<'a> Work<'a> {
 }
 
 impl Assembly<'_> {
+    /// What each of these stages lays out, within the engine's limit on layers, and the folders that it finds.
+    fn works<'t>(&mut self, plan: &Plan, tasks: &'t [Task<'t>]) -> Result<(Vec<Work<'t>>, Tree)> {
+        let has_own = |task: &&Task| matches!(task.stage.installs, Installs::Wheels(_) | Installs::Prefix(_));
+        let (count, others) = (
+            tasks.iter().filter(has_own).count(),
+            self.image.hashes().len() + 2 * plan.stages.len() + plan.target.tools().len(),
+        );
+        let budget = (MOST_LAYERS.saturating_sub(others) / count.max(1)).min(MOST_OF_ONE);
+        let tree = if count > 0 { self.tree()?.clone() } else { Tree::default() };
+        Ok((tasks.iter().map(|task| Work::of(task, budget)).collect::<Result<_>>()?, tree))
+    }
+
     fn tree(&mut self) -> Result<&Tree> {
         let tree = self.tree.take().map_or_else(|| self.assembler.tree(&self.image), Ok)?;
         Ok(self.tree.insert(tree))

@@ -134,10 +134,17 @@ impl<'a> Wheels<'a> {
         group.members.iter().map(|place| &self.members[*place]).collect()
     }
 
+    fn large_members(&self) -> Vec<&Member<'a>> {
+        self.groups.iter().filter(|group| group.is_large).flat_map(|group| self.members_of(group)).collect()
+    }
+
+    /// Each as soon as it is made, in their order.
+    pub fn each_large_layer(&self, below: &Tree, take: &mut dyn FnMut(Layers) -> Result<()>) -> Result<()> {
+        self.large_members().into_iter().try_for_each(|own| take(self.large(own, below)?))
+    }
+
     pub fn large_layers(&self, below: &Tree) -> Result<Layers> {
-        let large: Vec<_> =
-            self.groups.iter().filter(|group| group.is_large).flat_map(|group| self.members_of(group)).collect();
-        Ok(parallel::map(&large, parallel::cores(), |own| self.large(own, below))
+        Ok(parallel::map(&self.large_members(), parallel::cores(), |own| self.large(own, below))
             .into_iter()
             .collect::<Result<Vec<_>>>()?
             .concat())

@@ -54,6 +54,21 @@ impl<'a> Builder<'a> {
         missing.iter().filter(|layer| self.is_assembled(layer)).try_for_each(|layer| self.assembler.fetch(&layer.plan))
     }
 
+    /// Starts on an image's large layers while its files are still being fetched and read, if the engine has its base.
+    pub fn preload(&self, last: &Arc<Layer>, is_wanted: &dyn Fn() -> bool) -> Result<()> {
+        let (engine, mut missing) = (self.locator.engine.get()?, Vec::new());
+        self.find_missing(last, true, &mut missing)?;
+        let Some(layer) = missing.iter().find(|layer| self.is_assembled(layer) && self.templates.any_own().is_none())
+        else {
+            return Ok(());
+        };
+        let name = |below: &Arc<Layer>| {
+            if let Source::Base(image) = &below.source { image.id.digest() } else { below.name().to_string() }
+        };
+        let below = layer.below_plan().map(|below| engine.image(&name(below))).transpose()?.flatten();
+        below.map_or(Ok(()), |below| self.assembler.preload(&layer.plan, below, is_wanted))
+    }
+
     /// The image, and whether anything had to be done for it.
     pub fn build(&self, last: &Arc<Layer>) -> Result<(Image, bool)> {
         // Every download comes first, so that a file that is gone does not waste a build.

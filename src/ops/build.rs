@@ -1,6 +1,7 @@
 //! From targets to tested, tagged and pushed images.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -177,15 +178,46 @@ impl Pipeline {
         let templates = Templates::load(project)?;
         let mut layers = Layers::new(&templates, &context.fetcher.settings)?;
         let builder = Builder::new(project, context.locator(), &templates, self.options.clone());
-        // What the files tell is worth knowing even where no engine answers.
-        let mut fetch = |plan: &Arc<Plan>| context.engine.get().map_or(Ok(()), |_| builder.fetch(&layers.of(plan)?));
-        let (lock, plans) = sound_plans(context, project, targets, findings, &mut fetch)?;
-        let deep = deep::Context { locator: context.locator(), project, lock: &lock };
+        let (builder, is_over) = (&builder, &AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            let mut is_first = true;
+            let mut fetch = |plan: &Arc<Plan>| {
+                // What the files tell is worth knowing even where no engine answers.
+                let Ok(_) = context.engine.get() else { return Ok(()) };
+                let (last, early) = (layers.of(plan)?, layers.of(plan)?);
+                if std::mem::take(&mut is_first) {
+                    // The build proper meets any failure again, and knows what to make of it.
+                    let is_wanted = || !is_over.load(Ordering::Relaxed);
+                    scope.spawn(move || {
+                        builder.preload(&early, &is_wanted).inspect_err(|error| console::detail(format!("{error:#}")))
+                    });
+                }
+                builder.fetch(&last)
+            };
+            let built = sound_plans(context, project, targets, findings, &mut fetch).and_then(|(lock, plans)| {
+                let deep = deep::Context { locator: context.locator(), project, lock: &lock };
+                self.build_each(context, deep, (builder, &templates, &mut layers), targets, plans, &findings.report)
+            });
+            is_over.store(true, Ordering::Relaxed);
+            built
+        })
+    }
+
+    /// `report` has the errors of the targets that have no plan.
+    fn build_each(
+        &self,
+        context: &Context,
+        deep: deep::Context,
+        (builder, templates, layers): (&Builder, &Templates, &mut Layers),
+        targets: &[Target],
+        plans: Vec<Sound>,
+        report: &Report,
+    ) -> Result<Vec<Built>> {
         let prepare = |(plan, imports): Sound| {
-            Ok((layers.of(&plan)?, Test::all(&project.root, &plan, &imports, self.testing.trust_tests)?, imports))
+            Ok((layers.of(&plan)?, Test::all(&deep.project.root, &plan, &imports, self.testing.trust_tests)?, imports))
         };
         let work = plans.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
-        let (engine, report) = (context.engine.get()?, &findings.report);
+        let engine = context.engine.get()?;
         Ok(parallel::map(targets, self.jobs, |target| {
             let (started, mut built) = (Instant::now(), Built::of(target));
             let Some((last, tests, imports)) = work.iter().find(|(last, ..)| last.plan.target == *target) else {
@@ -197,7 +229,7 @@ impl Pipeline {
                     Some(import) => deep::causes::explain(deep, &last.plan, import, failure),
                     None => failure,
                 };
-            let result = build_and_note(context, &builder, &templates, last).and_then(|(image, is_new)| {
+            let result = build_and_note(context, builder, templates, last).and_then(|(image, is_new)| {
                 let cache = &context.fetcher.cache;
                 built.record(
                     Runner::new(engine, &image, self.testing.require_gpu).run(tests, cache, self.reuse)?,
