@@ -1,5 +1,6 @@
 //! Commands and CI jobs in an image, on the caller's checkout.
 
+pub mod act;
 mod checkout;
 mod env_files;
 mod github;

@@ -71,7 +71,7 @@ pub struct Workflow {
     pub(super) top: Node,
     pub(super) folder: PathBuf,
     pub(super) checkout: Checkout,
-    is_github: bool,
+    pub is_github: bool,
 }
 
 /// Takes the jobs that a name comes to, one after another.

@@ -39,6 +39,9 @@ pub struct Arguments {
     /// Show the steps that would run and what blocks them, with no engine
     #[arg(long, requires = "name", conflicts_with = "print_env")]
     dry_run: bool,
+    /// Hand a GitHub job to act, with the image as its runner; with --dry-run, print that command
+    #[arg(long, requires_all = ["from", "name"], conflicts_with_all = ["print_env", "skip", "shell_on_failure", "env_file"])]
+    act: bool,
     /// Show each variable and where it was set, and run nothing
     #[arg(long, requires = "name")]
     print_env: bool,
@@ -62,11 +65,15 @@ impl Arguments {
             inputs: &self.input,
             skip: &self.skip,
             print_env: self.print_env,
+            act: self.act,
             shell_on_failure: self.shell_on_failure,
             container: self.container.request()?,
         };
         match ops::job::job(context, &request, &mut out.findings)? {
             Outcome::Ended(code) => out.code = code,
+            Outcome::Command(words) => {
+                out.text(format!("{}\n", crate::wording::join(words.iter().map(|word| shell::quote(word)), " ")))
+            }
             Outcome::Listing(jobs) => out.text(listing(&jobs)),
             Outcome::Plans(plans) => plans.iter().for_each(|plan| out.text(steps(plan))),
             Outcome::Variables(jobs) => {

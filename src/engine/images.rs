@@ -16,8 +16,16 @@ pub struct Image {
     pub platform: Option<Platform>,
     /// `repository@digest` for each registry that it came from or went to.
     pub repo_digests: Vec<String>,
+    pub tags: Vec<String>,
     pub layers: Vec<String>,
     pub config: ImageConfig,
+}
+
+impl Image {
+    /// The shortest that another program can find it by.
+    pub fn name(&self) -> &str {
+        self.tags.iter().min_by_key(|tag| tag.len()).unwrap_or(&self.id)
+    }
 }
 
 impl Engine {
@@ -34,6 +42,7 @@ impl Engine {
             id: inspected.id.ok_or_else(|| broken(&"it has no ID"))?,
             platform: inspected.architecture.and_then(|arch| arch.parse().ok()),
             repo_digests: inspected.repo_digests.into_iter().flatten().collect(),
+            tags: inspected.repo_tags.into_iter().flatten().collect(),
             layers: inspected.root_fs.and_then(|root| root.layers).into_iter().flatten().collect(),
             config: config.map_err(|error| broken(&error))?,
         }))

@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::run::Container;
 use super::{Context, Findings};
 use crate::ci::job::{Finished, Job, Place, Planned, Settings};
-use crate::ci::session;
 use crate::ci::workflow::{Cell, Choices, Met, Player, Workflow};
+use crate::ci::{act, session};
 use crate::console;
-use crate::diagnostic::{Diagnostic, Report, SourceFile};
+use crate::diagnostic::{Code, Diagnostic, Report, SourceFile};
 use crate::engine::Exec;
 use crate::project::Project;
 
@@ -27,6 +27,8 @@ pub struct Request<'a> {
     pub skip: &'a [String],
     pub dry_run: bool,
     pub print_env: bool,
+    /// Hand the job to act.
+    pub act: bool,
     pub shell_on_failure: bool,
     pub container: Container,
 }
@@ -37,6 +39,8 @@ pub enum Outcome {
     /// The variables that each job would have run with.
     Variables(Vec<(String, Settings)>),
     Ended(u8),
+    /// What would start act.
+    Command(Vec<String>),
 }
 
 /// One cell of one job.
@@ -76,11 +80,21 @@ pub fn job(context: &Context, request: &Request, findings: &mut Findings) -> Res
     };
     let file = request.from.map(Workflow::read).transpose()?;
     let Some(name) = request.name else { return list(file.as_ref(), &choices).map(Outcome::Listing) };
+    if let Some((file, path)) = file.as_ref().zip(request.from).filter(|_| request.act) {
+        return with_act(context, request, (file, path), name, findings);
+    }
     let jobs = match &file {
         Some(file) => file.rehearse(name, &choices, &mut notes)?,
         None => vec![Job::of_spec(&Project::nearest()?, name, request.arguments)?],
     };
     notes.extend(choices.idle_skips());
+    let blocked = notes.iter_mut().find(|note| note.is_error() && note.code == Code::JobUnsupported);
+    if let Some(first) = blocked.filter(|_| file.as_ref().is_some_and(|file| file.is_github)) {
+        first.help = first
+            .help
+            .take()
+            .map(|help| format!("{help}\n`--act` hands the whole job to act, which runs any action and service"));
+    }
     if request.dry_run {
         findings.report.extend(notes);
         let plan = |job: Job| Plan { steps: job.plan(), place: request.place().or(job.place), name: job.name };
@@ -106,6 +120,67 @@ pub fn job(context: &Context, request: &Request, findings: &mut Findings) -> Res
     }
     ended.outputs.iter().for_each(|(name, value)| console::status("Output", format!("{name}={value}")));
     Ok(Outcome::Ended(ended.code as u8))
+}
+
+fn with_act(
+    context: &Context,
+    request: &Request,
+    (file, path): (&Workflow, &Path),
+    job: &str,
+    findings: &mut Findings,
+) -> Result<Outcome> {
+    let unplaced =
+        || Diagnostic::usage("act needs an image as its runner").help("choose one with --environment or --image");
+    let image = match request.place().ok_or_else(unplaced)? {
+        Place::Image(name) => context.locator().obtain(&name, context.platform())?,
+        Place::Environment(name) => {
+            let (plan, image) = super::build::image(context, &Project::nearest()?, &name, findings)?;
+            let has_node = plan
+                .locked
+                .iter()
+                .flat_map(|known| &known.inventory.artifacts)
+                .any(|own| ["nodejs", "node"].contains(&&*own.name));
+            let note = Diagnostic::note(
+                Code::NotFollowed,
+                format!("`{name}` has no Node.js, which actions in JavaScript need"),
+            );
+            findings
+                .report
+                .extend((!has_node).then(|| note.help(format!("`pinforge add apt:nodejs -e {name}` adds it"))));
+            image
+        }
+    };
+    let own = Diagnostic::warning(
+        Code::NotFollowed,
+        format!("act runs `{job}` in the job's own `container`, and not in this image"),
+    );
+    findings.take(act::has_container(file, job).then_some(own))?;
+    findings.flush();
+    let Container { variables, options, .. } = &request.container;
+
+    let call = act::Call {
+        file: path,
+        job,
+        image: image.name(),
+        matrix: request.matrix,
+        inputs: request.inputs,
+        variables,
+        options,
+    };
+    let words = act::command(file, &call)?;
+    if request.dry_run {
+        return Ok(Outcome::Command(words));
+    }
+    let mut command = std::process::Command::new(&words[0]);
+    command
+        .args(&words[1..])
+        .envs(crate::ci::job::values(variables))
+        .env("DOCKER_HOST", &context.engine.get()?.address);
+    // act takes this process's place, with its signals and its exit code.
+    let error = std::os::unix::process::CommandExt::exec(&mut command);
+    Err(Diagnostic::error(Code::JobUnsupported, format!("cannot start act: {error}"))
+        .help("install it from https://github.com/nektos/act or conda-forge; `--dry-run` prints the command")
+        .into())
 }
 
 fn list(file: Option<&Workflow>, choices: &Choices) -> Result<Vec<Listed>> {

@@ -71,6 +71,10 @@ fn find_job<'a>(top: &'a Node, name: &'a str) -> Result<(&'a Entry, Option<&'a s
     chosen.ok_or_else(|| workflow::no_such_job(name, jobs(top).iter().map(|job| &*job.key)))
 }
 
+pub fn key_of<'a>(top: &'a Node, name: &'a str) -> Result<&'a str, Diagnostic> {
+    Ok(&find_job(top, name)?.0.key)
+}
+
 fn container_options(container: &Node, state: &State, choices: &Choices, report: &mut Report) -> session::Options {
     workflow::check_keys(container, &["image", "env", "credentials", "options"], &["ports"], choices, report);
     let (mut options, Some(node)) = (session::Options::default(), container.get("options")) else {
