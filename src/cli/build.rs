@@ -15,12 +15,15 @@ pub struct Arguments {
     /// Default: all that are not internal
     #[arg(value_name = "ENV")]
     environments: Vec<String>,
-    /// The image's name in place of the spec's; `{{environment}}` and `{{axis}}` are filled in
+    /// The image's name in place of the spec's; `{{environment}}`, `{{axis}}` and `{{inputs}}`, a hash of all that goes in, are filled in
     #[arg(long, short, value_name = "NAME")]
     tag: Vec<String>,
     /// Push each image that passes, several platforms under one index
     #[arg(long, group = "destination")]
     push: bool,
+    /// Build nothing for an image whose name has `{{inputs}}` and is in its registry already
+    #[arg(long, conflicts_with_all = ["archive", "no_cache"], requires = "tag")]
+    reuse: bool,
     /// Write the images that pass to an OCI archive, which Docker, Podman and Apptainer read
     #[arg(long, value_name = "FILE", group = "destination")]
     archive: Option<PathBuf>,
@@ -104,6 +107,7 @@ impl Arguments {
             environments: &self.environments,
             tags: &self.tag,
             push: self.push,
+            reuse: self.reuse,
             archive: self.archive.as_deref(),
             no_engine: self.no_engine,
             pipeline,

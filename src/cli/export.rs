@@ -12,6 +12,8 @@ use crate::render::folder;
 enum Kind {
     Bake,
     GithubMatrix,
+    GithubWorkflow,
+    GitlabCi,
     Devcontainer,
     Cyclonedx,
     Spdx,
@@ -37,6 +39,9 @@ pub struct Arguments {
     /// The folder that `render` writes to, from the project's top
     #[arg(long, value_name = "DIR", default_value = folder::DEFAULT)]
     rendered: PathBuf,
+    /// For a workflow or pipeline: the command that installs pinforge (default: pipx, from the CI variable PINFORGE_WHEEL)
+    #[arg(long, value_name = "COMMAND")]
+    install: Option<String>,
 }
 
 impl Arguments {
@@ -45,6 +50,8 @@ impl Arguments {
         let format = match self.kind {
             Kind::Bake => Format::Bake,
             Kind::GithubMatrix => Format::GithubMatrix,
+            Kind::GithubWorkflow => Format::GithubWorkflow,
+            Kind::GitlabCi => Format::GitlabCi,
             Kind::Devcontainer => Format::Devcontainer,
             Kind::Cyclonedx => Format::Cyclonedx,
             Kind::Spdx => Format::Spdx,
@@ -56,6 +63,7 @@ impl Arguments {
             tag,
             registry_cache,
             rendered: &self.rendered,
+            install: self.install.as_deref(),
         };
         let text = ops::export::export(context, &request, &mut out.findings)?;
         let Some(path) = &self.to else { return out.document(text) };

@@ -1,5 +1,6 @@
 //! Other tools' formats, made from plans before any build.
 
+pub mod ci;
 pub mod sbom;
 
 use std::collections::BTreeSet;

@@ -32,6 +32,8 @@ pub struct Request<'a> {
     pub push: bool,
     pub archive: Option<&'a std::path::Path>,
     pub no_engine: bool,
+    /// Whether an image that its registry has under a name made of its inputs is left alone.
+    pub reuse: bool,
     pub pipeline: Pipeline,
 }
 
@@ -127,12 +129,23 @@ impl Built {
 
 pub fn build(context: &Context, request: &Request, findings: &mut Findings) -> Result<Vec<Built>> {
     let (project, targets) = context.select_public(request.environments)?;
-    publish::check_names(request, &project, &targets)?;
-    if request.no_engine {
-        return publish::without_engine(context, request, &project, &targets, findings);
+    let names = publish::Names::new(context, request, &project, &targets, findings)?;
+    let (mut all, mut missing) = (Vec::new(), Vec::new());
+    for target in targets {
+        match if request.reuse { names.in_registry(context, &target)? } else { None } {
+            Some(tags) => all.push(Built { tags, ..Built::of(&target) }),
+            None => missing.push(target),
+        }
     }
-    let mut all = request.pipeline.run(context, &project, &targets, findings)?;
-    publish::from_engine(context, request, &project, &mut all)?;
+    match (missing.is_empty() && !all.is_empty(), request.no_engine) {
+        (true, _) => {}
+        (_, true) => all.extend(publish::without_engine(context, &names, &missing, findings)?),
+        (_, false) => {
+            let mut built = request.pipeline.run(context, &project, &missing, findings)?;
+            publish::from_engine(context, &names, &mut built)?;
+            all.extend(built);
+        }
+    }
     Ok(all)
 }
 

@@ -22,6 +22,8 @@ use crate::{export as formats, resolve, wording};
 pub enum Format {
     Bake,
     GithubMatrix,
+    GithubWorkflow,
+    GitlabCi,
     Devcontainer,
     Cyclonedx,
     Spdx,
@@ -34,6 +36,8 @@ pub struct Request<'a> {
     pub registry_cache: Option<&'a Reference>,
     /// The folder that `render` writes to, from the project's top.
     pub rendered: &'a Path,
+    /// The command with which a CI job installs pinforge.
+    pub install: Option<&'a str>,
 }
 
 pub fn export(context: &Context, request: &Request, findings: &mut Findings) -> Result<String> {
@@ -51,6 +55,13 @@ pub fn export(context: &Context, request: &Request, findings: &mut Findings) -> 
                 "{}\n",
                 formats::github_matrix(&items(&project, &targets, request, &mut Findings::default())?)
             ));
+        }
+        Format::GithubWorkflow | Format::GitlabCi => {
+            let folder = project.root.0.strip_prefix(crate::ci::session::checkout(&project.root.0))?.to_string_lossy();
+            let targets: Vec<_> = targets.iter().cloned().zip(formats::keys(&targets)).collect();
+            let install = request.install.unwrap_or(formats::ci::INSTALL);
+            let pipeline = formats::ci::Pipeline { project: &project, targets: &targets, install, folder: &folder };
+            return Ok(if request.format == Format::GitlabCi { pipeline.gitlab() } else { pipeline.github() });
         }
         Format::Devcontainer => {
             formats::devcontainer(&items(&project, std::slice::from_ref(one()?), request, findings)?[0])

@@ -97,9 +97,12 @@ impl Container {
         findings.flush();
         let mut session = Session::start(engine, &context.fetcher.cache, &image, folder, &options)?;
         let has_editable = |plan: &Plan| plan.stages.last().is_some_and(|stage| stage.mounted_key != stage.key);
-        if let Some((_, project)) = built.filter(|(plan, _)| has_editable(plan)) {
-            session.set_variable("PINFORGE_PROJECT", &project.root.0.to_string_lossy());
-        }
+        // Nothing tells whether a finished image has an editable package, and the variable does no harm without one.
+        let top = match built {
+            Some((plan, project)) => has_editable(&plan).then_some(project.root.0),
+            None => folder.join(crate::spec::FILE_NAME).exists().then(|| folder.to_owned()),
+        };
+        top.iter().for_each(|top| session.set_variable("PINFORGE_PROJECT", &top.to_string_lossy()));
         Ok(session)
     }
 }
