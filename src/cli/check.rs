@@ -64,6 +64,7 @@ impl Arguments {
             context: self.context.as_deref(),
             allow_downgrades: self.allow_downgrades,
             allow_held_change: self.allow_change_held_packages,
+            is_deep: self.deep,
         };
         let request = ops::check::Request {
             names: &self.names,

@@ -60,6 +60,7 @@ codes! {
     PinRedundant "pin-redundant" Project "The base already has what this pin asks for, so the pin may be an old workaround."
     StepRunsApt "step-runs-apt" Project "A step installs or removes packages behind the lock's back. Move them to a list, or name them in `apt.unlocked`."
     AptCall "apt-call" Project "An `apt-get install` in a Dockerfile lacks `-y`, or an `apt-get update` before it."
+    PythonCall "python-call" Project "A Dockerfile runs pip on a Python that its distribution manages, or makes a venv without the package for that."
     NotFollowed "not-followed" Project "Part of a Dockerfile, a .bazelrc, a test file or a CI job could not be followed, so it was not checked or run."
     SourceInvalid "source-invalid" Project "A source is declared wrongly, or lacks the component or architecture asked of it."
     SourceOtherRelease "source-other-release" Project "A source is for another release than the base. A floating base tag may have moved on."

@@ -92,6 +92,15 @@ impl Diagnostic {
         self
     }
 
+    /// The same as a warning with a reason and no fix, if it is an error.
+    pub fn doubted(mut self, why: &str) -> Self {
+        if self.is_error() {
+            self.0.message += &format!("\n{why}");
+            self.0.fix.clear();
+        }
+        self.softened()
+    }
+
     /// This outage as the reason why `what` could not be checked, which is neither a pass nor a wrong pin.
     pub fn unchecked(mut self, what: impl fmt::Display) -> Self {
         self.0.message = format!("could not check {what}\n{}", self.message);

@@ -1,4 +1,4 @@
-//! What an instruction does that apt will notice.
+//! What an instruction does to the packages of an image.
 
 use std::path::PathBuf;
 
@@ -29,9 +29,10 @@ pub enum Action {
     KeyUrl(String),
     /// apt's indexes are fetched, or with `false` removed.
     Indexes(bool),
-    /// Only keeps apt's own files in order.
+    /// Only keeps a package manager's own files in order.
     Upkeep,
     Upgrade,
+    Python(super::python_action::PythonAction),
     /// Installs packages whose names are not known.
     Unnamed,
     /// Changes what is on offer in a way that cannot be followed.

@@ -40,7 +40,7 @@ impl Walk<'_> {
     }
 
     /// Where a word is written: where it stands in the call, or else where a loop or a function got it from.
-    fn written_at(&self, word: &Argument) -> Position {
+    pub fn written_at(&self, word: &Argument) -> Position {
         let (text, mut place) = (word.written(), word.place.clone());
         let script = &word.place.source.text;
         let is_edge = |c: char| c.is_whitespace() || "\"'();".contains(c);
@@ -84,11 +84,8 @@ impl Walk<'_> {
         List::new(&file.name, requests, is_whole.then(|| file.clone()))
     }
 
-    fn blame(&mut self, mut fault: Diagnostic) {
-        if self.certainty != Certainty::Sure {
-            lists::doubt(&mut fault, lists::MAY_NOT_RUN);
-        }
-        self.report.push(fault);
+    fn blame(&mut self, fault: Diagnostic) {
+        self.report.push(if self.certainty == Certainty::Sure { fault } else { fault.doubted(lists::MAY_NOT_RUN) });
     }
 
     fn context_files(

@@ -1,4 +1,4 @@
-//! Checks bare lists and Dockerfiles. Plain apt will install them, so whatever it would refuse is an error.
+//! Checks bare lists and Dockerfiles. Plain apt, pip and conda will install them, so whatever those would refuse is an error.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,11 +6,13 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::action::{Action, Event, Install};
-use super::dockerfile::Dockerfile;
+use super::dockerfile::{Dockerfile, Item};
 use super::files::Files;
 use super::follow::Follower;
 use super::lists;
 use super::plain_apt::{Call, Checker, State};
+use super::python_check::{Image, Installs};
+use crate::base::Locator;
 use crate::diagnostic::{Code, Diagnostic, Position, Report, Severity, SourceFile};
 use crate::ecosystems::apt::{self, DeclaredSource, Keyring, Source, Trust, preset, sources_list};
 use crate::limits;
@@ -30,6 +32,8 @@ pub struct Given<'a> {
     pub context: Option<&'a Path>,
     pub allow_downgrades: bool,
     pub allow_held_change: bool,
+    /// Read the files of what a Dockerfile's last stage installs.
+    pub is_deep: bool,
 }
 
 /// An image's apt as the instructions so far have left it.
@@ -44,6 +48,8 @@ struct Apt {
     /// It has been told to take keys that it would refuse.
     is_lenient: bool,
     has_indexes: bool,
+    /// It has installed what packages recommend, which is not solved here.
+    has_recommended: bool,
 }
 
 fn not_followed(why: impl std::fmt::Display, at: &Position) -> Diagnostic {
@@ -65,6 +71,7 @@ impl Apt {
             is_blind: false,
             is_lenient: false,
             has_indexes: false,
+            has_recommended: false,
         };
         let mut actions: Vec<(Action, String)> = given
             .keys
@@ -99,6 +106,20 @@ impl Apt {
         Ok(apt)
     }
 
+    fn image<'a>(&'a self, locator: Locator<'a>, context: &'a Root, follower: &'a Follower) -> Image<'a> {
+        let has_more_packages = self.is_blind || self.has_recommended || !self.state.base.record.has_apt();
+        let has_more = self.is_blind || self.has_recommended || follower.seen.has_own_libraries;
+        Image {
+            locator,
+            context,
+            state: &self.state,
+            variables: &follower.variables,
+            has_more,
+            has_more_packages,
+            is_blind: self.is_blind,
+        }
+    }
+
     /// `Ok(false)` when the sources cannot be read, which leaves nothing more to check.
     fn apply(
         &mut self,
@@ -123,7 +144,13 @@ impl Apt {
             Action::KeyUrl(url) => {
                 add_key(checker.locator.fetcher.get(&url, limits::TEXT_BYTES).map_err(|failure| failure.to_string()))
             }
+            Action::Install(_) if let Err(refusal) = self.state.base.record.need_apt() => {
+                report.push(
+                    Diagnostic::note(Code::NotFollowed, format!("this was not checked: {}", refusal.message)).at(at),
+                );
+            }
             Action::Install(install) => {
+                self.has_recommended |= install.takes_recommends;
                 let risks = [
                     (
                         !self.has_indexes && !self.is_blind,
@@ -181,7 +208,7 @@ impl Apt {
             Action::Unnamed => report
                 .push(not_followed("some of these packages come from a pattern or a value that is not known here", at)),
             Action::Indexes(are_there) => self.has_indexes = are_there,
-            Action::Upkeep => {}
+            Action::Upkeep | Action::Python(_) => {}
         }
         Ok(true)
     }
@@ -260,7 +287,7 @@ impl Apt {
                 );
             if goes_on && (may_exist || install.is_conditional) {
                 let why = if may_exist { "something that was not checked may provide it" } else { lists::MAY_NOT_RUN };
-                lists::doubt(&mut finding, why);
+                finding = finding.doubted(why);
             }
             report.push(finding);
         }
@@ -281,6 +308,7 @@ pub fn lists(checker: &mut Checker, files: &[Arc<SourceFile>], given: &Given, re
     let name = base.to_string();
     let at = SourceFile::inline("the command line", &name).at(0..name.len());
     let mut apt = Apt::start(checker, base, &at, given, report)?;
+    apt.state.base.record.need_apt().map_err(|refusal| refusal.at(&at))?;
     let install = Install {
         lists,
         allow_downgrades: given.allow_downgrades,
@@ -314,7 +342,7 @@ pub fn dockerfile(checker: &mut Checker, file: &Arc<SourceFile>, given: &Given, 
     let (context, arguments) =
         (context(file, given.context)?, with_platform(given.build_arguments.clone(), given.platform));
     let dockerfile = Dockerfile::read(file, &arguments)?;
-    let mut ended: Vec<Option<(Apt, Follower)>> = Vec::new();
+    let (mut ended, locator): (Vec<Option<(Apt, Follower, Installs)>>, _) = (Vec::new(), checker.locator);
     for (index, stage) in dockerfile.stages.iter().enumerate() {
         let mut fresh = || {
             let base = given.base.cloned().or_else(|| stage.from.parse().ok().map(BaseSpec::Image));
@@ -332,8 +360,9 @@ pub fn dockerfile(checker: &mut Checker, file: &Arc<SourceFile>, given: &Given, 
                     _ => diagnostic,
                 })?;
             let files = Files::new(context.clone(), Some(apt.state.base.clone()));
-            let follower = Follower::new(files, given.platform, given.base.is_some());
-            Ok((apt, follower))
+            let mut follower = Follower::new(files, given.platform, given.base.is_some());
+            follower.seen.note(&stage.from);
+            Ok((apt, follower, Installs::default()))
         };
         let mut current = match dockerfile.stage(&stage.from, index) {
             Some(parent) => ended[parent].clone(),
@@ -343,17 +372,31 @@ pub fn dockerfile(checker: &mut Checker, file: &Arc<SourceFile>, given: &Given, 
                 report.keep(started)
             }
         };
-        if let Some((apt, follower)) = &mut current {
+        if let Some((apt, follower, installs)) = &mut current {
             follower.arguments.clear();
             'stage: for (item, at) in &stage.items {
                 let actions = follower.item(item, at, &dockerfile.arguments, &arguments, report);
                 apt.is_lenient |= follower.seen.key_policy;
+                if let Item::Copy(copy) = item
+                    && let Some((.., theirs)) =
+                        copy.stage.as_ref().and_then(|name| ended[dockerfile.stage(name, index)?].as_ref())
+                    && let [source] = &copy.sources[..]
+                    && let source = follower.expanded(source)
+                    && Path::new(&source) == follower.workdir.join(follower.expanded(&copy.dest))
+                {
+                    follower.seen.pythons.folders.extend(installs.copy(theirs, &source));
+                }
                 for Event { action, at, .. } in actions {
-                    if !apt.apply(checker, action, &at, &follower.variables, report)? {
+                    if let Action::Python(action) = action {
+                        installs.add(action, &at, &apt.image(locator, &context, follower), report)?;
+                    } else if !apt.apply(checker, action, &at, &follower.variables, report)? {
+                        *installs = Installs::default();
                         break 'stage;
                     }
                 }
             }
+            let is_deep = given.is_deep && index + 1 == dockerfile.stages.len();
+            installs.judge(&apt.image(locator, &context, follower), is_deep, report)?;
         }
         ended.push(current);
     }

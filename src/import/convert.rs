@@ -10,6 +10,7 @@ use serde_yaml::{Mapping, Value};
 
 use super::action::{Action, Event};
 use super::check::{context, with_platform};
+use super::convert_python;
 use super::dockerfile::{self, Copy, Dockerfile, Item, Run};
 use super::files::Files;
 use super::follow::Follower;
@@ -23,7 +24,7 @@ use crate::shell::{self, Mode};
 use crate::spec::{self, Root};
 use crate::yaml::de::Either;
 
-fn map<const N: usize>(entries: [(&str, Value); N]) -> Value {
+pub(super) fn map<const N: usize>(entries: [(&str, Value); N]) -> Value {
     let is_empty = |value: &Value| {
         value.is_null()
             || value.as_sequence().is_some_and(Vec::is_empty)
@@ -34,7 +35,7 @@ fn map<const N: usize>(entries: [(&str, Value); N]) -> Value {
     )
 }
 
-fn value(from: impl Serialize) -> Value {
+pub(super) fn value(from: impl Serialize) -> Value {
     serde_yaml::to_value(from).unwrap_or_default()
 }
 
@@ -47,6 +48,10 @@ struct Converter<'a> {
     follower: Follower,
     report: &'a mut Report,
     keys: Keys,
+    /// The venvs and prefixes of the stages below.
+    inherited: Vec<String>,
+    /// This stage or one below it installs a Python with apt.
+    has_apts_python: bool,
 }
 
 /// One environment as it takes shape.
@@ -55,6 +60,7 @@ struct Keys {
     sources: Vec<Value>,
     entries: Vec<(sources_list::Entry, String)>,
     keyring: Keyring,
+    pythons: convert_python::Keys,
     manifests: Vec<String>,
     packages: Vec<String>,
     allow_downgrade: Vec<String>,
@@ -83,15 +89,18 @@ pub fn convert(
         stage.name.as_deref().map_or(if index == last { "devel".to_owned() } else { format!("stage-{index}") }, slug)
     };
     let names: Vec<String> = dockerfile.stages.iter().enumerate().map(name).collect();
-    let (mut files, mut environments, mut ended) = (BTreeMap::new(), Mapping::new(), Vec::<Follower>::new());
+    let (mut files, mut environments, mut ended) = (BTreeMap::new(), Mapping::new(), Vec::<(Follower, bool)>::new());
     for (index, stage) in dockerfile.stages.iter().enumerate() {
         let parent = dockerfile.stage(&stage.from, index);
         let mut follower = parent.map_or_else(
             || Follower::new(Files::new(context.clone(), None), Platform::Amd64, true),
-            |parent| ended[parent].clone(),
+            |parent| ended[parent].0.clone(),
         );
         follower.arguments.clear();
+        follower.seen.note(&stage.from);
         let mut converter = Converter {
+            inherited: follower.seen.pythons.folders.iter().cloned().collect(),
+            has_apts_python: parent.is_some_and(|parent| ended[parent].1),
             locator,
             root,
             names: &names,
@@ -102,7 +111,7 @@ pub fn convert(
             keys: Keys::default(),
         };
         stage.items.iter().for_each(|(item, at)| converter.item(item, at, &given));
-        ended.push(converter.follower.clone());
+        ended.push((converter.follower.clone(), converter.has_apts_python));
         let base = parent.map_or(value(&stage.from), |parent| map([("environment", value(&names[parent]))]));
         environments.insert(value(&names[index]), converter.finish(base, index < last, &mut files));
     }
@@ -171,6 +180,21 @@ impl Converter<'_> {
         }
     }
 
+    /// Why the calls of pip or conda among these actions cannot become keys.
+    fn obstacle(&self, actions: &[Event]) -> Option<&'static str> {
+        let mut made = self.inherited.clone();
+        actions.iter().find_map(|event| {
+            let Action::Python(action) = &event.action else { return None };
+            let obstacle = self.keys.pythons.obstacle(action, &self.root.0, &made);
+            made.extend(if let super::python_action::PythonAction::Venv(venv) = action {
+                Some(venv.folder.clone())
+            } else {
+                None
+            });
+            obstacle
+        })
+    }
+
     /// Turns actions into keys, provided that all of them can be.
     fn take(&mut self, actions: Vec<Event>) -> bool {
         let is_plain = |action: &Action| match action {
@@ -188,6 +212,7 @@ impl Converter<'_> {
             | Action::Unnamed
             | Action::Lost(_)
             | Action::Unread(_) => false,
+            Action::Python(_) => self.obstacle(&actions).is_none(),
             _ => true,
         };
         if !actions.iter().all(|event| is_plain(&event.action)) {
@@ -212,6 +237,7 @@ impl Converter<'_> {
 
     fn add(&mut self, action: Action, at: &Position) {
         match action {
+            Action::Python(action) => self.keys.pythons.add(action, at),
             Action::Upgrade => self.lost("this upgrade of the base's packages", at),
             Action::Preset(preset, url) => {
                 self.keys.sources.push(map([("preset", preset.to_string().into()), ("url", value(url))]))
@@ -222,6 +248,8 @@ impl Converter<'_> {
                     self.lost("what these packages recommend, which pinforge never installs,", at);
                 }
                 for list in &install.lists {
+                    let is_python = |name: &str| name.starts_with("python3") || name == "python-is-python3";
+                    self.has_apts_python |= list.requests.iter().any(|request| is_python(&request.name));
                     match list.file.as_ref().and_then(|file| self.relative(&file.path)) {
                         Some(path) => self.keys.manifests.push(path),
                         None => self.keys.packages.extend(list.requests.iter().map(ToString::to_string)),
@@ -283,9 +311,11 @@ impl Converter<'_> {
                 .iter()
                 .any(|event| matches!(event.action, Action::Install(_) | Action::Remove(_) | Action::Upgrade));
             let place = at.file.at(offset + range.start..offset + range.end);
+            let calls_pip = actions.iter().any(|event| matches!(event.action, Action::Python(_)));
+            let obstacle = self.obstacle(&actions).unwrap_or("it is a part of a larger script");
             if parts.is_chain() && !actions.is_empty() && self.take(actions) {
                 if is_script {
-                    self.lost("whatever this script does beside its work for apt", &place);
+                    self.lost("whatever this script does beside installing packages", &place);
                 }
                 continue;
             }
@@ -294,12 +324,19 @@ impl Converter<'_> {
                 "this stays a step and changes packages, so the image will fail its comparison with the lock",
             );
             self.report.extend(changes.then(|| stays.help("move the packages to a list").at(&place)));
+            let unlocked = Diagnostic::warning(
+                Code::NotFollowed,
+                format!("this stays a step, whose packages are not locked: {obstacle}"),
+            );
+            self.report.extend(calls_pip.then(|| unlocked.at(&place)));
             kept.push(script[range].trim());
         }
         // Alone, these leave nothing behind.
         let is_idle = |command: &&str| {
             let is_plain = !command.contains(['(', '`', '>', '|', ';', '&', '\n']);
-            is_plain && ["set ", "export ", "cd "].iter().any(|start| command.starts_with(start))
+            is_plain
+                && (["set ", "export ", "cd "].iter().any(|start| command.starts_with(start))
+                    || command.ends_with("/activate"))
         };
         if kept.iter().all(is_idle) {
             return;
@@ -342,6 +379,23 @@ impl Converter<'_> {
                 ("key", key.into()),
             ]));
         }
+        let conda = keys.pythons.conda(&self.root.0, self.report);
+        let python = keys.pythons.python(self.root, name, self.has_apts_python, files, self.report);
+        for folder in keys.pythons.folders() {
+            // The spec sets these itself.
+            let (entry, path) =
+                (format!("{folder}/bin:"), keys.env.get("PATH").and_then(Value::as_str).map(str::to_owned));
+            match path.as_ref().and_then(|path| path.strip_prefix(&entry)) {
+                Some("$PATH" | "${PATH}") => drop(keys.env.shift_remove("PATH")),
+                Some(rest) if !rest.contains("PATH") => {}
+                _ if path.as_ref().is_some_and(|path| path.contains(&entry)) => {}
+                _ => self.report.push(Diagnostic::note(
+                    Code::NotFollowed,
+                    format!("{folder}/bin will be first on the PATH of `{name}`"),
+                )),
+            }
+            keys.env.retain(|name, value| name != "VIRTUAL_ENV" || value != folder);
+        }
         // A spec has one working directory for all its steps.
         let step = |(mut step, folder): (Mapping, String)| {
             if folder != workdir
@@ -366,6 +420,8 @@ impl Converter<'_> {
             ("base", base),
             ("internal", value(is_internal.then_some(true))),
             ("apt", map(apt)),
+            ("conda", conda),
+            ("python", python),
             ("env", keys.env.into()),
             ("workdir", value(Some(&workdir).filter(|folder| *folder != "/"))),
             ("steps", Value::Sequence(keys.steps.into_iter().map(step).collect())),

@@ -124,9 +124,14 @@ impl Files {
         SourceFile::read(&real, &real.strip_prefix(here).unwrap_or(&real).to_string_lossy()).ok()
     }
 
-    /// The context's file that lies at `path` in the image.
+    /// The context's file or folder that lies at `path` in the image.
+    pub fn real(&self, path: &str) -> Option<PathBuf> {
+        if let Entry::Copied(real) = self.entry(path)? { Some(real) } else { None }
+    }
+
+    /// The same as a text file.
     pub fn source_at(&self, path: &str) -> Option<Arc<SourceFile>> {
-        if let Entry::Copied(real) = self.entry(path)? { self.source(&real) } else { None }
+        self.source(&self.real(path)?)
     }
 
     pub fn read(&self, path: &str) -> Text {

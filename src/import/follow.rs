@@ -1,4 +1,4 @@
-//! Follows a stage's instructions, and says what each does to apt. Nothing is run.
+//! Follows a stage's instructions, and says what each does to its packages. Nothing is run.
 
 use std::path::{Path, PathBuf};
 
@@ -94,10 +94,19 @@ impl Follower {
         let named = words.iter().enumerate().find_map(|(index, word)| Some((Dialect::of(word)?, index)));
         // Another language's program, which like any other program is taken to leave apt alone.
         let Some((dialect, index)) = named else { return Vec::new() };
+        // As in `SHELL ["conda", "run", "-n", "NAME", "bash", "-c"]`, and in micromamba's images.
+        let chosen = words[..index]
+            .windows(2)
+            .find(|pair| ["-n", "--name", "-p", "--prefix"].contains(&&*pair[0]))
+            .map(|pair| pair[1].clone());
+        let chosen = chosen
+            .or(self.lookup("MAMBA_DOCKERFILE_ACTIVATE").map(|_| self.lookup("ENV_NAME").unwrap_or("base".to_owned())));
         let options = crate::wording::join(words[index + 1..].iter().map(|word| shell::quote(word)), " ");
         let (directory, doubts_unset) = (Text::from(self.workdir.to_string_lossy()), self.has_other_base);
         self.seen.note(&run.script);
         let mut walk = Walk::new(self, at, run.offset, report);
+        walk.follower.seen.pythons.active =
+            chosen.map(|name| walk.prefix_named(&|name| environment.get(name).cloned(), "conda", &name));
         run.mounts.iter().for_each(|mount| copy_into(&mut walk, mount, at));
         let mut shell = Shell::new(&mut walk, dialect, &environment, directory);
         if doubts_unset {
@@ -142,6 +151,9 @@ fn copy_into(walk: &mut Walk, copy: &Copy, at: &Position) {
     copy.sources.iter().chain([&dest]).for_each(|path| walk.follower.seen.note(path));
     let place =
         shell::absolute(&Text::from(walk.follower.workdir.to_string_lossy()), &Text::from(&dest)).raw().to_owned();
+    let is_for_libraries = place.contains("lib") || place.starts_with("/usr") || place == "/";
+    walk.follower.seen.has_own_libraries |= is_for_libraries
+        && (copy.stage.is_some() || copy.sources.iter().any(|source| source.contains(".so") || source.contains("lib")));
     for document in &copy.documents {
         let text = if document.expands { walk.follower.expanded(&document.text) } else { document.text.clone() };
         walk.store(&place, Text::from(without_returns(&text)), false);

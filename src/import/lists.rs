@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::diagnostic::{Code, Diagnostic, Edit, Report, Severity, SourceFile};
+use crate::diagnostic::{Code, Diagnostic, Edit, Report, SourceFile};
 use crate::ecosystems::apt::list::{self, Request};
 use crate::ecosystems::apt::{Constraint, List};
 
@@ -26,14 +26,6 @@ pub fn check_entry(request: &Request) -> Option<Diagnostic> {
 }
 
 pub const MAY_NOT_RUN: &str = "this command may not run, may be allowed to fail, or may get only a part of the list";
-
-/// Makes an error a warning, for a reason.
-pub fn doubt(finding: &mut Diagnostic, why: &str) {
-    if finding.is_error() {
-        finding.message += &format!("\n{why}");
-        (finding.severity, finding.fix) = (Severity::Warning, Vec::new());
-    }
-}
 
 /// The entries, with a report of those that apt would refuse.
 pub fn read(file: &Arc<SourceFile>, report: &mut Report) -> List {

@@ -18,6 +18,7 @@ use crate::spec::BaseSpec;
 /// An image as the calls so far have left it.
 #[derive(Clone)]
 pub struct State {
+    pub named: BaseSpec,
     pub base: Rc<Base>,
     pub platform: Platform,
     pub installed: Vec<Installed>,
@@ -48,6 +49,7 @@ impl<'a> Checker<'a> {
     }
 
     pub fn start(&self, base: &BaseSpec, platform: Platform, at: &Position) -> Result<State, Diagnostic> {
+        let named = base.clone();
         let (base, pending) = match base {
             BaseSpec::Bootstrap(release) => (
                 Base { record: Arc::new(Record::bootstrapped(*release)), files: ImageFiles::default() },
@@ -59,10 +61,11 @@ impl<'a> Checker<'a> {
             ),
             BaseSpec::Environment(name) => return Err(crate::yaml::invalid(format!("`{name}` is no image"), at)),
         };
-        base.record.need_apt().map_err(|refusal| refusal.at(at))?;
+
         let sources = base.record.sources()?;
         Ok(State {
             installed: base.record.apt.packages.clone(),
+            named,
             base: Rc::new(base),
             platform,
             sources,

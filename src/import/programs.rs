@@ -1,7 +1,9 @@
-//! What the programs that a RUN calls do to apt, and what they answer.
+//! What the programs that a RUN calls do, and what they answer.
 
 use super::action::Action;
 use super::files::{Origin, origins};
+use super::python_action::PythonAction;
+use super::pythons::named;
 use super::walk::{PREFERENCES, SOURCES, Walk, is_source_list, stem};
 use crate::ecosystems::apt::{Version, preset, sources_list};
 use crate::shell::{self, Argument, Call, Outcome, Status, Text};
@@ -15,6 +17,10 @@ const FILTERS: [&str; 13] =
     ["awk", "gawk", "sed", "grep", "egrep", "perl", "envsubst", "tr", "sort", "cut", "paste", "dos2unix", "base64"];
 /// Programs that may name apt's files and leave their text alone.
 const HARMLESS: [&str; 9] = ["ls", "stat", "chmod", "chown", "mkdir", "touch", "grep", "awk", "diff"];
+
+/// Programs that may put libraries in place.
+const BUILDERS: [&str; 11] =
+    ["make", "cmake", "ninja", "ldconfig", "tar", "unzip", "patchelf", "execstack", "yum", "dnf", "microdnf"];
 
 /// A call's words, sorted into options and operands.
 pub struct Line<'a> {
@@ -54,6 +60,10 @@ impl<'a> Line<'a> {
 
     pub fn value(&self, names: &[&str]) -> Option<&'a str> {
         self.options.iter().rfind(|(name, _)| names.contains(&&**name)).map(|(_, value)| *value)
+    }
+
+    pub fn values<'s>(&'s self, names: &'s [&str]) -> impl Iterator<Item = &'a str> + 's {
+        self.options.iter().filter(|(name, _)| names.contains(&&**name)).map(|(_, value)| *value)
     }
 
     pub fn has(&self, names: &[&str]) -> bool {
@@ -97,8 +107,25 @@ impl Walk<'_> {
         }
         let words: Vec<&str> = line.words().collect();
         let mut output = Text::unknown();
+        let moves_library =
+            ["cp", "mv", "ln", "install"].contains(&program) && words.iter().any(|word| word.contains(".so"));
+        self.follower.seen.has_own_libraries |= moves_library || BUILDERS.contains(&program);
+        if ["ln", "update-alternatives"].contains(&program) {
+            self.alias(&words);
+        }
         match program {
             "apt" | "apt-get" | "aptitude" => self.apt(call),
+            _ if named(program, "pip").is_some() => self.pip(call, self.python_of(call, call.name.written())),
+            _ if named(program, "python").is_some() => {
+                self.python(call);
+                output = self.other(call, &line);
+            }
+            "virtualenv" => self.venv(call, self.python_of(call, "python3"), false),
+            "uv" => self.uv(call),
+            "conda" | "mamba" | "micromamba" => self.conda(call),
+            "poetry" | "pdm" | "pipenv" | "pixi" if matches!(words.first(), Some(&("install" | "sync"))) => {
+                self.add_python(PythonAction::Lost("what this tool installs is not followed"))
+            }
             "apt-mark" => {
                 if let [verb @ ("hold" | "unhold"), names @ ..] = &words[..] {
                     self.add(Action::Hold(names.iter().map(ToString::to_string).collect(), *verb == "hold"));

@@ -34,6 +34,9 @@ pub struct Seen {
     signed_by: Vec<String>,
     /// How many paths `mktemp` has made up.
     pub temporaries: usize,
+    pub pythons: super::pythons::Pythons,
+    /// A command or a copy may have brought libraries that no package holds.
+    pub has_own_libraries: bool,
 }
 
 impl Seen {
@@ -47,6 +50,7 @@ impl Seen {
             "allow-insecure-repositories",
         ];
         self.key_policy |= signs.iter().any(|sign| text.contains(sign));
+        self.pythons.note(text);
     }
 }
 
@@ -146,6 +150,7 @@ impl<'a> Walk<'a> {
 
     pub fn unknown_script(&mut self, path: Option<&str>) {
         if path.is_none_or(|path| path.ends_with(".sh") && !path.contains("/etc/")) {
+            self.follower.seen.has_own_libraries = true;
             self.not_followed("this script is not among the copied files, so whatever it installs was not checked");
         }
     }
@@ -286,6 +291,14 @@ impl World for Walk<'_> {
     fn gap(&mut self, gap: Gap, site: &Site) {
         self.enter(site);
         match gap {
+            // `source activate NAME`, which conda's own scripts answer.
+            Gap::Script(Some(path)) if path.raw().ends_with("/activate") => {
+                let (name, variables) =
+                    (self.at.text().split_whitespace().nth(2).unwrap_or("base"), &self.follower.variables);
+                let prefix = self.prefix_named(&|name| variables.get(name).cloned(), path.raw(), name);
+                self.follower.seen.pythons.active = Some(prefix);
+            }
+            Gap::Script(Some(path)) if path.raw().ends_with("/profile.d/conda.sh") => {}
             Gap::Script(path) => self.unknown_script(path.as_ref().map(Text::raw)),
             Gap::Syntax(_) | Gap::Limit => {
                 self.at = self.at.narrowed(self.at.text().lines().next().unwrap_or_default());

@@ -74,11 +74,7 @@ pub fn check(context: &Context, request: &Request, findings: &mut Findings) -> R
             .help("name the file")
             .into());
     }
-    if request.deep && !paths.is_empty() {
-        return Err(Diagnostic::usage("--deep reads the locked files of environments")
-            .help("`pinforge init --from FILE` makes one of a Dockerfile")
-            .into());
-    }
+
     let spec = Project::find()?;
     let _held = request
         .fix
@@ -170,6 +166,9 @@ fn files(context: &Context, request: &Request, paths: &[String], report: &mut Re
     for platform in if platforms.is_empty() { &[Platform::Amd64][..] } else { platforms } {
         let given = Given { platform: *platform, ..request.given.clone() };
         let lists: Vec<_> = of_kind(Kind::List).cloned().collect();
+        if request.deep && of_kind(Kind::Dockerfile).next().is_none() {
+            return Err(Diagnostic::usage("--deep reads the files of an environment or a Dockerfile").into());
+        }
         if !lists.is_empty() {
             import::check::lists(&mut checker, &lists, &given, report)?;
         }

@@ -29,6 +29,37 @@ pub struct Environment {
     needs: Vec<(String, Arc<Environment>)>,
 }
 
+impl Environment {
+    /// What a Dockerfile's stage comes to.
+    pub fn of_stage(
+        declared: spec::Environment,
+        packages: apt::Requests,
+        prefixes: Vec<conda::Requests>,
+        venvs: Vec<python::Requests>,
+    ) -> Self {
+        let driver_cuda = declared
+            .env
+            .iter()
+            .find(|(name, _)| &**name == "CONDA_OVERRIDE_CUDA")
+            .and_then(|(_, value)| value.parse().ok());
+        Self {
+            declared,
+            slug: String::new(),
+            folder: PathBuf::new(),
+            packages,
+            prefixes,
+            venvs,
+            driver_cuda,
+            needs: Vec::new(),
+        }
+    }
+
+    /// No spec has it, so no finding may point to one's keys.
+    pub fn is_of_stage(&self) -> bool {
+        self.packages.settled.is_some()
+    }
+}
+
 impl std::ops::Deref for Environment {
     type Target = spec::Environment;
 
@@ -86,6 +117,9 @@ impl Target {
 
     /// Those of the base, and then the ones that each environment of its lineage declares.
     pub fn sources(&self, base: &Record) -> Result<Vec<apt::Source>, Diagnostic> {
+        if let Some(settled) = &self.environment.packages.settled {
+            return Ok(settled.clone());
+        }
         let below = match self.parent() {
             Some(parent) => {
                 parent.sources(base)?.into_iter().map(|source| apt::Source { in_base: true, ..source }).collect()

@@ -43,6 +43,16 @@ impl Project {
         Ok(Self::load(root, &SourceFile::read(&path, spec::FILE_NAME)?)?)
     }
 
+    pub fn of_one(root: Root, environment: Environment) -> Result<Self, Diagnostic> {
+        Ok(Self {
+            root,
+            environments: vec![Arc::new(environment)],
+            jobs: Vec::new(),
+            templates: PathBuf::new(),
+            tables: Tables::load(None)?,
+        })
+    }
+
     fn load(root: Root, file: &Arc<SourceFile>) -> Result<Self, Report> {
         let mut report = Report::default();
         let spec = Spec::read(&root, file, &mut report)?;

@@ -49,7 +49,7 @@ pub fn load(
             prefix = Some(prefixes[place].prefix.clone());
         }
         let requirements = python::Requirements::load(root, spec, if is_main { &pip } else { &[] }, report);
-        venvs.push(python::Requests { spec: spec.clone(), requirements, provider, prefix });
+        venvs.push(python::Requests { spec: spec.clone(), requirements, provider, prefix, calls: None });
     }
     (prefixes, venvs)
 }

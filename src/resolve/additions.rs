@@ -98,6 +98,10 @@ impl<'a> Additions<'a> {
             checked.problem.wants.iter().cloned().chain(wants).collect(),
         )?;
         names.iter().try_for_each(|name| selection.get(name).map(drop))?;
+        if environment.is_of_stage() {
+            let names = names.iter().map(|name| (*name).to_owned()).collect();
+            return Some(Addition { names, list: "an `apt-get install`".to_owned(), edits: Vec::new() });
+        }
         let near = checked.entries.iter().rfind(|entry| !entry.request.implied);
         let (mut list, mut edits) = ("`apt.packages`".to_owned(), Vec::new());
         for (place, own) in names

@@ -214,7 +214,9 @@ impl<'a> Resolver<'a> {
             let help = "drop `apt`: this base takes conda packages, wheels, tools and steps. Or choose a Debian or Ubuntu image";
             base.need_apt().map_err(|refusal| refusal.help(help).at(at))?;
         }
-        let Some(offer) = self.offer(task, &base, report)? else { return Ok(None) };
+        // What a Dockerfile asks of apt has been judged call by call.
+        let (is_stage, mut told) = (target.environment.is_of_stage(), Report::default());
+        let Some(offer) = self.offer(task, &base, if is_stage { &mut told } else { report })? else { return Ok(None) };
         let glibc = offer.glibc().or(base.libc.and_then(Libc::glibc));
         let Some(prefixes) = self.prefixes(task, &base, glibc, report)? else { return Ok(None) };
         let chosen: Vec<_> = prefixes.iter().map(|solved| &solved.prefix).collect();
@@ -223,7 +225,15 @@ impl<'a> Resolver<'a> {
         };
         let pythons: Vec<_> = target.environment.venvs.iter().filter(is_apts).collect();
         offer.check_pythons(&pythons, &base)?;
-        let Some(solved) = apt::solve(task, &offer, &base, &pythons, tables, &mut self.edits, report) else {
+        let Some(solved) = apt::solve(
+            task,
+            &offer,
+            &base,
+            &pythons,
+            tables,
+            &mut self.edits,
+            if is_stage { &mut told } else { report },
+        ) else {
             return Ok(None);
         };
         let mut locked = Locked {

@@ -106,13 +106,21 @@ impl Resolver<'_> {
                 requests: loose.as_ref().unwrap_or(requests),
                 interpreter: locked.interpreter(&venv),
             };
-            Keep { wheels: venv.wheels, sources: venv.sources } = solver.lock(&keep, installed.as_ref(), report)?;
+            Keep { wheels: venv.wheels, sources: venv.sources } = match &requests.calls {
+                Some(calls) => solver.follow(calls, installed.as_ref(), report),
+                None => solver.lock(&keep, installed.as_ref(), report)?,
+            };
             if loose.is_some() {
                 self.edits.extend(
                     requests.requirements.repinned(&venv, &solver.interpreter.markers().map_err(anyhow::Error::msg)?),
                 );
             }
-            report.extend(asked_of_both(task.target, requests, installed.as_ref(), &venv));
+            report.extend(asked_of_both(
+                task.target,
+                requests,
+                installed.as_ref().filter(|_| requests.calls.is_none()),
+                &venv,
+            ));
             locked.venvs.push(venv);
         }
         Ok(())
@@ -122,6 +130,10 @@ impl Resolver<'_> {
     pub(super) fn installed(&self, requests: &Requests, locked: &Locked) -> Result<Option<Installed>> {
         let (spec, parent) = (&requests.spec, locked.parent.as_deref());
         let (wanted, needs_packages) = (spec.version.as_deref(), !requests.requirements.is_empty());
+        if let Some(version) = wanted.filter(|_| requests.calls.as_ref().is_some_and(|calls| calls.is_downloaded)) {
+            // uv takes the newest patch release.
+            return Ok(Some(Installed::empty(Installation::in_folder("/uv", version), 99)));
+        }
         let installed = match (provider(requests, &Vec::from_iter(&locked.prefixes), parent), &requests.prefix) {
             (Provider::Apt, _) => return Ok(None),
             (Provider::Conda, Some(prefix)) => self.in_folder(prefix, locked, needs_packages)?,

@@ -74,6 +74,7 @@ pub struct Site {
 }
 
 /// A program that the evaluator does not stand in for. Wrappers such as `sudo` and `xargs` are taken off.
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub name: &'a Argument,
     pub arguments: &'a [Argument],
@@ -81,6 +82,8 @@ pub struct Call<'a> {
     pub input: Option<&'a Text>,
     pub directory: &'a Text,
     pub site: &'a Site,
+    /// The value of an exported variable, where it is known.
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
 }
 
 impl Call<'_> {

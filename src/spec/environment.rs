@@ -106,6 +106,18 @@ impl Environment {
         })
     }
 
+    /// One with only a base, which no spec has written.
+    pub fn plain(name: &Name, base: Spanned<BaseSpec>, platform: Platform) -> Option<Self> {
+        let placeholder = Spanned {
+            value: Either::Long(schema::Base { bootstrap: None, environment: Some(String::new()) }),
+            at: base.at.clone(),
+        };
+        let keys = schema::Environment { base: Some(placeholder), platforms: vec![platform], ..Default::default() };
+        let own =
+            Self::check(&Root(Default::default()), name, &base.at, Cell::default(), keys, &[], &mut Report::default())?;
+        Some(Self { base, ..own })
+    }
+
     /// The environments that it starts from or copies from.
     pub fn references(&self) -> Vec<(&str, &Position)> {
         let base = if let BaseSpec::Environment(name) = &self.base.value {

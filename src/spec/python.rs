@@ -47,6 +47,11 @@ impl Python {
         Self::new(index, schema::Python { from, ..schema::Python::default() }, at.clone())
     }
 
+    /// One with no keys.
+    pub fn plain(at: &Position) -> Self {
+        Self::new(0, schema::Python::default(), at.clone())
+    }
+
     fn new(index: usize, keys: schema::Python, at: Position) -> Self {
         let venv = keys.venv.as_ref().map(|venv| venv.trim_end_matches('/').to_owned());
         Self {

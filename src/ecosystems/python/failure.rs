@@ -1,8 +1,9 @@
 //! Why uv found no solution, or not the one that pip would. Where a wheel is missing, asking again with one thing
 //! changed shows which is the cause.
 
+use super::source::Declared;
 use super::uv::{Query, Refusal, Solution, Uv, Warning};
-use super::{Interpreter, Requests, normal_name};
+use super::{AsPip, Interpreter, Requests, Wheel, normal_name};
 use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::model::{Libc, Platform, PythonVersion};
 
@@ -39,8 +40,32 @@ pub fn position<'a>(requests: &'a Requests, refusal: &Refusal) -> &'a Position {
     asked.or_else(|| words().find_map(|word| requests.requirements.position(&word))).unwrap_or(&requests.spec.at)
 }
 
-/// A headline and its help.
-fn missing_wheel(uv: &Uv, query: &Query, refusal: &Refusal) -> Option<(String, String)> {
+/// What the builds that need a compiler ask for. PyYAML asks for Cython, and does without.
+const COMPILING: [&str; 9] = [
+    "cython",
+    "meson-python",
+    "maturin",
+    "setuptools-rust",
+    "scikit-build",
+    "scikit-build-core",
+    "pybind11",
+    "numpy",
+    "oldest-supported-numpy",
+];
+
+/// For a package that has wheels for other images, and that pip would build from its sdist.
+pub fn built_by_pip(sdist: &Wheel, (headline, help): (String, String), declared: &Declared, pip: AsPip) -> Diagnostic {
+    let compiles =
+        &*sdist.name != "pyyaml" && declared.build_requires.iter().any(|line| COMPILING.contains(&&*normal_name(line)));
+    let message = format!("{headline}, so pip would build {sdist} from source");
+    match compiles && !pip.may_have_compiler {
+        true => Diagnostic::error(Code::NoWheel, format!("{message}, and the image has no compiler")).help(help),
+        false => Diagnostic::warning(Code::NoWheel, format!("{message}, which is slow and may fail")).help(help),
+    }
+}
+
+/// A headline and its help, if the query can be met with another C library, Python or platform.
+pub fn for_another_target(uv: &Uv, query: &Query) -> Option<(String, String)> {
     let ours = &query.interpreter;
     let works_with = |interpreter: Interpreter| {
         uv.compile(&Query { interpreter, ..query.clone() }).is_ok_and(|answer| answer.is_ok())
@@ -68,13 +93,18 @@ fn missing_wheel(uv: &Uv, query: &Query, refusal: &Refusal) -> Option<(String, S
         ));
     }
     let other = if ours.platform == Platform::Amd64 { Platform::Arm64 } else { Platform::Amd64 };
-    let on_platform = format!("no wheel fits the platform {}", ours.platform);
-    if works_with(Interpreter { platform: other, ..ours.clone() }) {
-        return Some((
-            on_platform,
-            format!("add the marker `; platform_machine == \"{}\"`, or drop that platform", other.machine()),
-        ));
+    works_with(Interpreter { platform: other, ..ours.clone() }).then(|| {
+        let help = format!("add the marker `; platform_machine == \"{}\"`, or drop that platform", other.machine());
+        (format!("no wheel fits the platform {}", ours.platform), help)
+    })
+}
+
+/// A headline and its help.
+fn missing_wheel(uv: &Uv, query: &Query, refusal: &Refusal) -> Option<(String, String)> {
+    if let Some(cause) = for_another_target(uv, query) {
+        return Some(cause);
     }
+    let on_platform = format!("no wheel fits the platform {}", query.interpreter.platform);
     match &refusal.only_sdist {
         Some(name) => Some((
             format!("{name} has only an sdist"),

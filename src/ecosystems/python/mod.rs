@@ -1,6 +1,7 @@
 //! Python requirements, locked by uv for the image's interpreter, platform and libc. No package's code runs on the host.
 
 pub mod bytecode;
+mod calls;
 mod download;
 mod failure;
 mod install;
@@ -21,12 +22,13 @@ use super::apt::{List, Request};
 use crate::diagnostic::Position;
 use crate::model::Provider;
 use crate::spec;
+pub use calls::{AsPip, Call, Calls};
 pub use download::{downloads, known_address};
 pub use install::{install, keep_only, unlocked_installation};
 pub use installed::{Distribution, Installed};
 pub use interpreter::Interpreter;
 pub use locked::{Below, Inputs, Venv};
-pub use requirements::{Requirements, normal_name};
+pub use requirements::{Outline, Requirements, normal_name};
 pub use solve::{Keep, Solver};
 
 pub use wheel::Wheel;
@@ -40,6 +42,8 @@ pub struct Requests {
     pub provider: Option<Provider>,
     /// The conda prefix that it may come from.
     pub prefix: Option<String>,
+    /// For a Dockerfile, whose calls of pip are solved in place of `requirements`.
+    pub calls: Option<Calls>,
 }
 
 impl Requests {

@@ -35,6 +35,7 @@ pub fn hold(
     for (name, own) in &installed.packages {
         let refusing = requirements.refusing_installed(name, &own.version, markers);
         if is_special(name, own)
+            && requirements.as_pip.is_none()
             && !requirements.is_overridden(name)
             && let Some((text, at)) = refusing
         {
@@ -47,7 +48,10 @@ pub fn hold(
         }
         if refusing.is_none() && !requests.spec.from_source.iter().any(|own| super::normal_name(own) == **name) {
             query.sdists.remove(&**name);
-            query.stand_ins.insert(name.to_string(), StandIn::of_installed(own));
+            query.stand_ins.insert(
+                name.to_string(),
+                StandIn { is_held: requirements.as_pip.is_none(), ..StandIn::of_installed(own) },
+            );
         }
     }
     Ok(())

@@ -57,12 +57,26 @@ impl Solver<'_> {
             replace::hold(&mut query, self.requests, installed, &markers)?;
         }
         query.requirements.extend(resolved.wheels);
-        resolved.sources.iter().for_each(|(source, extras, _)| query.add_source(source, extras));
+        let as_pip = requirements.as_pip;
+        query.no_deps = as_pip.is_some_and(|pip| pip.no_deps);
+        for (source, extras, _) in &resolved.sources {
+            let build_requires = if as_pip.is_some() { Vec::new() } else { source.build_requires.clone() };
+            query.add_source(&Source { build_requires, ..source.clone() }, extras);
+        }
+        let mut lacking_wheels = std::collections::BTreeMap::new();
         // uv is first told that the sdists need nothing. What they really need is read from their files, and it is asked again.
         let mut read: Vec<Wheel> = Vec::new();
         let (solution, mut wheels) = loop {
             let solution = match (ask(&uv, &mut query)?, installed) {
                 (Ok(solution), _) => solution,
+                (Err(refusal), _) if as_pip.is_some() => {
+                    let Some(name) = refusal.only_sdist.clone().filter(|name| !query.sdists.contains_key(name)) else {
+                        return Err(failure::explain(&uv, &query, self.requests, &refusal).into());
+                    };
+                    lacking_wheels.extend(failure::for_another_target(&uv, &query).map(|cause| (name.clone(), cause)));
+                    query.sdists.insert(name, Vec::new());
+                    continue;
+                }
                 (Err(refusal), Some(installed)) => {
                     replace::release(&uv, &mut query, self.requests, installed, &refusal)?
                 }
@@ -80,20 +94,30 @@ impl Solver<'_> {
                     .at(&spec.at)
             };
             let declared = Declared::of_archive(&path, None).map_err(unreadable)?;
+            if let Some((pip, cause)) = as_pip.zip(lacking_wheels.remove(&*wheel.name)) {
+                report
+                    .push(failure::built_by_pip(wheel, cause, &declared, pip).at(self.requests.position(&wheel.name)));
+            }
+            let build_requires = declared.build_requires.into_iter().filter(|_| as_pip.is_none());
             query.sdists.insert(
                 wheel.name.to_string(),
-                declared.requires.into_iter().flatten().chain(declared.build_requires).collect(),
+                declared.requires.into_iter().flatten().chain(build_requires).collect(),
             );
             query.constraints.push(wheel.pinned());
             read.push(wheel.clone());
         };
         report.extend(failure::warnings(self.requests, &solution));
-        report.extend(failure::held_back(&uv, &query, self.requests, &solution));
+        if as_pip.is_none() {
+            report.extend(failure::held_back(&uv, &query, self.requests, &solution));
+        }
         let mut sources: Vec<Source> = resolved.sources.into_iter().map(|(source, ..)| source).collect();
         sources.sort_by(|a, b| a.name.cmp(&b.name));
         uv.add_needs(&query, &mut wheels, &mut sources)?;
         report.extend(
-            installed.iter().flat_map(|installed| replace::warnings(self.requests, installed, &wheels, &markers)),
+            installed
+                .iter()
+                .filter(|_| as_pip.is_none())
+                .flat_map(|installed| replace::warnings(self.requests, installed, &wheels, &markers)),
         );
         Ok(Keep { wheels, sources })
     }

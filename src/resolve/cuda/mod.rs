@@ -81,7 +81,9 @@ pub(super) fn judge(tables: &Tables, target: &Target, locked: &Locked, context: 
         let of_apt = || Some(judge.mended(finding, &context?.solved.checked, &context?.solved.lists));
         let diagnostic = of_conda.or_else(of_apt).unwrap_or_else(|| finding.diagnostic.clone());
         let mut diagnostic = diagnostic.at(place(finding).unwrap_or(fallback));
-        if diagnostic.severity == Severity::Warning || (diagnostic.is_error() && judge.wheel(finding).is_some()) {
+        let can_be_allowed =
+            diagnostic.severity == Severity::Warning || (diagnostic.is_error() && judge.wheel(finding).is_some());
+        if can_be_allowed && !environment.is_of_stage() {
             let allow = format!("to accept it, add `allow: [{{code: {}, reason: ...}}]`", diagnostic.code.name());
             diagnostic.help = Some(diagnostic.help.take().map_or(allow.clone(), |help| format!("{help}\n{allow}")));
         }

@@ -135,8 +135,11 @@ impl Shell<'_> {
         }
         let (input, site) = (self.state.input.clone(), self.site());
         self.spend(input.as_ref().map_or(0, |text| text.raw().len()));
-        let directory = &self.state.directory;
-        let call = Call { name, arguments, input: input.as_ref(), directory, site: &site };
+        let (state, directory) = (&self.state, &self.state.directory);
+        let variable = |name: &str| {
+            Some(state.variable(name).filter(|own| own.is_exported)?.items.first()?.text.known()?.to_owned())
+        };
+        let call = Call { name, arguments, input: input.as_ref(), directory, site: &site, variable: &variable };
         let outcome = self.world.run(&call);
         self.print(&outcome.output);
         self.state.status = outcome.status;

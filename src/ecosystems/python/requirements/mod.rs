@@ -10,10 +10,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pep508_rs::{MarkerEnvironment, VersionOrUrl};
 
+use super::AsPip;
 use super::source::{Location, SourceRequest};
 use crate::diagnostic::{Code, Diagnostic, Edit, Position, Report};
 use crate::model::{Address, Sha256};
 use crate::spec::{self, Root, Text};
+pub use project::Outline;
 
 pub type Parsed = pep508_rs::Requirement<url::Url>;
 
@@ -50,6 +52,8 @@ pub struct Requirements {
     pub takes_first_index: bool,
     pub exclude_newer: Option<String>,
     pub requires_python: Option<Text>,
+    /// Set for one call of pip in a Dockerfile.
+    pub as_pip: Option<AsPip>,
 }
 
 impl Line {
@@ -101,8 +105,19 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn refuse(&mut self, message: &str, help: &str, at: &Position) {
+    /// For what pip would refuse too.
+    fn invalid(&mut self, message: &str, help: &str, at: &Position) {
         self.report.push(Diagnostic::error(Code::RequirementInvalid, message).help(help).at(at));
+    }
+
+    /// For what only a lock cannot take.
+    fn refuse(&mut self, message: &str, help: &str, at: &Position) {
+        match self.all.as_pip {
+            Some(_) => {
+                self.report.push(Diagnostic::note(Code::NotFollowed, format!("this was not checked: {message}")).at(at))
+            }
+            None => self.invalid(message, help, at),
+        }
     }
 
     fn option(&mut self, text: &str, at: &Position) {
@@ -119,7 +134,24 @@ impl Reader<'_> {
 impl Requirements {
     /// `pip` are the lines of an environment.yml's `pip:` part.
     pub fn load(root: &Root, spec: &spec::Python, pip: &[Text], report: &mut Report) -> Self {
-        let mut reader = Reader { root, all: Self::default(), open: Vec::new(), opened: 0, report };
+        Self::default().read(root, spec, pip, report)
+    }
+
+    pub fn of_call(root: &Root, spec: &spec::Python, pip: &[Text], as_pip: AsPip, report: &mut Report) -> Self {
+        Self { as_pip: Some(as_pip), ..Self::default() }.read(root, spec, pip, report)
+    }
+
+    /// The lines of several calls, the last one's first.
+    pub fn of_calls<'a>(all: impl DoubleEndedIterator<Item = &'a Self>) -> Self {
+        all.rev().fold(Self::default(), |mut joined, own| {
+            joined.lines.extend(own.lines.iter().cloned());
+            joined.sources.extend(own.sources.iter().cloned());
+            joined
+        })
+    }
+
+    fn read(self, root: &Root, spec: &spec::Python, pip: &[Text], report: &mut Report) -> Self {
+        let mut reader = Reader { root, all: self, open: Vec::new(), opened: 0, report };
         spec.project.iter().for_each(|folder| reader.project(folder, spec));
         for line in pip {
             let folder = pip::folder_of(&line.at.file.name);

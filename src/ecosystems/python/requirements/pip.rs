@@ -83,9 +83,9 @@ impl Reader<'_> {
             // Pointing at the line would print the password.
             _ if has_credentials(&own) => {
                 let message = format!("an address at {at} holds credentials, which would reach the rendered files");
-                self.report.push(
-                    Diagnostic::error(Code::RequirementInvalid, message).help("put them in your settings or ~/.netrc"),
-                );
+                let refusal =
+                    Diagnostic::error(Code::RequirementInvalid, message).help("put them in your settings or ~/.netrc");
+                self.report.push(if self.all.as_pip.is_some() { refusal.softened() } else { refusal });
             }
             "" if value.contains("platform_release") || value.contains("platform_version") => {
                 self.refuse("this marker asks about the kernel, which an image does not have", "remove it", at);
@@ -122,7 +122,7 @@ impl Reader<'_> {
                 Ok(None) => self.requirement(value, kind, hashes.collect(), at),
                 Err(invalid) => self.report.push(invalid),
             },
-            _ => self.refuse(&format!("`{flag}` is not an option of requirements files"), "remove it", at),
+            _ => self.invalid(&format!("`{flag}` is not an option of requirements files"), "remove it", at),
         }
     }
 
@@ -139,7 +139,7 @@ impl Reader<'_> {
                 } else {
                     "write it as `name[extra]>=1.0,<2 ; marker`".to_owned()
                 };
-                self.refuse(&format!("`{text}` is not a requirement: {}", error.message), &help, at);
+                self.invalid(&format!("`{text}` is not a requirement: {}", error.message), &help, at);
             }
         }
     }

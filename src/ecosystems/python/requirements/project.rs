@@ -232,10 +232,44 @@ impl Project {
     }
 }
 
+/// What a folder's pyproject.toml offers to choose from.
+pub struct Outline {
+    pub groups: Vec<String>,
+    pub extras: Vec<String>,
+    /// It describes a package or its dependencies, and holds more than tools' settings.
+    pub is_project: bool,
+    pub requires_python: Option<String>,
+}
+
+impl Outline {
+    pub fn of(file: &Arc<SourceFile>) -> Result<Self, Diagnostic> {
+        let (folder, name) = Default::default();
+        let project = Project {
+            file: file.clone(),
+            folder,
+            name,
+            keys: toml_file::read(file)?,
+            extras: [].into(),
+            groups: [].into(),
+        };
+        let groups: Vec<String> = project.all_groups()?.into_keys().collect();
+        let is_poetrys = project.keys.tool.poetry.is_some() && project.keys.project.is_none();
+        Ok(Self {
+            is_project: !is_poetrys
+                && (project.keys.project.is_some() || project.keys.build_system.is_some() || !groups.is_empty()),
+            extras: project.all_extras().into_keys().collect(),
+            requires_python: project.requires_python().map(|range| range.value),
+            groups,
+        })
+    }
+}
+
 impl Reader<'_> {
     pub(super) fn project(&mut self, folder: &spec::Text, spec: &spec::Python) {
         let read = self.read_project(folder, spec);
-        self.report.keep(read);
+        // uv locks again by itself where its lock is out of date.
+        let is_call = self.all.as_pip.is_some();
+        self.report.keep(read.map_err(|refusal| if is_call { refusal.unchecked("this project") } else { refusal }));
     }
 
     fn read_project(&mut self, path: &spec::Text, spec: &spec::Python) -> Result<(), Diagnostic> {

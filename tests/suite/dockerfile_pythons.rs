@@ -1,0 +1,160 @@
+//! A Dockerfile's calls of pip, uv and conda: what `check` says of them, and what `init --from` makes of them.
+
+use crate::support::channel::builds;
+use crate::support::engine::{self, docker, inside};
+use crate::support::{Project, Ran, given};
+
+const VENV: &str = "RUN python3 -m venv /v\nENV PATH=/v/bin:$PATH\n";
+
+fn with_wheels() -> Project {
+    let installed = "PATH=/usr/local/bin:/usr/bin\nlibc6 2.36";
+    let project = Project::on_stand_in(
+        installed,
+        "python3.11 3.11.2\npython3 3.11.2; Depends: python3.11\npython3.11-venv 3.11.2\npython3-venv 3.11.2; Depends: python3, python3.11-venv\npython3-pip 23; Depends: python3",
+    )
+    .with_python_index();
+    ["lib 1", "lib 2", "old 1; Requires-Dist: lib<2", "native 1 cp310-cp310-manylinux2014_x86_64"]
+        .iter()
+        .for_each(|line| project.wheel(line, ""));
+    project
+}
+
+fn check(project: &Project, packages: &str, rest: &str) -> Ran {
+    project.write(
+        "Dockerfile",
+        &format!("FROM $BASE\nRUN apt-get update && apt-get install -y --no-install-recommends {packages}\n{rest}\n"),
+    );
+    project.run("check Dockerfile")
+}
+
+#[test]
+fn each_call_is_judged_as_pip_would() {
+    let project = with_wheels();
+    let calls = |rest: &str| check(&project, "python3-venv", &format!("{VENV}{rest}"));
+    project.write("r.txt", "# both\r\nold\r\nlib==2\r\n");
+    calls("RUN pip install old lib==1 && python -m pip install lib").ok().never_says("warning");
+    calls("RUN pip install old lib==2").ends(1).says("error[python-unsolvable]").says("Dockerfile:5");
+    calls("COPY r.txt /app/\nWORKDIR /app\nRUN uv pip install --python /v -r r.txt").ends(1).says("--> r.txt:");
+    calls("RUN pip install old\nRUN pip install lib==2").ok().says("warning[package-replaced]").says("Dockerfile:6");
+    calls("RUN pip install old\nRUN pip uninstall -y old && pip install lib==2").ok().never_says("warning");
+    calls("RUN pip install --no-deps old lib==2").ok();
+    calls("RUN pip install native").ends(1).says("error[no-wheel]");
+    calls("RUN pip install absent || true").ok().says("warning[");
+    calls("RUN [ $(uname -m) = s390x ] && pip install absent; true").ok().never_says("absent");
+    calls("RUN pip install $(cat /unknown)").ok().says("note[not-followed]");
+}
+
+#[test]
+fn the_distributions_python_is_managed_and_needs_a_package_for_venvs() {
+    let project = with_wheels();
+    check(&project, "python3-pip", "RUN pip3 install lib")
+        .ends(1)
+        .says("error[python-call]")
+        .says("externally managed");
+    check(&project, "python3", "RUN python3 -m venv /v").ends(1).says("install `python3.11-venv` first");
+    for way in [
+        "RUN pip install --break-system-packages lib",
+        "ENV PIP_BREAK_SYSTEM_PACKAGES=1\nRUN pip install lib",
+        "RUN rm /usr/lib/python3.11/EXTERNALLY-MANAGED && pip install lib",
+    ] {
+        check(&project, "python3-pip", way).ok().never_says("warning");
+    }
+    check(&project, "python3-pip", "ENV PATH=/root/.pyenv/shims:$PATH\nRUN pip install absent")
+        .ok()
+        .says("note[not-followed]");
+}
+
+#[test]
+fn uv_sync_takes_the_project_with_its_default_group() {
+    let project = with_wheels();
+    project.write(
+        "pyproject.toml",
+        "[project]\nname = 'own'\nversion = '1'\ndependencies = ['old']\n[dependency-groups]\ndev = ['lib==2']\n",
+    );
+    check(&project, "python3", "WORKDIR /app\nCOPY . .\nRUN uv sync").ends(1).says("--> pyproject.toml:");
+    check(&project, "python3", "WORKDIR /app\nCOPY . .\nRUN uv sync --no-dev").ok().never_says("warning");
+}
+
+#[test]
+fn condas_calls_are_solved_and_pip_follows_into_the_prefix() {
+    let project = with_wheels();
+    project.channel(
+        "conda-forge",
+        &builds("python 3.10.4\npython 3.12.1\npip 24 noarch; python\nsolver 1; python >=3.12"),
+    );
+    let calls = |rest: &str| check(&project, "python3", rest);
+    calls("RUN micromamba create -y -n e -c conda-forge python=3.10 solver")
+        .ends(1)
+        .says("error[conflict]")
+        .says("Dockerfile:3");
+    calls("RUN mamba create -y -p /e python=3.10\nRUN /e/bin/pip install native").ok().never_says("warning");
+    project.write("environment.yml", "name: e\ndependencies: [python=3.12]\n");
+    let in_prefix = "COPY environment.yml .\nRUN mamba env create\nSHELL [\"mamba\", \"run\", \"-n\", \"e\", \"bash\", \"-c\"]\nRUN pip install native";
+    calls(in_prefix).ends(1).says("error[no-wheel]");
+}
+
+#[test]
+fn the_cuda_rules_see_a_dockerfiles_wheels() {
+    let project = with_wheels();
+    ["nvidia-nccl-cu12 2.27.3", "nvidia-nccl-cu13 2.27.7"].iter().for_each(|line| project.wheel(line, ""));
+    let calls = format!("{VENV}RUN pip install nvidia-nccl-cu12\nRUN pip install nvidia-nccl-cu13");
+    check(&project, "python3-venv", &calls)
+        .ok()
+        .says("warning[wheel-cuda-mismatch]")
+        .says("--> Dockerfile:")
+        .never_says("`allow`");
+}
+
+#[test]
+fn a_conversion_names_what_it_cannot_lock() {
+    let project = with_wheels();
+    let calls = "RUN pip install lib==1\nRUN pip install --no-deps old\nRUN micromamba create -y -p /opt/e zlib=1";
+    check(&project, "python3-venv", &format!("{VENV}{calls}"));
+    project
+        .run("init --from Dockerfile")
+        .ok()
+        .says("this stays a step, whose packages are not locked")
+        .says("Dockerfile:6");
+    let spec = project.read("pinforge.yaml");
+    assert!(spec.contains("prefix: /opt/e") && spec.contains("zlib=1") && spec.contains("--no-deps old"), "{spec}");
+}
+
+#[test]
+fn a_dockerfile_and_its_conversion_give_the_same_image() {
+    let project = given!(engine::with_tools("extra 1; Depends: lib\nlib 1")).with_python_index();
+    ["one 1", "one 2", "two 1; Requires-Dist: three", "three 1", "four 1"]
+        .iter()
+        .for_each(|line| project.wheel(line, ""));
+    project.write("requirements.txt", "one==1\ntwo\n");
+    project.write(
+        "Dockerfile",
+        r#"FROM $BASE
+ARG FOUR=1
+COPY toy.asc /etc/apt/trusted.gpg.d/toy.asc
+RUN echo "deb $SERVER/toy stable main" >/etc/apt/sources.list.d/toy.list
+RUN apt-get update && apt-get install -y extra && rm -rf /var/lib/apt/lists/*
+RUN python3 -m venv /v
+ENV VIRTUAL_ENV=/v PATH=/v/bin:$PATH MODE="two words"
+WORKDIR /srv/app
+COPY requirements.txt .
+RUN pip install -i $SERVER/simple -r requirements.txt
+RUN pip install -i $SERVER/simple one==2 four==$FOUR && echo made >note
+USER taken
+ENTRYPOINT ["python", "-m"]
+CMD ["two"]
+"#,
+    );
+    let (plain, converted) = (project.tag("plain"), project.tag("devel"));
+    Ran::of(engine::buildkit().args(["build", "--network", "host", "--tag", &plain]).arg(&project.root)).ok();
+    project.run("init --from Dockerfile").ok();
+    assert!(!project.read("pinforge.yaml").contains("pip install"), "{}", project.read("pinforge.yaml"));
+    project.run("build").ok();
+    let facts = |image: &str| {
+        let settings = docker(&format!(
+            "inspect --format '{{{{with .Config}}}}{{{{.User}}}} {{{{.WorkingDir}}}} {{{{.Entrypoint}}}} {{{{.Cmd}}}}{{{{end}}}}' {image}"
+        ));
+        (settings, inside(image, "dpkg-query --show; pip freeze --all; cat note; env | grep -v HOSTNAME | sort"))
+    };
+    assert_eq!(facts(&converted), facts(&plain));
+    assert!(facts(&plain).1.contains("one==2"));
+}
