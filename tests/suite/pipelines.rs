@@ -1,0 +1,60 @@
+//! Between a spec and a CI service: the exported workflow and pipeline, and a job that is handed to act.
+
+use crate::support::engine::{self, docker};
+use crate::support::{Project, Ran, given, need};
+
+const JOBS: &str = "\n---\njobs:\n  unit: {environment: dev, env: {WORD: \"it's $HOME\"}, run: 'echo \"$WORD\" ${{ x }}; cat /usr/share/toy/lib'}";
+
+#[test]
+fn actionlint_passes_the_workflow() {
+    given!(need("actionlint"));
+    let project = Project::on_stand_in("", "");
+    let matrix = "matrix: {n: [1.0, 2]}\nplatforms: [linux/amd64, linux/arm64]";
+    project.spec(&format!("{matrix}{}", JOBS.replace("environment: dev", "environment: 'dev:2'")));
+    project.run("export github-workflow --to workflow.yml").ok();
+    Ran::of(project.program("actionlint").arg("workflow.yml")).ok();
+    let workflow: serde_yaml::Value = serde_yaml::from_str(&project.read("workflow.yml")).unwrap();
+    assert_eq!(workflow["jobs"].as_mapping().unwrap().len(), 6);
+}
+
+#[test]
+fn an_image_is_reused_by_its_inputs_and_the_exported_gitlab_job_runs_in_it() {
+    let project = given!(engine::project("lib 1\nlib 2"));
+    let (_registry, address) = given!(engine::registry(&project, ""));
+    let spec = |version| {
+        project.spec(&format!("apt: {{sources: [$TOY], packages: [lib={version}]}}{}", JOBS.replace(" ${{ x }}", "")))
+    };
+    let build = || project.run(&format!("build --tag {address}/own:dev-{{{{inputs}}}} --reuse --push")).ok();
+    spec(1);
+    let first = build().says("Tested").stdout;
+    docker(&format!("rmi {first}"));
+    assert_eq!(build().says("Reusing").never_says("Tested").stdout, first);
+    spec(2);
+    let second = build().says("Tested").stdout;
+    assert_ne!(second, first);
+    project.run(&format!("build --tag {address}/own:fixed --reuse")).ends(2).says("{{inputs}}");
+
+    project.run("export gitlab-ci --to .gitlab-ci.yml").ok();
+    let job = project.run(&format!("job --from .gitlab-ci.yml job-unit -e IMAGE_DEV={}", second.trim())).ok();
+    assert!(job.stdout.contains("it's $HOME\n2"), "{}", job.stdout);
+}
+
+#[test]
+fn act_runs_a_job_on_the_locked_image() {
+    let project = given!(engine::project("lib 1"));
+    given!(need("act"));
+    project.spec("apt: {sources: [$TOY], packages: [lib]}");
+    let job = "strategy: {matrix: {os: [ubuntu-22.04], n: [1, 2]}}, runs-on: '${{ matrix.os }}'";
+    let steps = "[{run: 'echo \"cell ${{ matrix.n }} has lib $(cat /usr/share/toy/lib)\"; test ${{ secrets.WORD }} = open -a ${{ matrix.n }} = 2'}]";
+    project.write(".github/workflows/ci.yml", &format!("on: push\njobs:\n  unit: {{{job}, steps: {steps}}}\n  other: {{runs-on: linux, steps: [uses: some/action@v1]}}\n"));
+    project.run("job --from .github/workflows/ci.yml other --environment dev --dry-run").ends(125).says("`--act`");
+    let act = |flags: &str| {
+        let mut command = project
+            .command(&format!("job --from .github/workflows/ci.yml unit --environment dev --act -e WORD=open {flags}"));
+        let folders = ["XDG_CACHE_HOME", "XDG_CONFIG_HOME"].map(|name| (name, project.scratch.path()));
+        Ran::of(command.envs(folders).env("ACT_DISABLE_VERSION_CHECK", "1"))
+    };
+    act("--dry-run").ok().says("act --pull=false").never_says("open");
+    act("--matrix n=2").ok().says("cell 2 has lib 1").never_says("cell 1");
+    act("--matrix n=1").ends(1);
+}
