@@ -1,6 +1,6 @@
 //! All that pinforge asks of its own machine beyond POSIX. Every other module is the same on Linux and macOS.
 
-pub use system::{name_file, unnamed_file};
+pub use system::{AUTHORITIES, CONDA_SYSTEM, distribution, name_file, unnamed_file};
 
 #[cfg(target_os = "linux")]
 mod system {
@@ -9,6 +9,16 @@ mod system {
     use std::path::Path;
 
     use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+
+    /// The file with the certificates that the system trusts.
+    pub const AUTHORITIES: &str = "/etc/ssl/certs/ca-certificates.crt";
+    /// How conda's names of platforms start.
+    pub const CONDA_SYSTEM: &str = "linux-";
+
+    /// What /etc/os-release says, where there is one.
+    pub fn distribution() -> Option<crate::model::Os> {
+        std::fs::read_to_string("/etc/os-release").ok().map(|text| crate::model::Os::parse(&text))
+    }
 
     /// A file that vanishes with this process unless it is given a name. `None` where the file system has no such thing.
     pub fn unnamed_file(folder: &Path, mode: u32) -> Option<File> {
@@ -30,6 +40,13 @@ mod system {
 mod system {
     use std::fs::File;
     use std::path::Path;
+
+    pub const AUTHORITIES: &str = "/etc/ssl/cert.pem";
+    pub const CONDA_SYSTEM: &str = "osx-";
+
+    pub fn distribution() -> Option<crate::model::Os> {
+        None
+    }
 
     pub fn unnamed_file(_folder: &Path, _mode: u32) -> Option<File> {
         None

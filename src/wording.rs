@@ -45,6 +45,11 @@ pub fn headline(script: &str) -> String {
     if first == script.trim() { first } else { format!("{first} ...") }
 }
 
+/// Words for a script's line, which count from 1, to follow "it failed".
+pub fn at_line(script: &str, number: usize) -> String {
+    format!(" at its line {number}, `{}`", headline(script.lines().nth(number.saturating_sub(1)).unwrap_or_default()))
+}
+
 /// The words of the error at the bottom of a chain, which say the most.
 pub fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)

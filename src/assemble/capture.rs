@@ -14,7 +14,7 @@ use super::{Assembler, Task, Unable};
 use crate::archive::{self, Access, EPOCH, Node, Stat, Tree, ancestors, is_below};
 use crate::diagnostic::Code;
 use crate::engine::{Container, ContainerSpec, Exec, Unsuccessful};
-use crate::model::{Content, Files, Sha256};
+use crate::model::{Content, Files, Reference, Sha256};
 use crate::plan::Fetched;
 use crate::{disk, limits, render};
 
@@ -54,6 +54,7 @@ pub enum Extent {
 pub struct Capture<'a> {
     pub container: Container<'a>,
     pub before: Listing,
+    image: Reference,
     /// By the container's clock.
     started: u64,
     hasher: RandomState,
@@ -125,7 +126,13 @@ impl<'a> Assembler<'a> {
         let (container, hasher) = (self.start(draft)?, RandomState::new());
         let started = container.prepared.lines().find_map(|line| line.parse().ok());
         let started = started.ok_or_else(|| Unable("the image has no `date`".to_owned()))?;
-        Ok(Capture { before: list(&container, &hasher)?, container, started, hasher })
+        Ok(Capture {
+            before: list(&container, &hasher)?,
+            container,
+            image: Reference::layer(&super::load::for_work(draft).1),
+            started,
+            hasher,
+        })
     }
 }
 
@@ -142,7 +149,7 @@ impl Task<'_> {
         self.restore_builds(container)?;
         let result = container.step(&Exec { argv, env, ..Exec::default() }, &mut crate::plan::show_output());
         let kept = self.keep_builds(container);
-        result.map_err(|failure| self.stage.failure(&self.plan.target, failure, false))?;
+        result.map_err(|failure| self.stage.failure(&self.plan.target, failure, false, Some(&capture.image)))?;
         kept.and_then(|()| self.changes(capture, extent))
     }
 
@@ -175,7 +182,7 @@ impl Task<'_> {
     }
 
     fn changes(&self, capture: Capture, extent: Extent) -> Result<Layers> {
-        let Capture { container, before: Listing(mut before), started, hasher } = capture;
+        let Capture { container, before: Listing(mut before), started, hasher, .. } = capture;
         let after = list(&container, &hasher)?;
         if extent == Extent::All {
             before.clear();

@@ -20,13 +20,18 @@ fn shared_start(ours: &[&Sha256], theirs: &[impl AsRef<str>]) -> usize {
     ours.iter().zip(theirs).take_while(|(ours, theirs)| ours.digest() == theirs.as_ref()).count()
 }
 
+/// An image as commands are run in it while building, and the hash that names it.
+pub(super) fn for_work(draft: &Draft) -> (Draft, Sha256) {
+    let mut work = draft.clone();
+    // What is written to a volume would be lost.
+    (work.config.user, work.config.volumes) = Default::default();
+    let hash = Sha256::of(work.document());
+    (work, hash)
+}
+
 impl Assembler<'_> {
-    /// An image to run commands in while building.
     pub(super) fn load_for_work(&self, draft: &Draft) -> Result<Image> {
-        let mut work = draft.clone();
-        // What is written to a volume would be lost.
-        (work.config.user, work.config.volumes) = Default::default();
-        let hash = Sha256::of(work.document());
+        let (work, hash) = for_work(draft);
         self.locator.fetcher.cache.mark_image(&hash)?;
         match self.locator.engine.get()?.image(&Reference::layer(&hash))? {
             Some(image) => Ok(image),

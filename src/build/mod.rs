@@ -17,7 +17,7 @@ use crate::plan::{self, Fetched, LAST_STAGE, Plan};
 use crate::project::Project;
 use crate::render::Templates;
 use crate::spec::{self, SecretSource};
-use crate::{console, render, settings};
+use crate::{console, render, settings, shell};
 pub use layer::{Layer, Layers};
 use layer::{Recipe, Source};
 
@@ -104,7 +104,7 @@ impl<'a> Builder<'a> {
                 self.make_missing(layer, false)?;
                 continue;
             }
-            let outcome = result.as_ref().map(|()| ()).map_err(Diagnostic::from);
+            let outcome = result.as_ref().map_err(Diagnostic::from).copied();
             drop(self.tried.lock().map(|mut tried| tried.insert(layer.hash.clone(), outcome)));
             result.and_then(|()| self.compare_with_last(layer))?;
         }
@@ -222,10 +222,16 @@ impl<'a> Builder<'a> {
         console::status("Building", format!("{target}: {}", stage.description));
         cache.mark_image(&layer.hash)?;
         let scratch = cache.scratch()?;
-        let context =
-            |out: &mut dyn std::io::Write| render::write_context(out, &recipe.rendering, fetched, scratch.path());
+        let mut rendering = recipe.rendering.clone();
+        // The file is only mounted, so the layer is the same as from the rendered folder.
+        rendering.files.extend(
+            step.and_then(|step| Some((step.file.clone()?, Content::text(shell::traced(&step.script) + "\n")))),
+        );
+        let context = |out: &mut dyn std::io::Write| render::write_context(out, &rendering, fetched, scratch.path());
         let built = engine.build(&request, context, &mut plan::show_output());
-        Ok(built.map_err(|failure| stage.failure(target, failure, engine.platform != Some(target.platform)))?)
+        let (is_foreign, below) =
+            (engine.platform != Some(target.platform), layer.needs.first().map(|below| below.name()));
+        Ok(built.map_err(|failure| stage.failure(target, failure, is_foreign, below.as_ref()))?)
     }
 
     fn secret(&self, secret: &spec::Secret) -> Result<(String, Secret), Diagnostic> {

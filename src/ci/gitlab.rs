@@ -58,7 +58,7 @@ fn whole(file: &Workflow, choices: &Choices, report: &mut Report) -> Result<Node
     let from_git = |(name, value): (&str, String)| (name.to_owned(), Setting { value, origin: "git".to_owned() });
     let known: Settings = file.checkout.for_gitlab().into_iter().map(from_git).chain(choices.given.clone()).collect();
     let top = inputs::filled(file.header.as_ref(), file.top.clone(), Given::CommandLine(choices.inputs), &known)?;
-    with_includes(top, &Root(file.folder.clone()), &mut 0, &Choices { given: &known, ..*choices }, report)
+    with_includes(top, &Root::new(file.folder.clone()), &mut 0, &Choices { given: &known, ..*choices }, report)
 }
 
 /// A file on top of those that it includes.

@@ -127,6 +127,7 @@ impl Job {
                 network: keys.network.clone(),
                 mounts: keys.mounts.iter().map(|mount| Bind::of(mount, &project.root.0)).collect::<Result<_, _>>()?,
                 caches: keys.caches.clone(),
+                ports: keys.ports.clone(),
             },
             env_files: keys.env_files.clone(),
             env: own.chain(passed).collect(),

@@ -1,5 +1,6 @@
 //! Commands and CI jobs in an image, on the caller's checkout.
 
+mod account;
 pub mod act;
 mod checkout;
 mod env_files;

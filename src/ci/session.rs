@@ -1,20 +1,18 @@
 //! A container in which commands behave as they would on the caller's machine.
 
 use std::io::IsTerminal;
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::account::{Account, HOME};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::engine::{Bind, Container, ContainerSpec, Engine, Exec, Image};
+use crate::engine::{Bind, Container, ContainerSpec, Engine, Exec, Image, Published};
 use crate::fetch::{Area, Cache};
-use crate::model::{CacheFolder, Gpus, RunAs, Sha256, Size, made_of, redact, slug};
+use crate::model::{CacheFolder, Gpus, Port, RunAs, Sha256, Size, redact, slug};
 use crate::{console, settings, shell};
 
-const HOME: &str = "/home/pinforge";
-const ROOT: &str = "0:0";
-const CALLER_IS_ROOT: &str = "caller-is-root";
 /// A folder in the container that every user can write.
 pub const SCRATCH: &str = "/tmp/pinforge";
 
@@ -27,12 +25,14 @@ pub struct Options {
     pub network: Option<String>,
     pub mounts: Vec<Bind>,
     pub caches: Vec<CacheFolder>,
+    pub ports: Vec<Port>,
 }
 
 pub struct Session<'a> {
     pub container: Container<'a>,
     /// The user and the variables that every command starts with.
     base: Exec,
+    _ports: Vec<Published>,
 }
 
 /// The git work tree that holds `folder`, or else `folder` itself.
@@ -40,15 +40,19 @@ pub fn checkout(folder: &Path) -> &Path {
     folder.ancestors().find(|above| above.join(".git").exists() && above.parent().is_some()).unwrap_or(folder)
 }
 
-/// A script that gives the caller's ids a name and a home, in place of any that the image has for them.
-fn account(uid: u32, gid: u32) -> String {
-    let is_usable = |name: &String| name != "root" && made_of(name, "._-", "").is_ok();
-    let name = settings::variable("USER").filter(is_usable).unwrap_or("pinforge".to_owned());
-    format!(
-        r"sed -i -e '/^{name}:/d' -e '/^[^:]*:[^:]*:{uid}:/d' /etc/passwd
-          echo '{name}:*:{uid}:{gid}::{HOME}:/bin/bash' >>/etc/passwd
-          grep -q '^[^:]*:[^:]*:{gid}:' /etc/group || echo 'pinforge:x:{gid}:' >>/etc/group"
-    )
+/// The repository that a worktree or a submodule keeps outside itself.
+fn repository_of(checkout: &Path) -> Option<Bind> {
+    // git itself says what is wrong with a file that cannot be read.
+    let named =
+        |file: PathBuf| Some(std::fs::read_to_string(file).ok()?.trim().trim_start_matches("gitdir: ").to_owned());
+    let from = |folder: &str, path: String| shell::absolute(&folder.to_owned().into(), &path.into()).raw().to_owned();
+    let own = from(&checkout.to_string_lossy(), named(checkout.join(".git"))?);
+    let common = named(Path::new(&own).join("commondir")).map_or(own.clone(), |path| from(&own, path));
+    let host = Path::new(&common)
+        .canonicalize()
+        .ok()
+        .filter(|host| host.join("objects").is_dir() && !host.starts_with(checkout))?;
+    Some(Bind { host: host.to_string_lossy().into_owned(), container: common, read_only: false })
 }
 
 impl<'a> Session<'a> {
@@ -66,34 +70,19 @@ impl<'a> Session<'a> {
                 .help("change to the project's folder")
                 .into());
         }
-        let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
-        let is_owner = fs_err::metadata(checkout)?.uid() == uid;
-        let mut prepare = vec![format!("mkdir -p /tmp {HOME} && mkdir -m 777 {SCRATCH} && chmod 777 {HOME}")];
-        // git refuses a repository that belongs to another user.
-        prepare.extend(options.user.iter().map(|_| r"printf '\n[safe]\ndirectory = *\n' >>/etc/gitconfig".to_owned()));
-        let user = match &options.user {
-            Some(RunAs::Image) => image.config.user.clone(),
-            Some(RunAs::Named(user)) => user.to_string(),
-            None if uid == 0 || (!is_owner && engine.is_rootless()?) => ROOT.to_owned(),
-            None => {
-                // Not every rootless engine says that it is one, but under each the caller's files look like root's.
-                let is_root = if is_owner {
-                    format!("[ -O {} ]", shell::quote(&checkout.to_string_lossy()))
-                } else {
-                    "false".to_owned()
-                };
-                let own = format!("{}\nchown {uid}:{gid} {HOME} && chmod 755 {HOME}", account(uid, gid));
-                prepare.push(format!("if {is_root}; then echo {CALLER_IS_ROOT}; else {own}; fi"));
-                format!("{uid}:{gid}")
-            }
-        };
+        let account = Account::new(engine, image, checkout, options.user.as_ref())?;
+        let mut prepare = vec![
+            format!("mkdir -p /tmp {HOME} && mkdir -m 777 {SCRATCH} && chmod 777 {HOME}"),
+            account.prepare.clone(),
+        ];
 
         let path = checkout.to_string_lossy().into_owned();
         let mut mounts = vec![Bind { host: path.clone(), container: path, read_only: false }];
         for folder in &options.caches {
             mounts.push(named_cache(cache, checkout, folder, options.user.as_ref())?);
         }
-        mounts.extend(options.mounts.iter().cloned());
+        let is_free = |own: &Bind| !options.mounts.iter().any(|mount| mount.container == own.container);
+        mounts.extend(repository_of(checkout).filter(is_free).into_iter().chain(options.mounts.iter().cloned()));
         for mount in &mut mounts[1..] {
             let place = mount
                 .container
@@ -116,6 +105,7 @@ impl<'a> Session<'a> {
             gpus: options.gpus.clone(),
             shm_size: options.shm_size,
             prepare: prepare.join("\n"),
+            groups: account.groups.clone(),
             ..ContainerSpec::default()
         };
         let container = match engine.start(&spec) {
@@ -125,7 +115,16 @@ impl<'a> Session<'a> {
             }
             started => started,
         }?;
-        let user = if container.prepared.contains(CALLER_IS_ROOT) { ROOT.to_owned() } else { user };
+        let (user, name) = account.settled(&container.prepared);
+        let (user, names) = (user.to_owned(), ["USER", "LOGNAME"].map(|variable| format!("{variable}={name}")));
+        // On the host's network, a port is the host's as it is.
+        let is_needed = |port: &&Port| options.network.as_deref() != Some("host") || port.host.port() != port.container;
+        let publish = |port: &Port| {
+            let published = container.publish(*port)?;
+            console::status("Publishing", format!("the port {} at {}", port.container, published.address));
+            anyhow::Ok(published)
+        };
+        let ports = options.ports.iter().filter(is_needed).map(publish).collect::<Result<_>>()?;
         // A named user keeps the image's home for it, unless `~` was given another meaning above.
         let has_own_home = options.user.is_some()
             && !options
@@ -139,8 +138,8 @@ impl<'a> Session<'a> {
             .then(|| settings::variable("TERM"))
             .flatten()
             .map(|name| format!("TERM={name}"));
-        let env = (!has_own_home).then(|| format!("HOME={HOME}")).into_iter().chain(terminal).collect();
-        Ok(Self { container, base: Exec { user, env, ..Exec::default() } })
+        let env = (!has_own_home).then(|| format!("HOME={HOME}")).into_iter().chain(terminal).chain(names).collect();
+        Ok(Self { _ports: ports, container, base: Exec { user, env, ..Exec::default() } })
     }
 
     /// For every command from now on.

@@ -6,7 +6,7 @@ use crate::wording;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A lock file, an environment, or else an image; `image:NAME` is always an image
+    /// A lock (a file, `-` for standard input, or `HEAD:pinforge.lock` from git), an environment, or else an image; `image:NAME` is always an image
     a: String,
     /// The same
     b: String,

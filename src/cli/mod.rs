@@ -5,6 +5,8 @@ mod cache;
 mod check;
 mod diff;
 mod doctor;
+mod edit;
+mod explain;
 mod export;
 mod init;
 mod job;
@@ -78,8 +80,12 @@ struct Global {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Write a first spec, or convert a Dockerfile
+    /// Write a first spec for the files that are here, for a GPU, or from a Dockerfile
     Init(init::Arguments),
+    /// Put packages on an environment's lists, and lock
+    Add(edit::Arguments),
+    /// Take packages off an environment's lists, and lock
+    Remove(edit::Arguments),
     /// Validate the pins of environments, bare lists, a Dockerfile or a .bazelrc
     Check(check::Arguments),
     /// Write pinforge.lock, keeping every version that still fits
@@ -110,6 +116,8 @@ enum Command {
     Export(export::Arguments),
     /// Show the cache's size, or prune it
     Cache(cache::Arguments),
+    /// Print what a finding means, and what to do about it
+    Explain(explain::Arguments),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of pinforge.yaml
@@ -135,6 +143,9 @@ impl Command {
         let context = || Context::new(options);
         match self {
             Self::Init(arguments) => arguments.run(&context()?, out),
+            Self::Add(arguments) => arguments.run(ops::edit::Action::Add, &context()?, out),
+            Self::Remove(arguments) => arguments.run(ops::edit::Action::Remove, &context()?, out),
+            Self::Explain(arguments) => arguments.run(out),
             Self::Check(arguments) => arguments.run(&context()?, out),
             Self::Lock(arguments) => arguments.run(&context()?, out),
             Self::Update(arguments) => arguments.run(&context()?, out),
@@ -164,7 +175,7 @@ impl Command {
         match self {
             Self::List(_) => &["packages"],
             Self::Build(_) | Self::Test(_) => &["images"],
-            Self::Lock(_) | Self::Update(_) | Self::Diff(_) => &["changes"],
+            Self::Add(_) | Self::Remove(_) | Self::Lock(_) | Self::Update(_) | Self::Diff(_) => &["changes"],
             _ => &[],
         }
     }

@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 use serde_json::Value;
 
-use crate::diagnostic::{Blame, Code};
+use crate::diagnostic::Code;
 
 fn keep_fresh(name: &str, text: &str) {
     let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(name);
@@ -79,14 +79,13 @@ fn commands() {
 
 #[test]
 fn codes() {
-    let exit = |code: &Code| match code.blame() {
-        Blame::Project => 1,
-        Blame::Usage => 2,
-        Blame::Outside => 3,
-    };
-    let rows: String =
-        Code::ALL.iter().map(|code| format!("| `{code}` | {} | {} |\n", exit(code), code.meaning())).collect();
-    keep_fresh("codes.md", &format!("{}\n| Code | Exit | Meaning |\n|---|---|---|\n{rows}", start_of("codes.md")));
+    let row =
+        |code: &Code| format!("| `{code}` | {} | {} | {} |\n", code.blame().exit_code(), code.meaning(), code.remedy());
+    let rows: String = Code::ALL.iter().map(row).collect();
+    keep_fresh(
+        "codes.md",
+        &format!("{}\n| Code | Exit | Meaning | What to do |\n|---|---|---|---|\n{rows}", start_of("codes.md")),
+    );
 }
 
 #[test]

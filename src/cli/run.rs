@@ -35,6 +35,9 @@ pub struct Container {
     /// `all`, a count, `device=0,1`, CDI devices as `nvidia.com/gpu=0,1`, or `auto` for all if there are any
     #[arg(long, num_args = 0..=1, default_missing_value = "all")]
     gpus: Option<Gpus>,
+    /// Reach a TCP port of the container from the host, on loopback unless an address is given
+    #[arg(long, short, value_name = "[ADDRESS:][HOST:]PORT")]
+    publish: Vec<crate::model::Port>,
     /// The size of /dev/shm, as `2g`
     #[arg(long, value_name = "SIZE")]
     shm_size: Option<Size>,
@@ -63,6 +66,7 @@ impl Container {
                 .map(|text| Bind::of(&text.parse().map_err(Diagnostic::usage)?, &here))
                 .collect::<Result<_, _>>()?,
             caches: self.cache.clone(),
+            ports: self.publish.clone(),
         };
         Ok(ops::run::Container { image: self.image.clone(), variables: self.variables()?, options })
     }

@@ -1,11 +1,13 @@
 //! Changes to the user's files that keep every other byte: comments, order, line ends and encoding.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
-use super::Position;
+use super::{Diagnostic, Position, SourceFile};
 use crate::disk;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,16 +16,43 @@ pub enum Edit {
         at: Position,
         text: String,
     },
-    /// A new line below the one that holds `at`.
+    /// One or more new lines below the one that holds `at`.
     AddLine {
         at: Position,
         text: String,
     },
+    /// Every line that holds a part of `at`.
+    RemoveLines {
+        at: Position,
+    },
 }
 
 impl Edit {
+    /// Takes an entry out of a list, with its quotes and its comma, and with its line if it is alone there.
+    pub fn removal(entry: &Position) -> Self {
+        let (text, mut range) = (&entry.file.text, entry.range.clone());
+        if ['"', '\'']
+            .iter()
+            .any(|quote| text[..range.start].ends_with(*quote) && text[range.end..].starts_with(*quote))
+        {
+            range = range.start - 1..range.end + 1;
+        }
+        let (before, after) = (&text[entry.line_start()..range.start], text[range.end..].lines().next().unwrap_or(""));
+        let rest = after.trim_start().strip_prefix(',').unwrap_or(after).trim_start();
+        if matches!(before.trim(), "" | "-") && (rest.is_empty() || rest.starts_with('#')) {
+            return Self::RemoveLines { at: entry.file.at(range) };
+        }
+        match before.trim_end().strip_suffix(',') {
+            _ if after.trim_start().starts_with(',') => range.end += after.len() - rest.len(),
+            Some(earlier) => range.start -= before.len() - earlier.len(),
+            None if rest.starts_with(|c: char| c.is_ascii_alphanumeric()) => range.end += after.len() - rest.len(),
+            None => range.start -= before.len() - before.trim_end().len(),
+        }
+        Self::Replace { at: entry.file.at(range), text: String::new() }
+    }
+
     pub fn at(&self) -> &Position {
-        let (Self::Replace { at, .. } | Self::AddLine { at, .. }) = self;
+        let (Self::Replace { at, .. } | Self::AddLine { at, .. } | Self::RemoveLines { at }) = self;
         at
     }
 
@@ -31,6 +60,7 @@ impl Edit {
         match self {
             Self::Replace { at, text } => format!("{at}: {} -> {text}", at.text()),
             Self::AddLine { at, text } => format!("{}: added {text}", at.file.name),
+            Self::RemoveLines { at } => format!("{at}: removed {}", at.text()),
         }
     }
 
@@ -73,16 +103,46 @@ pub fn agreeing<'a>(fixes: impl Iterator<Item = &'a [Edit]>) -> Vec<Edit> {
 
 /// Writes the edits, each file atomically. The caller must hold the project's folder.
 pub fn apply(edits: &[Edit]) -> Result<()> {
-    let mut by_file: BTreeMap<_, Vec<&Edit>> = BTreeMap::new();
-    for edit in edits {
-        by_file.entry(&edit.at().file.path).or_default().push(edit);
+    let mut unsaved = Unsaved::default();
+    unsaved.edit(edits)?;
+    unsaved.save()
+}
+
+/// Files as they would be, so that a change can be tried before anything is written.
+#[derive(Clone, Debug, Default)]
+pub struct Unsaved(BTreeMap<PathBuf, Arc<[u8]>>);
+
+impl Unsaved {
+    pub fn put(&mut self, path: PathBuf, bytes: &[u8]) {
+        self.0.insert(path, bytes.into());
     }
-    for (path, edits) in by_file {
-        let path = fs_err::canonicalize(path)?;
-        path.parent().into_iter().for_each(disk::sweep);
-        disk::write(&path, &edited(&fs_err::read(&path)?, edits)?)?;
+
+    pub fn edit(&mut self, edits: &[Edit]) -> Result<()> {
+        let mut by_file: BTreeMap<_, Vec<&Edit>> = BTreeMap::new();
+        for edit in edits {
+            by_file.entry(&edit.at().file.path).or_default().push(edit);
+        }
+        for (path, edits) in by_file {
+            let raw = self.0.get(path).map_or_else(|| fs_err::read(path), |own| Ok(own.to_vec()))?;
+            self.put(path.clone(), &edited(&raw, edits)?);
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// A file as it would be, which for most is as it is.
+    pub fn read(&self, path: &Path, name: &str) -> Result<Arc<SourceFile>, Diagnostic> {
+        self.0.get(path).map_or_else(|| SourceFile::read(path, name), |bytes| SourceFile::of_bytes(path, name, bytes))
+    }
+
+    /// The caller must hold the project's folder.
+    pub fn save(&self) -> Result<()> {
+        for (path, bytes) in &self.0 {
+            let path = fs_err::canonicalize(path)?;
+            path.parent().into_iter().for_each(disk::sweep);
+            disk::write(&path, bytes)?;
+        }
+        Ok(())
+    }
 }
 
 fn edited(raw: &[u8], mut edits: Vec<&Edit>) -> Result<Vec<u8>> {
@@ -102,8 +162,12 @@ fn edited(raw: &[u8], mut edits: Vec<&Edit>) -> Result<Vec<u8>> {
         if lines.len() < at.line() {
             lines.push(Vec::new());
         }
-        let line = &mut lines[at.line() - 1];
+        let (line, lined) = (&mut lines[at.line() - 1], |text: &str| text.replace('\n', line_end));
         match edit {
+            Edit::RemoveLines { .. } => {
+                let count = at.text().lines().count().max(1);
+                lines.iter_mut().skip(at.line() - 1).take(count).for_each(Vec::clear);
+            }
             Edit::Replace { text, .. } => {
                 let range = at.range.start - at.line_start()..at.range.end - at.line_start();
                 if line.get(range.clone()) != Some(at.text().as_bytes()) {
@@ -112,9 +176,9 @@ fn edited(raw: &[u8], mut edits: Vec<&Edit>) -> Result<Vec<u8>> {
                 line.splice(range, text.bytes());
             }
             Edit::AddLine { text, .. } if line.is_empty() || line.ends_with(b"\n") => {
-                line.extend(format!("{text}{line_end}").bytes())
+                line.extend(lined(&format!("{text}\n")).bytes())
             }
-            Edit::AddLine { text, .. } => line.extend(format!("{line_end}{text}").bytes()),
+            Edit::AddLine { text, .. } => line.extend(lined(&format!("\n{text}")).bytes()),
         }
     }
     let mut body = lines.concat();
@@ -128,7 +192,23 @@ fn edited(raw: &[u8], mut edits: Vec<&Edit>) -> Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnostic::SourceFile;
+    #[test]
+    fn an_entry_leaves_with_what_belongs_to_it() {
+        for (before, after) in [
+            ("# why\na\nx=1  # old\nb\n", "# why\na\nb\n"),
+            ("a x=1 b # all\n", "a b # all\n"),
+            ("x=1 b", "b"),
+            ("a x=1 # all", "a # all"),
+            ("k:\n  - 'x=1'\r\n  - b\n", "k:\n  - b\n"),
+            ("k: [x=1]", "k: []"),
+            ("k: [a, \"x=1\"]", "k: [a]"),
+            ("k: [x=1, b]", "k: [b]"),
+            ("k: [\n  x=1,\n  b]", "k: [\n  b]"),
+        ] {
+            let edit = Edit::removal(&SourceFile::inline("list", before).at(0..before.len()).narrowed("x=1"));
+            assert_eq!(String::from_utf8(edited(before.as_bytes(), vec![&edit]).unwrap()).unwrap(), after);
+        }
+    }
 
     fn fixed(raw: &[u8]) -> Vec<u8> {
         let file = SourceFile::inline("list", &encoding_rs::UTF_8.decode(raw).0);

@@ -75,6 +75,13 @@ impl Diagnostic {
         self
     }
 
+    /// Adds the command that opens a shell in `image`, which is `what`.
+    pub fn with_shell(self, what: &str, image: impl fmt::Display, user: &str) -> Self {
+        let shell = format!("for a shell in {what}, run\npinforge run --image {image} --user {user}");
+        let help = crate::wording::join(self.help.iter().chain([&shell]), "\n");
+        self.help(help)
+    }
+
     /// Sets the position, unless a more exact one is set already.
     pub fn at<'a>(mut self, at: impl Into<Option<&'a Position>>) -> Self {
         self.0.at = self.0.at.take().or_else(|| at.into().cloned());
@@ -184,12 +191,8 @@ impl Report {
 
     /// A wrong command line wins over a wrong project, and that over an outage.
     pub fn exit_code(&self) -> u8 {
-        match self.0.iter().filter(|diagnostic| diagnostic.is_error()).map(|diagnostic| diagnostic.code.blame()).min() {
-            None => 0,
-            Some(Blame::Project) => 1,
-            Some(Blame::Usage) => 2,
-            Some(Blame::Outside) => 3,
-        }
+        let errors = self.0.iter().filter(|diagnostic| diagnostic.is_error());
+        errors.map(|diagnostic| diagnostic.code.blame()).min().map_or(0, Blame::exit_code)
     }
 
     pub fn sort(&mut self) {

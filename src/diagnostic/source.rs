@@ -28,7 +28,11 @@ impl SourceFile {
                     _ => unreadable(path, name, &error),
                 }
             })?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        Self::of_bytes(path, name, &bytes)
+    }
+
+    pub fn of_bytes(path: &Path, name: &str, bytes: &[u8]) -> Result<Arc<Self>, Diagnostic> {
+        let text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
         if text.contains('\0') {
             return Err(Diagnostic::error(Code::FileUnreadable, format!("{name} is not text: it holds NUL bytes"))
                 .help("save it as UTF-8"));
@@ -92,6 +96,15 @@ impl Position {
 
     pub fn text(&self) -> &str {
         &self.file.text[self.range.clone()]
+    }
+
+    /// Where a line of a script stands, if the script is written out here or further on. Lines count from 1.
+    pub fn of_line(&self, script: &str, number: usize) -> Option<Self> {
+        let start = self.file.at(self.range.start..self.range.start);
+        script.lines().take(number).map(str::trim).try_fold(start, |last, line| {
+            let found = last.range.end + self.file.text[last.range.end..].find(line)?;
+            Some(self.file.at(found..found + line.len()))
+        })
     }
 
     /// The first `part` within this range, or else the whole range.

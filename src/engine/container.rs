@@ -39,6 +39,8 @@ pub struct ContainerSpec {
     /// A script that runs as root before any command.
     pub prepare: String,
     pub hostname: Option<String>,
+    /// Every command is in these groups too.
+    pub groups: Vec<u32>,
 }
 
 #[derive(Clone, Default)]
@@ -159,6 +161,7 @@ impl Engine {
             security_opt: (!spec.mounts.is_empty()).then(|| vec!["label=disable".to_owned()]),
             privileged: Some(spec.privileged),
             cap_add: Some(spec.capabilities.clone()),
+            group_add: Some(spec.groups.iter().map(u32::to_string).collect()),
             ..Default::default()
         })
     }

@@ -10,6 +10,7 @@ pub mod gpus;
 mod images;
 mod offer;
 mod pipe;
+mod ports;
 mod secrets;
 mod signals;
 mod ssh;
@@ -29,6 +30,7 @@ pub use build::{BuildFailure, BuildRequest, Cause, Event, Secret};
 pub use container::{Container, ContainerSpec, Exec, Output};
 pub use images::Image;
 pub use pipe::Unsuccessful;
+pub use ports::Published;
 
 /// For requests that send gigabytes before the engine answers.
 const PATIENT: Duration = Duration::from_secs(6 * 3600);

@@ -323,7 +323,7 @@ pub fn lists(checker: &mut Checker, files: &[Arc<SourceFile>], given: &Given, re
 /// The build context: the one that was given, or else the Dockerfile's folder.
 pub(super) fn context(file: &SourceFile, given: Option<&Path>) -> Result<Root> {
     let folder = given.or(file.path.parent()).filter(|folder| !folder.as_os_str().is_empty());
-    Ok(Root(fs_err::canonicalize(folder.unwrap_or(Path::new(".")))?))
+    Ok(Root::new(fs_err::canonicalize(folder.unwrap_or(Path::new(".")))?))
 }
 
 pub(super) fn with_platform(mut arguments: Variables, platform: Platform) -> Variables {
@@ -342,7 +342,7 @@ pub fn dockerfile(checker: &mut Checker, file: &Arc<SourceFile>, given: &Given, 
     let (context, arguments) =
         (context(file, given.context)?, with_platform(given.build_arguments.clone(), given.platform));
     let dockerfile = Dockerfile::read(file, &arguments)?;
-    let (mut ended, locator): (Vec<Option<(Apt, Follower, Installs)>>, _) = (Vec::new(), checker.locator);
+    let (mut ended, locator) = (Vec::<Option<(Apt, Follower, Installs)>>::new(), checker.locator);
     for (index, stage) in dockerfile.stages.iter().enumerate() {
         let mut fresh = || {
             let base = given.base.cloned().or_else(|| stage.from.parse().ok().map(BaseSpec::Image));

@@ -20,4 +20,5 @@ mod programs;
 mod python_action;
 pub mod python_check;
 mod pythons;
+pub mod starter;
 mod walk;

@@ -46,7 +46,7 @@ impl Pythons {
 }
 
 /// `Some` for `python3`, `pip3.11` and their kin, with the version that the name holds.
-pub fn named<'a>(program: &'a str, stem: &str) -> Option<Option<PythonVersion>> {
+pub fn named(program: &str, stem: &str) -> Option<Option<PythonVersion>> {
     match program.strip_prefix(stem)? {
         "" | "3" => Some(None),
         version => {

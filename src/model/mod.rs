@@ -36,5 +36,5 @@ pub use os::{Os, Release};
 pub use platform::Platform;
 pub use python::{Installation, Libc, Provider, PythonVersion, distribution_of};
 pub use reference::Reference;
-pub use resources::{CacheFolder, Gpus, Mount, RunAs, Size};
+pub use resources::{CacheFolder, Gpus, Mount, Port, RunAs, Size};
 pub use timestamp::Timestamp;

@@ -104,6 +104,40 @@ impl From<&str> for CacheFolder {
     }
 }
 
+/// A container's port on the host, as `[ADDRESS:][HOST:]PORT`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Port {
+    pub host: std::net::SocketAddr,
+    pub container: u16,
+}
+
+impl std::str::FromStr for Port {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        let read = || {
+            let text = text.trim().trim_end_matches("/tcp");
+            let (before, container) = text.rsplit_once(':').unwrap_or(("", text));
+            let container = container.parse().ok().filter(|port| *port != 0)?;
+            let before = before.replace("localhost", "127.0.0.1");
+            let forms = [
+                before.clone(),
+                format!("{before}:{container}"),
+                format!("127.0.0.1:{before}"),
+                format!("127.0.0.1:{before}{container}"),
+            ];
+            let host = forms[..if before.is_empty() { 4 } else { 3 }].iter().find_map(|form| form.parse().ok())?;
+            Some(Self { host, container })
+        };
+        read().ok_or_else(|| format!("`{text}` is not a TCP port such as 8888, 9000:8888 or 0.0.0.0:9000:8888"))
+    }
+}
+
+impl std::fmt::Display for Port {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}:{}", self.host, self.container)
+    }
+}
+
 /// Whom a command runs as, if not the caller.
 #[derive(Clone, Debug)]
 pub enum RunAs {
@@ -144,6 +178,22 @@ as_string!(Size);
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn ports_are_on_loopback_unless_an_address_is_given() {
+        for (text, whole) in [
+            ("8888", "127.0.0.1:8888:8888"),
+            ("9000:80/tcp", "127.0.0.1:9000:80"),
+            ("0.0.0.0:80", "0.0.0.0:80:80"),
+            ("localhost:0:80", "127.0.0.1:0:80"),
+            ("[::1]:9000:80", "[::1]:9000:80"),
+        ] {
+            assert_eq!(text.parse::<Port>().unwrap().to_string(), whole);
+        }
+        for text in ["", "0", "70000", "53/udp", "web:80", "1-2", "1:2:3"] {
+            assert!(text.parse::<Port>().is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn cdi_devices_are_read_in_each_form() {

@@ -237,11 +237,13 @@ impl Pipeline {
                 built.blame(report);
                 return built;
             };
-            let explain =
-                |outcome: &Outcome, failure| match imports.iter().find(|import| import.test_name() == outcome.name) {
+            let explain = |outcome: &Outcome, failure| {
+                let failure = match imports.iter().find(|import| import.test_name() == outcome.name) {
                     Some(import) => deep::causes::explain(deep, &last.plan, import, failure),
                     None => failure,
                 };
+                failure.with_shell("the image", last.name(), "image")
+            };
             let result = build_and_note(context, builder, templates, last).and_then(|(image, is_new)| {
                 let cache = &context.fetcher.cache;
                 built.record(

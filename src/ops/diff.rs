@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::lock::{self, Keep};
 use super::{Context, Findings};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, SourceFile};
 use crate::inventory::diff::Change;
 use crate::inventory::{self, Inspector, Inventory};
 use crate::lock::{Lock, Locked};
@@ -57,13 +57,62 @@ pub fn diff(
     Ok(pairs.into_iter().map(compare).collect())
 }
 
+/// The bytes of a file, of a pipe, or of `REVISION:PATH` in git. `None` for a name that is none of them.
+fn lock_named(context: &Context, name: &str) -> Result<Option<Vec<u8>>> {
+    let unreadable =
+        |error: std::io::Error| Diagnostic::error(Code::FileUnreadable, format!("cannot read {name}: {error}"));
+    let read =
+        |from: &mut dyn std::io::Read| Ok(Some(limits::read_all(from, limits::METADATA_BYTES).map_err(unreadable)?));
+    if name == "-" {
+        return read(&mut std::io::stdin());
+    }
+    if Path::new(name).metadata().is_ok_and(|found| !found.is_dir()) {
+        return read(&mut std::fs::File::open(name).map_err(unreadable)?);
+    }
+    let last = name.rsplit(['/', ':']).next().unwrap_or(name);
+    let is_locks = last.ends_with(".lock") || last.starts_with("pinforge.");
+    match name.split_once(':') {
+        Some(("image", _)) => return Ok(None),
+        Some((revision, path)) if is_locks || revision.starts_with("HEAD") => {
+            return Ok(Some(from_git(revision, path)?));
+        }
+        Some(_) => return Ok(None),
+        None => {}
+    }
+    let is_path = name.starts_with(['.', '/', '~']) || is_locks;
+    let is_in_engine =
+        || context.engine.get().is_ok_and(|engine| engine.image(name).is_ok_and(|image| image.is_some()));
+    let is_environment = || Project::nearest().is_ok_and(|project| project.select(&[name.to_owned()], &[]).is_ok());
+    let is_doubtful = last.contains('.') || wording::closest(last, [crate::lock::FILE_NAME]).is_some();
+    if is_path || (is_doubtful && !is_environment() && !is_in_engine()) {
+        let missing =
+            SourceFile::read(&Path::new(".").join(name), name).err().unwrap_or(Diagnostic::usage("this is no lock"));
+        let help = missing.help.clone().unwrap_or(format!("for an image of that name, write `image:{name}`"));
+        return Err(missing.help(help).into());
+    }
+    Ok(None)
+}
+
+/// A path starts at the working directory, or else, as git has it, at the top of the repository.
+fn from_git(revision: &str, path: &str) -> Result<Vec<u8>, Diagnostic> {
+    let read = |path: &str| {
+        let mut git = std::process::Command::new("git");
+        let output = git.args(["cat-file", "blob", "--end-of-options", &format!("{revision}:{path}")]).output();
+        let output = output.map_err(|error| format!("git cannot be run: {error}"))?;
+        if output.status.success() {
+            Ok(output.stdout)
+        } else {
+            Err(String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("fatal: ").to_owned())
+        }
+    };
+    let unreadable =
+        |why| Diagnostic::error(Code::FileUnreadable, format!("cannot read {revision}:{path} from git: {why}"));
+    read(&format!("./{path}")).or_else(|_| read(path)).map_err(unreadable)
+}
+
 fn side(context: &Context, name: &str, environment: Option<&str>, findings: &mut Findings) -> Result<Side> {
     let title = |locked: &Locked| format!("{} ({})", locked.id, locked.platform);
-    if Path::new(name).is_file() || name.ends_with(".lock") {
-        let unreadable = |error: std::io::Error| Diagnostic::error(Code::FileUnreadable, error.to_string());
-        let bytes = fs_err::File::open(name)
-            .and_then(|file| limits::read_all(file, limits::METADATA_BYTES))
-            .map_err(unreadable)?;
+    if let Some(bytes) = lock_named(context, name)? {
         let is_chosen = |locked: &&Arc<Locked>| {
             environment.is_none_or(|id| id == locked.id)
                 && context.platform().is_none_or(|wanted| wanted == locked.platform)

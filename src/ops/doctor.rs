@@ -6,7 +6,7 @@ use super::{Context, Findings};
 use crate::cuda::Component;
 use crate::engine::{Engine, LazyEngine, gpus};
 use crate::inventory::Inspector;
-use crate::model::{Os, redact};
+use crate::model::redact;
 use crate::project::Project;
 use crate::wording;
 
@@ -28,8 +28,7 @@ pub fn of_machine(engine: &LazyEngine) -> Facts {
             redact(&engine.address)
         )
     };
-    let os = std::fs::read_to_string("/etc/os-release")
-        .map_or(std::env::consts::OS.to_owned(), |text| Os::parse(&text).to_string());
+    let os = crate::host::distribution().map_or(std::env::consts::OS.to_owned(), |os| os.to_string());
     let gpus = gpus::on_host();
     let model = |gpu: &gpus::Gpu| {
         format!(

@@ -5,24 +5,44 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::starter::Solver;
 use super::{Context, Findings};
+use crate::cuda::Tables;
 use crate::diagnostic::{Diagnostic, SourceFile};
-use crate::model::Variables;
+use crate::engine::gpus;
+use crate::import::starter::Starter;
+use crate::model::{Number, Variables};
 use crate::spec::{self, BaseSpec, Root};
 use crate::{console, disk, import};
 
+pub use super::starter::OWN_GPU;
+
 /// Returns the files that it wrote.
-pub fn starter(base: &BaseSpec) -> Result<Vec<String>> {
-    let base = match base {
-        BaseSpec::Bootstrap(release) => format!("{{bootstrap: {release}}}"),
-        image => format!("\"{image}\""),
+pub fn starter(
+    context: &Context,
+    base: &BaseSpec,
+    gpu: Option<&str>,
+    cuda: Option<&Number>,
+    findings: &mut Findings,
+) -> Result<Vec<String>> {
+    let root = here()?;
+    let first = Starter::survey(&root, base, &context.options.platforms)?;
+    refuse_taken(&first.files())?;
+    let solver = Solver { context, root: &root, tables: Tables::load(None)? };
+    let starter = match gpu {
+        Some(name) => solver.for_gpu(first, solver.gpu(name)?, cuda, findings)?,
+        None => solver.for_python(first),
     };
-    let spec = include_str!("../../data/starter/pinforge.yaml").replace("BASE", &base);
-    let list = include_str!("../../data/starter/devel.packages.txt").to_owned();
-    write(
-        &here()?,
-        BTreeMap::from([(spec::FILE_NAME.to_owned(), spec), ("packages/devel.packages.txt".to_owned(), list)]),
-    )
+    let written = write(&root, starter.files())?;
+    starter.left_out.iter().for_each(|what| console::status("Left out", what));
+    if let Some(own) = gpu.is_none().then(gpus::on_host).into_iter().flatten().next() {
+        let offer = "for a toolkit that suits it, remove these files and run `pinforge init --gpu`";
+        console::status(
+            "Note",
+            format!("this machine has the GPU {} with the driver {}; {offer}", own.name, own.driver),
+        );
+    }
+    Ok(written)
 }
 
 /// Returns the files that it wrote.
@@ -37,16 +57,21 @@ pub fn from_dockerfile(
 }
 
 fn here() -> Result<Root> {
-    Ok(Root(fs_err::canonicalize(".")?))
+    Ok(Root::new(fs_err::canonicalize(".")?))
 }
 
-fn write(root: &Root, files: BTreeMap<String, String>) -> Result<Vec<String>> {
+fn refuse_taken(files: &BTreeMap<String, String>) -> Result<()> {
     let paths = || [spec::FILE_NAME].into_iter().chain(files.keys().map(String::as_str));
     if let Some(taken) = paths().find(|path| Path::new(path).symlink_metadata().is_ok()) {
         return Err(Diagnostic::usage(format!("{taken} exists already"))
             .help("move it away first; `init` overwrites nothing")
             .into());
     }
+    Ok(())
+}
+
+fn write(root: &Root, files: BTreeMap<String, String>) -> Result<Vec<String>> {
+    refuse_taken(&files)?;
     for (path, text) in &files {
         disk::write(&disk::inside(&root.0, Path::new(path))?, text.as_bytes())?;
         console::status("Wrote", path);

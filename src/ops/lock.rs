@@ -117,7 +117,7 @@ pub(super) fn plans_of(
 }
 
 /// The lock before and after.
-fn refresh(
+pub(super) fn refresh(
     context: &Context,
     project: &Project,
     targets: &[Target],

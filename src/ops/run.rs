@@ -65,7 +65,9 @@ impl Container {
         findings: &mut Findings,
     ) -> Result<Session<'a>> {
         let own = self.options.clone();
+        let kept = below.ports.iter().filter(|port| !own.ports.iter().any(|other| other.container == port.container));
         let options = session::Options {
+            ports: kept.chain(&own.ports).copied().collect(),
             user: own.user.or(below.user),
             gpus: own.gpus.or(below.gpus),
             network: own.network.or(below.network).or(context.options.offline.then(|| "none".to_owned())),

@@ -1,11 +1,11 @@
 //! What the user is told while a stage runs, and when it fails.
 
 use super::Stage;
-use crate::console;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::{BuildFailure, Cause, Event};
-use crate::model::Platform;
+use crate::model::{Platform, Reference};
 use crate::project::Target;
+use crate::{console, shell, wording};
 
 /// Shows each line under `--verbose`, and on a terminal the last one.
 pub fn show_output() -> impl FnMut(Event) {
@@ -22,19 +22,45 @@ pub fn foreign(platform: Platform) -> Diagnostic {
 }
 
 impl Stage {
-    pub fn failure(&self, target: &Target, failure: BuildFailure, is_foreign: bool) -> Diagnostic {
-        let failed = match failure {
+    /// `below` is the image that it ran in.
+    pub fn failure(
+        &self,
+        target: &Target,
+        failure: BuildFailure,
+        is_foreign: bool,
+        below: Option<&Reference>,
+    ) -> Diagnostic {
+        let mut failed = match failure {
             BuildFailure::Engine(diagnostic) => return diagnostic,
             BuildFailure::Step(failed) => failed,
         };
         if is_foreign && failed.cause == Some(Cause::OtherProcessor) {
             return foreign(target.platform);
         }
-        let message =
-            format!("{} failed in `{target}`: {}\n{}", self.description, failed.reason, failed.output.join("\n"));
+        let line = failed.output.iter().rev().find_map(|printed| shell::failed_line(printed));
+        failed.output.retain(|printed| shell::failed_line(printed).is_none());
+        let script = self.run().map_or("", |step| &step.script);
+        let (place, at) = (
+            line.map_or(String::new(), |line| wording::at_line(script, line)),
+            line.and_then(|line| self.at.as_ref()?.of_line(script, line)),
+        );
+        let message = format!(
+            "{} failed in `{target}`{place}: {}\n{}",
+            self.description,
+            failed.reason,
+            failed.output.join("\n")
+        );
         let code = if failed.cause == Some(Cause::DiskFull) { Code::System } else { Code::StepFailed };
-        let diagnostic = Diagnostic::error(code, message.trim_end()).at(&self.at);
+        let diagnostic = Diagnostic::error(code, message.trim_end()).at(&at).at(&self.at);
         let is_offline = self.run().is_some_and(|step| !step.network) && failed.cause == Some(Cause::NoNetwork);
-        if is_offline { diagnostic.help("a step has no network unless it sets `network: true`") } else { diagnostic }
+        let diagnostic = if is_offline {
+            diagnostic.help("a step has no network unless it sets `network: true`")
+        } else {
+            diagnostic
+        };
+        below
+            .iter()
+            .filter(|_| code == Code::StepFailed)
+            .fold(diagnostic, |own, image| own.with_shell("the last good image", image, "root"))
     }
 }

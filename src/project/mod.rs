@@ -1,5 +1,6 @@
 //! The spec together with the lists, keys and tables that it names.
 
+pub mod edit;
 mod environment;
 mod pythons;
 mod select;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::cuda::Tables;
-use crate::diagnostic::{Code, Diagnostic, Report, SourceFile};
+use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::model::Platform;
 use crate::spec::{self, Job, Root, Spec};
 use crate::wording;
@@ -34,13 +35,16 @@ impl Project {
     }
 
     pub fn nearest() -> Result<Self> {
+        Ok(Self::at(Self::nearest_root()?)?)
+    }
+
+    pub fn nearest_root() -> Result<Root> {
         let missing = || {
             Diagnostic::error(Code::FileUnreadable, format!("there is no {} here or above", spec::FILE_NAME))
                 .help("`pinforge init` writes one")
         };
         let path = Self::find()?.ok_or_else(missing)?;
-        let root = Root(fs_err::canonicalize(path.parent().unwrap_or(Path::new(".")))?);
-        Ok(Self::load(root, &SourceFile::read(&path, spec::FILE_NAME)?)?)
+        Ok(Root::new(fs_err::canonicalize(path.parent().unwrap_or(Path::new(".")))?))
     }
 
     pub fn of_one(root: Root, environment: Environment) -> Result<Self, Diagnostic> {
@@ -53,9 +57,9 @@ impl Project {
         })
     }
 
-    fn load(root: Root, file: &Arc<SourceFile>) -> Result<Self, Report> {
+    pub fn at(root: Root) -> Result<Self, Report> {
         let mut report = Report::default();
-        let spec = Spec::read(&root, file, &mut report)?;
+        let spec = Spec::read(&root, &root.spec()?, &mut report)?;
         let tables = Tables::load(spec.tables.as_deref())?;
         let environments = environment::load(&root, spec.environments, &tables, report)?;
         let unknown = spec.jobs.iter().filter_map(|job| {

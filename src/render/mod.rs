@@ -16,6 +16,7 @@ pub use context::{write_context, write_file, write_files};
 pub use templates::Templates;
 use values::Place;
 
+#[derive(Clone)]
 pub struct Rendering {
     pub dockerfile: String,
     pub files: Files,

@@ -12,6 +12,7 @@ mod syntax;
 mod tests;
 mod text;
 mod tools;
+mod trace;
 mod world;
 
 pub use activation::{Activation, activate};
@@ -22,4 +23,5 @@ pub use quote::quote;
 pub use split::{Lookup, Mode, Word, words};
 pub use survey::{find_call, pipelines};
 pub use text::{Status, Text};
+pub use trace::{failed_line, traced};
 pub use world::{Argument, Call, Certainty, FileTest, Gap, Outcome, Place, Site, World, Write, absolute};

@@ -20,7 +20,7 @@ use crate::fetch::Cache;
 use crate::model::{Gpus, Sha256};
 use crate::plan::Plan;
 use crate::spec::{self, Root, TestKind};
-use crate::{parallel, wording};
+use crate::{parallel, shell, wording};
 pub use built_in::{Expect, of_inventory};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -250,7 +250,8 @@ impl<'a> Runner<'a> {
         let script = match &test.kind {
             Kind::Structure(file) => return file.run(self.engine, self.image, spec, test.timeout),
             Kind::Bats(name) => bats::script(&format!("{FILES}/{name}")),
-            Kind::BuiltIn(script, _) | Kind::Script(script, _) => script.clone(),
+            Kind::BuiltIn(script, _) => script.clone(),
+            Kind::Script(script, _) => shell::traced(script),
         };
         let container = match container {
             Some(running) => running,
@@ -263,7 +264,17 @@ impl<'a> Runner<'a> {
         }
         let exec =
             Exec { user: self.image.config.user.clone(), workdir: Some(WORKDIR.to_owned()), ..Exec::script(&script) };
-        let output = container.run(&exec, test.timeout)?;
+        let mut output = container.run(&exec, test.timeout)?;
+        if let Kind::Script(script, _) = &test.kind
+            && let Some((before, last)) = output.stderr.trim_end().rsplit_once('\n')
+            && let Some(line) = shell::failed_line(last)
+        {
+            output.stderr.truncate(before.len());
+            let verdict = ended_with(&output, 0, test.timeout)
+                .map_err(|how| format!("it failed{}: {how}", wording::at_line(script, line)));
+            let at = test.at.as_ref().and_then(|at| at.of_line(script, line));
+            return Ok(vec![Outcome { at, ..Outcome::judged(&test.name, verdict) }]);
+        }
         Ok(match &test.kind {
             Kind::BuiltIn(..) if output.code == Some(CANNOT_RUN) => {
                 vec![Outcome::new(&test.name, Status::Skipped, output.stdout.trim())]

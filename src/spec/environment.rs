@@ -113,8 +113,15 @@ impl Environment {
             at: base.at.clone(),
         };
         let keys = schema::Environment { base: Some(placeholder), platforms: vec![platform], ..Default::default() };
-        let own =
-            Self::check(&Root(Default::default()), name, &base.at, Cell::default(), keys, &[], &mut Report::default())?;
+        let own = Self::check(
+            &Root::new(Default::default()),
+            name,
+            &base.at,
+            Cell::default(),
+            keys,
+            &[],
+            &mut Report::default(),
+        )?;
         Some(Self { base, ..own })
     }
 

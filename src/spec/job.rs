@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Root, Text, schema};
 use crate::diagnostic::{Report, SourceFile};
-use crate::model::{CacheFolder, Gpus, Mount, Name, RunAs, Size, VariableName};
+use crate::model::{CacheFolder, Gpus, Mount, Name, Port, RunAs, Size, VariableName};
 use crate::yaml::invalid;
 
 pub struct Job {
@@ -16,10 +16,15 @@ pub struct Job {
     pub pass_env: Vec<wildmatch::WildMatch>,
     pub caches: Vec<CacheFolder>,
     pub mounts: Vec<Mount>,
+    pub ports: Vec<Port>,
     pub gpus: Option<Gpus>,
     pub shm_size: Option<Size>,
     pub user: Option<RunAs>,
     pub network: Option<String>,
+}
+
+fn parsed<T: std::str::FromStr<Err = String>>(texts: &[Text], report: &mut Report) -> Vec<T> {
+    texts.iter().filter_map(|text| report.keep(text.parse().map_err(|why| invalid(why, &text.at)))).collect()
 }
 
 impl Job {
@@ -32,11 +37,8 @@ impl Job {
             env: keys.env.0,
             pass_env: keys.pass_env.iter().map(|pattern| wildmatch::WildMatch::new(pattern)).collect(),
             caches: keys.caches.iter().map(|text| text.as_str().into()).collect(),
-            mounts: keys
-                .mounts
-                .iter()
-                .filter_map(|text| report.keep(text.parse().map_err(|why: String| invalid(why, &text.at))))
-                .collect(),
+            mounts: parsed(&keys.mounts, report),
+            ports: parsed(&keys.ports, report),
             gpus: keys.gpus,
             shm_size: keys.shm_size,
             user: keys.user.map(RunAs::from),

@@ -387,6 +387,10 @@ pub struct Job {
     pub mounts: Vec<Text>,
     /// `all`, a count, `device=0,1`, CDI devices as `nvidia.com/gpu=0,1`, or `auto` for all if there are any.
     pub gpus: Option<crate::model::Gpus>,
+    /// TCP ports to reach from the host, each as `[ADDRESS:][HOST:]PORT`. The address is loopback unless one is given.
+    #[serde(default)]
+    #[schemars(extend("items" = {"type": ["integer", "string"]}))]
+    pub ports: Vec<Text>,
     /// The size of /dev/shm, as `2g`. Default: the engine's.
     pub shm_size: Option<crate::model::Size>,
     /// `root`, `image` for the image's own user, or a name or uid. Default: the caller.

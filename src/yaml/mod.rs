@@ -1,6 +1,7 @@
 //! YAML as a tree that keeps positions and the text of every scalar, so that an unquoted `3.10` stays `3.10`.
 
 pub mod de;
+pub mod edit;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

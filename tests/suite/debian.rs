@@ -100,9 +100,10 @@ fn another_platform_builds_or_says_why_not() {
 }
 
 #[test]
-#[ignore = "heavy: compiles pinforge twice"]
-fn the_packaged_crate_and_the_repository_install_and_build_a_new_project() {
+#[ignore = "heavy: compiles pinforge three times, and needs uv"]
+fn the_packaged_crate_the_repository_and_the_wheel_install_and_build_a_new_project() {
     let project = given!(this_project());
+    given!(crate::support::need("uv"));
     let (scratch, target) = (project.scratch.path(), crate::support::kept("install"));
     let cargo = |arguments: &[&str]| {
         Ran::of(Command::new("cargo").args(arguments).env("CARGO_TARGET_DIR", &target).current_dir(top())).ok()
@@ -115,8 +116,12 @@ fn the_packaged_crate_and_the_repository_install_and_build_a_new_project() {
         ("git", "--git", format!("file://{}", top().display())),
     ];
     for (folder, flag, source) in sources {
-        let folder = scratch.join(folder);
-        cargo(&["install", "--debug", "--locked", flag, &source, "--root", folder.to_str().unwrap()]);
+        cargo(&["install", "--debug", "--locked", flag, &source, "--root", scratch.join(folder).to_str().unwrap()]);
+    }
+    let wheel = r#"uv tool run maturin build --out "$0/built"; UV_TOOL_DIR="$0/tools" UV_TOOL_BIN_DIR="$0/wheel/bin" uv tool install "$0"/built/*.whl"#;
+    Ran::of(Command::new("sh").args(["-ec", wheel]).arg(scratch).env("CARGO_TARGET_DIR", &target).current_dir(top()))
+        .ok();
+    for folder in ["crate", "git", "wheel"].map(|name| scratch.join(name)) {
         std::fs::create_dir(folder.join("empty")).unwrap();
         let run = |arguments: &[&str]| {
             Ran::of(project.program(folder.join("bin/pinforge")).args(arguments).current_dir(folder.join("empty"))).ok()

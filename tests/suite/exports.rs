@@ -79,3 +79,19 @@ fn syft_reads_the_same_packages_from_the_boms_as_from_the_image() {
         assert!(listed.len() > 100 && differing.is_empty(), "{format}: {differing:?}");
     }
 }
+
+#[test]
+#[ignore = "heavy: needs Apptainer"]
+fn apptainer_runs_an_archive_with_its_variables_and_entry_point() {
+    let project = given!(engine::with_tools("")).with_python_index();
+    given!(need("apptainer"));
+    project.wheel("lib 1", "");
+    project.spec("python: {from: base, venv: /v, packages: [lib]}\nenv: {WORD: two words}\nentrypoint: [python, -c]");
+    project.run("build --archive dev.tar").ok();
+    let apptainer = |arguments: &[&str]| {
+        Ran::of(project.program("apptainer").env("APPTAINER_CACHEDIR", project.scratch.path()).args(arguments)).ok()
+    };
+    apptainer(&["build", "dev.sif", "oci-archive:dev.tar"]);
+    let script = "import lib, os; print(lib.__version__, os.environ['WORD'])";
+    assert_eq!(apptainer(&["run", "--cleanenv", "--no-eval", "dev.sif", script]).stdout, "1 two words\n");
+}

@@ -20,7 +20,7 @@ pub struct Action {
 impl Action {
     /// `path` is from the checkout's top.
     pub fn read(path: &str, step: &Node, state: &State, given: &[(String, String)]) -> Result<Self, Diagnostic> {
-        let root = Root(state.workspace.clone());
+        let root = Root::new(state.workspace.clone());
         let folder = root.path(path, &step.at)?;
         let name = ["action.yml", "action.yaml"].into_iter().find(|name| folder.join(name).is_file());
         let missing =

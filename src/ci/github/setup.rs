@@ -68,7 +68,8 @@ impl Setup {
             // Of several versions, the last is the one on PATH.
             Ok::<_, Unsupported>(filled.transpose()?.and_then(|text| text.trim().lines().last().map(str::to_owned)))
         };
-        let from_file = |path: &str| version_in(path, &Root(state.workspace.clone()).read(path, &step.at).ok()?.text);
+        let from_file =
+            |path: &str| version_in(path, &Root::new(state.workspace.clone()).read(path, &step.at).ok()?.text);
         let python = match (input("python-version")?, input("python-version-file")?) {
             (Some(version), _) => Some(version),
             (None, Some(path)) => {

@@ -4,13 +4,12 @@ use std::path::PathBuf;
 
 use super::{preset, sources_list};
 use crate::disk;
-use crate::model::Os;
+
 use crate::settings::Settings;
 
 /// Adds them to `settings`, with the credentials in their addresses. What the user may not read is passed over.
 pub fn add_to(settings: &mut Settings) {
-    let is_debian = |text: String| Some(Os::parse(&text)).filter(|os| os.id == "debian");
-    let Some(os) = std::fs::read_to_string("/etc/os-release").ok().and_then(is_debian) else { return };
+    let Some(os) = crate::host::distribution().filter(|os| os.id == "debian") else { return };
     let paths =
         [PathBuf::from("/etc/apt/sources.list")].into_iter().chain(disk::readable_entries("/etc/apt/sources.list.d"));
     let read =

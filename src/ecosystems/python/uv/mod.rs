@@ -170,7 +170,7 @@ impl<'a> Uv<'a> {
         }
         if !settings.ca_files.is_empty() {
             let system = disk::if_present(fs_err::read(
-                variable("SSL_CERT_FILE").unwrap_or("/etc/ssl/certs/ca-certificates.crt".to_owned()),
+                variable("SSL_CERT_FILE").unwrap_or(crate::host::AUTHORITIES.to_owned()),
             ))?;
             let own = settings.ca_files.iter().map(fs_err::read).collect::<Result<Vec<_>, _>>()?;
             fs_err::write(folder.join("ca.pem"), system.into_iter().chain(own).collect::<Vec<_>>().join(&b'\n'))?;

@@ -103,7 +103,9 @@ fn with_pip(fetcher: &Fetcher, program: &Path) -> Result<()> {
 }
 
 fn from_conda_forge(fetcher: &Fetcher, program: &Path) -> Result<()> {
-    let own = PACKAGES.iter().find(|(machine, ..)| *machine == std::env::consts::ARCH && cfg!(target_os = "linux"));
+    let own = PACKAGES
+        .iter()
+        .find(|(machine, file, _)| *machine == std::env::consts::ARCH && file.starts_with(crate::host::CONDA_SYSTEM));
     let (_, file, sha256) = own.ok_or_else(|| anyhow!("pinforge knows no build of uv for this machine"))?;
     console::status("Fetching", "uv from conda-forge");
     let url = format!("{}/conda-forge/{file}", fetcher.settings.conda_channel_alias.trim_end_matches('/'));

@@ -1,0 +1,249 @@
+//! Where an environment's lists stand, and the edits that add a package to them or take one out.
+
+use super::{Environment, Project};
+use crate::diagnostic::{Code, Diagnostic, Edit, Position, SourceFile};
+use crate::ecosystems::{apt, conda, python};
+use crate::wording;
+use crate::yaml::{self, Entry, Node};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manager {
+    Apt,
+    Pip,
+    Conda,
+}
+
+/// `apt:NAME`, `pip:NAME` or `conda:NAME`, perhaps with a version.
+#[derive(Clone)]
+pub struct Package {
+    manager: Manager,
+    /// In its normal form.
+    name: String,
+    /// As it goes into a list.
+    pub text: String,
+}
+
+impl std::str::FromStr for Package {
+    type Err = String;
+
+    fn from_str(argument: &str) -> Result<Self, String> {
+        let (manager, text) =
+            argument.split_once(':').map_or(("", ""), |(manager, text)| (manager.trim(), text.trim()));
+        if text.contains(char::is_control) || text.contains(" #") || text.contains("{{") {
+            return Err("a package is one line, with no comment and no `{{`".to_owned());
+        }
+        let at = SourceFile::inline("the command line", text).at(0..text.len());
+        let why = |refusal: Diagnostic| wording::join([&refusal.message].into_iter().chain(&refusal.help), "; ");
+        let (manager, name) = match manager {
+            "apt" => (Manager::Apt, apt::Request::parse(text, at).map_err(why)?.name.to_string()),
+            "conda" => (Manager::Conda, conda::Request::parse(text, &at).map_err(why)?.name),
+            "pip" if text.parse::<python::Parsed>().is_ok() => (Manager::Pip, python::normal_name(text)),
+            "pip" => return Err("write a requirement such as `pip:idna`, `pip:idna==3.10` or `pip:idna>=3`".to_owned()),
+            _ => {
+                return Err(format!(
+                    "say where it comes from: `apt:{0}`, `pip:{0}` or `conda:{0}`",
+                    argument.rsplit(':').next().unwrap_or(argument)
+                ));
+            }
+        };
+        Ok(Self { manager, name, text: text.to_owned() })
+    }
+}
+
+impl Package {
+    /// The entries of an environment's lists that name it. Of several Pythons, the first counts.
+    fn entries(&self, environment: &Environment) -> Vec<Position> {
+        match self.manager {
+            Manager::Apt => {
+                let lists = environment.platforms.iter().flat_map(|platform| environment.packages.lists(*platform));
+                let requests = lists.flat_map(|list| list.requests.iter());
+                requests.filter(|own| !own.implied && *own.name == self.name).map(|own| own.at.clone()).collect()
+            }
+            Manager::Pip => {
+                let Some(requirements) = environment.venvs.first().map(|venv| &venv.requirements) else {
+                    return Vec::new();
+                };
+                let lines = requirements
+                    .by_name()
+                    .filter(|(name, ..)| *name == self.name)
+                    .map(|(_, text, at)| at.narrowed(text));
+                let sources = requirements.sources.iter().filter(|source| source.name.as_ref() == Some(&self.name));
+                lines.chain(sources.map(|source| source.at.clone())).collect()
+            }
+            Manager::Conda => {
+                let requests = environment.prefixes.iter().take(1).flat_map(|prefix| &prefix.packages);
+                requests
+                    .filter(|own| !own.is_implied && own.name == self.name)
+                    .map(|own| own.at.narrowed(&own.text))
+                    .collect()
+            }
+        }
+    }
+
+    fn is_bare(&self) -> bool {
+        !self.text.contains(|c: char| "=<>!~/@[;: ".contains(c))
+    }
+}
+
+/// The lists that one environment has to itself and to those that extend it.
+pub struct Lists<'a> {
+    project: &'a Project,
+    own: Entry,
+    /// The environments that an edit must leave alone.
+    others: Vec<Entry>,
+}
+
+impl<'a> Lists<'a> {
+    pub fn of(project: &'a Project, name: &str) -> Result<Self, Diagnostic> {
+        let top = yaml::parse(&project.root.spec()?)?;
+        let all = top.get("environments").map_or(&[][..], Node::entries);
+        let named = |name: &str| all.iter().find(|entry| *entry.key == *name);
+        let unknown = || {
+            Diagnostic::usage(format!("there is no environment `{name}`"))
+                .help(wording::suggest(name, all.iter().map(|entry| &*entry.key)))
+        };
+        let is_heir = |entry: &Entry| {
+            std::iter::successors(Some(entry), |entry| named(entry.node.text_of("extends")?))
+                .any(|entry| *entry.key == *name)
+        };
+        let others = all.iter().filter(|entry| !is_heir(entry)).cloned().collect();
+        Ok(Self { project, own: named(name).ok_or_else(unknown)?.clone(), others })
+    }
+
+    fn entries(&self, package: &Package, name: &str) -> Vec<Position> {
+        let cells = self.project.environments.iter().filter(|cell| *cell.name == *name);
+        let mut all: Vec<Position> = cells.flat_map(|cell| package.entries(cell)).collect();
+        all.sort_by_key(|at| (at.file.name.clone(), at.range.start));
+        all.dedup();
+        all
+    }
+
+    pub fn has(&self, package: &Package) -> bool {
+        !self.entries(package, &self.own.key).is_empty()
+    }
+
+    /// Why an entry is not this environment's to change, and what to do instead.
+    fn refusal(&self, package: &Package, at: &Position) -> Option<Diagnostic> {
+        let sharing = self.others.iter().find(|other| self.entries(package, &other.key).contains(at));
+        let (why, help) = match sharing {
+            Some(other) if at.file.name == crate::spec::FILE_NAME => {
+                (format!("it comes from `{}`", other.key), format!("change it there, with `-e {}`", other.key))
+            }
+            Some(other) => {
+                (format!("`{}` has this list too", other.key), "edit the list, and run `pinforge lock`".to_owned())
+            }
+            None if at.file.name.ends_with(".toml") || at.file.name.ends_with("uv.lock") => (
+                "it is the project's own dependency".to_owned(),
+                "change it with uv or by hand, and run `pinforge lock`".to_owned(),
+            ),
+            None if at.text().contains("{{") => {
+                ("it depends on the matrix".to_owned(), "edit it, and run `pinforge lock`".to_owned())
+            }
+            None => return None,
+        };
+        Some(Diagnostic::usage(format!("`{}` is left as it is, since {why}", package.name)).help(help).at(at))
+    }
+
+    /// The edit for the first entry that names the package.
+    pub fn remove(&self, package: &Package) -> Result<Edit, Diagnostic> {
+        let absent = || {
+            Diagnostic::usage(format!("no list of `{}` has `{}`", self.own.key, package.name))
+                .help(format!("if it is in the image, `pinforge why {}` shows what brings it", package.name))
+        };
+        let at = self.entries(package, &self.own.key).into_iter().next().ok_or_else(absent)?;
+        self.refusal(package, &at).map_or_else(|| Ok(Edit::removal(&at)), Err)
+    }
+
+    /// `None` if the lists have it already. An entry with another version is replaced.
+    pub fn add(&self, package: &Package) -> Result<Option<Edit>, Diagnostic> {
+        let present = self.entries(package, &self.own.key);
+        if present.iter().any(|at| package.is_bare() || at.text() == package.text) {
+            return Ok(None);
+        }
+        if let [at] = &present[..]
+            && self.refusal(package, at).is_none()
+        {
+            let is_quoted = at.file.text[..at.range.start].ends_with(['"', '\'']);
+            let is_yaml = at.file.name.ends_with(".yaml") || at.file.name.ends_with(".yml");
+            let at = if is_quoted && is_yaml && at.file.text[at.range.end..].starts_with(['"', '\'']) {
+                at.file.at(at.range.start - 1..at.range.end + 1)
+            } else {
+                at.clone()
+            };
+            let is_part = is_yaml
+                && package.manager == Manager::Apt
+                && !at.file.text[..at.range.start].trim_end().ends_with(['[', ',', '-']);
+            let text = if is_yaml && !is_part { yaml::edit::scalar(&package.text) } else { package.text.clone() };
+            return Ok(Some(Edit::Replace { at, text }));
+        }
+        let key = match package.manager {
+            Manager::Apt => "apt",
+            Manager::Pip => "python",
+            Manager::Conda => "conda",
+        };
+        let in_spec = || yaml::edit::append(&self.own.node, &self.own.at, &[key, "packages"], &package.text);
+        self.to_file(package)?.map_or_else(in_spec, Ok).map(Some)
+    }
+
+    /// The files that it names under these keys, for every cell and platform, and that no other environment names.
+    fn files(&self, key: &str, list: &str) -> Result<Vec<std::sync::Arc<SourceFile>>, Diagnostic> {
+        let named = |entry: &Entry| -> Vec<Node> {
+            let first = entry.node.get(key).and_then(|node| node.items().first());
+            first.and_then(|node| node.get(list)).map_or(Vec::new(), |node| node.items().to_vec())
+        };
+        let shared: Vec<Node> = self.others.iter().flat_map(named).collect();
+        let is_own = |path: &&str| {
+            !path.contains("{{") && !shared.iter().any(|other| other.text().or(other.text_of("path")) == Some(path))
+        };
+        let own = named(&self.own);
+        own.iter().filter_map(|node| Some(self.project.root.read(node.text().filter(is_own)?, &node.at))).collect()
+    }
+
+    fn to_file(&self, package: &Package) -> Result<Option<Edit>, Diagnostic> {
+        let last_line = |file: &std::sync::Arc<SourceFile>| {
+            let end = file.text.trim_end().len();
+            Edit::AddLine { at: file.at(end..end), text: package.text.clone() }
+        };
+        let is_yaml = |file: &SourceFile| file.name.ends_with(".yml") || file.name.ends_with(".yaml");
+        match package.manager {
+            // The last list is the top layer, so the others need no new build.
+            Manager::Apt => Ok(self.files("apt", "manifests")?.last().map(last_line)),
+            Manager::Conda => match self.files("conda", "files")?.first() {
+                Some(file) if is_yaml(file) => {
+                    let top = yaml::parse(file)?;
+                    yaml::edit::append(&top, &top.at, &["dependencies"], &package.text).map(Some)
+                }
+                other => Ok(other.map(last_line)),
+            },
+            Manager::Pip => {
+                // A file that a tool has compiled would lose the line, and one with hashes would refuse it.
+                let is_by_hand = |file: &&std::sync::Arc<SourceFile>| {
+                    !file.name.ends_with(".toml")
+                        && !file.text.contains("--hash")
+                        && !file.text.contains("autogenerated by")
+                };
+                if let Some(file) = self.files("python", "requirements")?.iter().find(is_by_hand) {
+                    return Ok(Some(last_line(file)));
+                }
+                for file in self.files("conda", "files")?.iter().filter(|file| is_yaml(file)) {
+                    let top = yaml::parse(file)?;
+                    if let Some(part) =
+                        top.get("dependencies").into_iter().flat_map(Node::items).find(|item| item.get("pip").is_some())
+                    {
+                        return yaml::edit::append(part, &part.at, &["pip"], &package.text).map(Some);
+                    }
+                }
+                Ok(None)
+            }
+        }
+    }
+
+    /// For an edit after which the lists do not read as they should.
+    pub fn misread(&self, package: &Package, at: &Position) -> Diagnostic {
+        Diagnostic::error(
+            Code::SpecInvalid,
+            format!("`{}` cannot be changed in {} as it is written", package.name, at.file.name),
+        )
+        .help("edit it by hand, and run `pinforge lock`")
+    }
+}
