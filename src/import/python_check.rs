@@ -188,10 +188,12 @@ impl Installs {
         }
         for finding in found {
             let finding = self.for_dockerfile(finding);
-            // The rules have seen apt's packages before.
-            if !report.iter().any(|old| {
-                (old.code, &old.message) == (finding.code, &finding.message) && old.code != Code::NotFollowed
-            }) {
+            // The rules have seen apt's packages before, and a later stage solves again what it has taken over.
+            let is_known = |old: &Diagnostic| match finding.code.blame() {
+                Blame::Outside => old.at == finding.at,
+                _ => old.message == finding.message && old.code != Code::NotFollowed,
+            };
+            if !report.iter().any(|old| old.code == finding.code && is_known(old)) {
                 report.push(finding);
             }
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Context, Findings};
 use crate::cuda::{Stack, Tables, ToolkitKind};
-use crate::diagnostic::{Code, Diagnostic, Report, Severity};
+use crate::diagnostic::{Blame, Code, Diagnostic, Report, Severity};
 use crate::engine::gpus;
 use crate::import::starter::{Gpu, Starter, Toolkit, Torch};
 use crate::inventory::Inventory;
@@ -85,11 +85,23 @@ impl Solver<'_> {
 
     /// With the first Python for which the requirements have wheels, or else the project's first choice.
     fn solve_python(&self, starter: &Starter) -> Trial {
-        let first = self.solve(starter.clone());
-        let others = starter.python.iter().flat_map(|python| &python.choices[1..]).filter(|_| first.has(&OF_PYTHON));
-        let mut trials =
-            others.map(|version| self.solve(starter.with_python(|python| python.version = version.clone())));
-        trials.find(|trial| !trial.report.has_errors()).unwrap_or(first)
+        let cause = |trial: &Trial| Some(trial.report.iter().find(|finding| finding.is_error())?.at.as_ref()?.to_string());
+        let mut failed: Vec<Trial> = Vec::new();
+        for version in starter.python.iter().flat_map(|python| &python.choices) {
+            let trial = self.solve(starter.with_python(|python| python.version = version.clone()));
+            if !trial.report.has_errors() || !trial.has(&OF_PYTHON) {
+                return trial;
+            }
+            failed.push(trial);
+            // The first of these has got past what stopped the earlier ones, to a line that no Python mends.
+            if let [.., first, second, third] = &failed[..]
+                && [second, third].iter().all(|other| cause(other) == cause(first))
+                && cause(first) != cause(&failed[0])
+            {
+                return failed.swap_remove(failed.len() - 3);
+            }
+        }
+        failed.into_iter().next().unwrap_or_else(|| self.solve(starter.clone()))
     }
 
     /// What is wrong with the project's own files is left for `check` to say.
@@ -174,7 +186,7 @@ impl Solver<'_> {
         all
     }
 
-    /// Fails with the findings of the best choice if none is without errors.
+    /// Fails if no choice is without errors, unless those are in the project's own files, which takes a spec to mend.
     pub fn for_gpu(
         &self,
         starter: Starter,
@@ -207,7 +219,8 @@ impl Solver<'_> {
         };
         let mut trials = Vec::new();
         // No toolkit mends what is wrong with the project's own files.
-        let is_broken = bare.report.iter().any(|finding| finding.is_error() && !OF_CUDA.contains(&finding.code));
+        let is_own = |finding: &Diagnostic| finding.is_error() && !OF_CUDA.contains(&finding.code) && finding.code.blame() == Blame::Project;
+        let is_broken = bare.report.iter().any(is_own);
         for candidate in candidates.into_iter().take(if is_broken { 1 } else { MOST_TRIALS }) {
             let trial = self.solve(candidate);
             if trial.suits_gpu() {
@@ -221,7 +234,7 @@ impl Solver<'_> {
             trials.into_iter().min_by_key(|trial| trial.report.has_errors()),
             "there was nothing to solve",
         )?;
-        findings.take(best.report)?;
+        if is_broken { findings.report.extend(best.report) } else { findings.take(best.report)? }
         Ok(best.starter)
     }
 }

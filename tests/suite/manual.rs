@@ -94,7 +94,7 @@ fn the_tutorial_runs_as_it_is_written() {
     let page = std::fs::read_to_string(top().join("docs/tutorial.md")).unwrap();
     let ran = given!(follow(&blocks(&page, "sh").concat()));
     eprintln!("{}\n{}", ran.stderr, ran.stdout);
-    ran.says("error[arch-unsupported]").says("Passed nvcc compiles").says("compiled for sm_90");
+    ran.says("error[arch-unsupported]").says("Passed a kernel compiles for sm_90").says("compiled for sm_90");
 }
 
 #[test]

@@ -86,6 +86,8 @@ fn a_toolkit_is_chosen_for_the_gpu_and_this_machines_driver() {
     init(&project, "--gpu H1000", "").ends(2).says("did you mean `H100`");
     init(&project, "--gpu", "").ends(2).says("no GPU on this machine");
     assert!(!project.root.join("pinforge.yaml").exists());
+    project.write("requirements.txt", "absent\n");
+    init(&project, "--gpu H100", "").ends(1).says("--> requirements.txt:1").says("Wrote pinforge.yaml");
 }
 
 #[test]
