@@ -80,6 +80,12 @@ pub fn write_oci_archive(out: &mut dyn Write, images: &[(Reference, Packed)], op
         json!({"schemaVersion": 2, "mediaType": packed::INDEX, "manifests": index}).to_string(),
     )?;
     add_bytes(&mut archive, "manifest.json", json!(listed).to_string())?;
+    // Apptainer makes no folder that the archive does not list.
+    for folder in ["blobs/", "blobs/sha256/"] {
+        let mut header = tar_header(0, 0o755);
+        header.set_entry_type(tar::EntryType::Directory);
+        archive.append_data(&mut header, folder, io::empty())?;
+    }
     for (_, image) in images {
         for document in [&image.manifest(), &image.config] {
             if written.insert(Sha256::of(document)) {

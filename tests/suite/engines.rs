@@ -198,7 +198,7 @@ fn builds_tests_and_runs_on_podman() {
     let project = &podman.project;
     project.spec("apt: {sources: [$TOY], packages: [extra]}\nenv: {A: 'a \"b\"'}\nsteps: [{run: echo $A >/a}]\ntests: [{run: cat /a, stdout: 'a \"b\"'}]");
     project.run("doctor").ok().says("Podman");
-    project.run("build").ok().says("3 passed");
+    project.run("build --verbose").ok().says("3 passed").never_says("its Dockerfile");
     project.run("test").ok().says("3 passed");
     assert_eq!(project.run("run dev --network none -- sh -c 'cat /usr/share/toy/extra; exit 3'").ends(3).stdout, "1");
     project.server.put("hello", "hello");
