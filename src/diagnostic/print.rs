@@ -93,8 +93,10 @@ pub fn sarif(report: &[Diagnostic]) -> Value {
     const IN_URI: &percent_encoding::AsciiSet =
         &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
     let codes: BTreeSet<_> = report.iter().map(|diagnostic| diagnostic.code).collect();
-    let rules: Vec<Value> =
-        codes.iter().map(|code| json!({"id": code, "shortDescription": {"text": code.meaning()}, "help": {"text": code.remedy()}})).collect();
+    let rules: Vec<Value> = codes
+        .iter()
+        .map(|code| json!({"id": code, "shortDescription": {"text": code.meaning()}, "help": {"text": code.remedy()}}))
+        .collect();
     let location = |at: &Position| {
         let uri = percent_encoding::utf8_percent_encode(&path_for_ci(at), IN_URI).to_string();
         json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": at.line(), "startColumn": at.column()}}})

@@ -178,8 +178,16 @@ impl Cache {
             if !is_older(metadata.modified()?, age) {
                 continue;
             }
-            freed += if metadata.is_dir() { measure(&path)?.1 } else { metadata.len() };
-            if metadata.is_dir() { fs_err::remove_dir_all(&path)? } else { fs_err::remove_file(&path)? }
+            let size = if metadata.is_dir() { measure(&path)?.1 } else { metadata.len() };
+            match disk::if_present(if metadata.is_dir() {
+                fs_err::remove_dir_all(&path)
+            } else {
+                fs_err::remove_file(&path)
+            }) {
+                // Another process is writing into it, so it is in use.
+                Err(error) if error.kind() == std::io::ErrorKind::DirectoryNotEmpty => {}
+                removed => freed += removed?.map_or(0, |()| size),
+            }
         }
         Ok(freed)
     }

@@ -85,7 +85,8 @@ impl Solver<'_> {
 
     /// With the first Python for which the requirements have wheels, or else the project's first choice.
     fn solve_python(&self, starter: &Starter) -> Trial {
-        let cause = |trial: &Trial| Some(trial.report.iter().find(|finding| finding.is_error())?.at.as_ref()?.to_string());
+        let cause =
+            |trial: &Trial| Some(trial.report.iter().find(|finding| finding.is_error())?.at.as_ref()?.to_string());
         let mut failed: Vec<Trial> = Vec::new();
         for version in starter.python.iter().flat_map(|python| &python.choices) {
             let trial = self.solve(starter.with_python(|python| python.version = version.clone()));
@@ -219,7 +220,9 @@ impl Solver<'_> {
         };
         let mut trials = Vec::new();
         // No toolkit mends what is wrong with the project's own files.
-        let is_own = |finding: &Diagnostic| finding.is_error() && !OF_CUDA.contains(&finding.code) && finding.code.blame() == Blame::Project;
+        let is_own = |finding: &Diagnostic| {
+            finding.is_error() && !OF_CUDA.contains(&finding.code) && finding.code.blame() == Blame::Project
+        };
         let is_broken = bare.report.iter().any(is_own);
         for candidate in candidates.into_iter().take(if is_broken { 1 } else { MOST_TRIALS }) {
             let trial = self.solve(candidate);
@@ -234,7 +237,11 @@ impl Solver<'_> {
             trials.into_iter().min_by_key(|trial| trial.report.has_errors()),
             "there was nothing to solve",
         )?;
-        if is_broken { findings.report.extend(best.report) } else { findings.take(best.report)? }
+        if is_broken {
+            findings.report.extend(best.report)
+        } else {
+            findings.take(best.report)?
+        }
         Ok(best.starter)
     }
 }
