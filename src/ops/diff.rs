@@ -17,8 +17,8 @@ use crate::{limits, wording};
 /// The changes of each pair of entries, with its name if there are several pairs.
 pub type Differences = Vec<(Option<String>, Vec<Change>)>;
 
-/// A lock's entries by name. Any other side is one inventory, with the environment's name if it has one.
-type Side = Vec<(String, Inventory)>;
+/// A lock's entries by name, and that it is a lock. Any other side is one inventory, with the environment's name if it has one.
+type Side = (Vec<(String, Inventory)>, bool);
 
 /// `environment` is the entry to take from a lock that has several.
 pub fn diff(
@@ -27,7 +27,7 @@ pub fn diff(
     environment: Option<&str>,
     findings: &mut Findings,
 ) -> Result<Differences> {
-    let (ours, theirs) =
+    let ((ours, is_lock), (theirs, is_lock_too)) =
         (side(context, sides[0], environment, findings)?, side(context, sides[1], environment, findings)?);
     let is_single = ours.len() == 1 && theirs.len() == 1;
     let pairs: Vec<_> = ours
@@ -40,7 +40,7 @@ pub fn diff(
         return Err(Diagnostic::usage("it is not clear which entries to compare").help(help).into());
     }
     let unpaired =
-        names().filter(|name| ours.len() > 1 && theirs.len() > 1 && !pairs.iter().any(|(paired, ..)| paired == name));
+        names().filter(|name| is_lock && is_lock_too && !is_single && !pairs.iter().any(|(paired, ..)| paired == name));
     findings
         .report
         .extend(unpaired.map(|name| Diagnostic::note(Code::NotFollowed, format!("only one of the locks has {name}"))));
@@ -117,12 +117,9 @@ fn side(context: &Context, name: &str, environment: Option<&str>, findings: &mut
             environment.is_none_or(|id| id == locked.id)
                 && context.platform().is_none_or(|wanted| wanted == locked.platform)
         };
-        return Ok(Lock::parse(&bytes, name)?
-            .entries
-            .values()
-            .filter(is_chosen)
-            .map(|locked| (title(locked), Inventory::of_locked(locked)))
-            .collect());
+        let lock = Lock::parse(&bytes, name)?;
+        let chosen = lock.entries.values().filter(is_chosen);
+        return Ok((chosen.map(|locked| (title(locked), Inventory::of_locked(locked))).collect(), true));
     }
     let project =
         if name.starts_with("image:") { None } else { Project::find()?.map(|_| Project::nearest()).transpose()? };
@@ -131,8 +128,8 @@ fn side(context: &Context, name: &str, environment: Option<&str>, findings: &mut
         let lock = lock::current(context, &project, std::slice::from_ref(&target), Keep::InMemory, findings)?;
         let locked = lock.entry(&target)?;
         let variables = Some(inventory::image_variables(&context.fetcher, &target, locked, &project.tables)?.all);
-        return Ok(vec![(title(locked), Inventory { variables, ..Inventory::of_locked(locked) })]);
+        return Ok((vec![(title(locked), Inventory { variables, ..Inventory::of_locked(locked) })], false));
     }
     let image = context.locator().obtain(name.strip_prefix("image:").unwrap_or(name), context.platform())?;
-    Ok(vec![(String::new(), Inspector::new(context.engine.get()?, &image)?.inventory(&image)?)])
+    Ok((vec![(String::new(), Inspector::new(context.engine.get()?, &image)?.inventory(&image)?)], false))
 }

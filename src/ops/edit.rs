@@ -32,15 +32,24 @@ pub fn edit(
     let fresh: Vec<Target> = project.targets().filter(|target| before.fresh(target).is_ok()).collect();
     let mut done = Vec::new();
     for package in packages {
-        let mut file = None;
-        while let Some(edit) = next_edit(&Lists::of(&project, &name)?, action, package, file.is_none())? {
-            let (mut root, misread) = (project.root.clone(), Lists::of(&project, &name)?.misread(package, edit.at()));
-            root.1.edit(std::slice::from_ref(&edit))?;
+        let (mut file, others) = (None, Lists::of(&project, &name)?.others_with(package));
+        while let edits @ [first, ..] = &next_edits(&Lists::of(&project, &name)?, action, package, file.is_none())?[..]
+        {
+            let (mut root, edited) = (project.root.clone(), &first.at().file.name);
+            root.1.edit(edits)?;
             project = Project::at(root)?;
-            if action == Action::Add && !Lists::of(&project, &name)?.has(package) {
-                return Err(misread.into());
+            let lists = Lists::of(&project, &name)?;
+            let by_hand = |why: String| {
+                Diagnostic::usage(format!("{} is not added to {edited}, since {why}", package.text))
+                    .help("add it by hand, and run `pinforge lock`")
+            };
+            if let Some(other) = lists.others_with(package).iter().find(|other| !others.contains(other)) {
+                return Err(by_hand(format!("`{other}` would get it too")).into());
             }
-            file = Some(edit.at().file.name.clone());
+            if action == Action::Add && !lists.has(package) {
+                return Err(by_hand("the list is written in a way that cannot be edited".to_owned()).into());
+            }
+            file = Some(edited.clone());
         }
         done.push(match (action, file) {
             (Action::Add, Some(file)) => ("Added", format!("{} to {file}", package.text)),
@@ -64,11 +73,11 @@ pub fn edit(
     Ok(lock::changes(&project, &old, &new))
 }
 
-fn next_edit(lists: &Lists, action: Action, package: &Package, is_first: bool) -> Result<Option<Edit>, Diagnostic> {
+fn next_edits(lists: &Lists, action: Action, package: &Package, is_first: bool) -> Result<Vec<Edit>, Diagnostic> {
     match action {
-        Action::Add if is_first => lists.add(package),
-        Action::Remove if is_first || lists.has(package) => lists.remove(package).map(Some),
-        _ => Ok(None),
+        Action::Add if is_first => lists.add(package).map(Vec::from_iter),
+        Action::Remove if is_first || lists.has(package) => lists.remove(package),
+        _ => Ok(Vec::new()),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Adds an item to a list in a YAML file, in the style that the file has there.
+//! Adds an item to a list in a YAML file, in the style that the file has there, or takes one out.
 
 use super::{Node, Value, invalid};
 use crate::diagnostic::{Diagnostic, Edit, Position};
@@ -71,6 +71,20 @@ pub fn append(node: &Node, key: &Position, keys: &[&str], item: &str) -> Result<
         }
         _ => Err(by_hand("the value is no list")),
     }
+}
+
+/// The edits that take an item out. The last of a block leaves `[]`, since a key with no value removes what it inherits.
+pub fn remove(item: &Position) -> Vec<Edit> {
+    let (removal, file) = (Edit::removal(item), &item.file);
+    let lead = file.text[item.line_start()..item.range.start].trim_end_matches(['"', '\'', ' ']);
+    let code = |(start, line): (usize, &str)| {
+        Some((start, line.split(" #").next()?.trim_end().to_owned()))
+            .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    };
+    let before = file.lines().take(item.line() - 1).filter_map(code).last().filter(|(_, line)| line.ends_with(':'));
+    let is_last = file.lines().skip(item.line()).find_map(code).is_none_or(|(_, next)| !next.starts_with(lead));
+    let key = before.filter(|_| is_last && lead.ends_with('-') && matches!(removal, Edit::RemoveLines { .. }));
+    key.map(|(start, line)| insert(item, start + line.len(), " []".to_owned())).into_iter().chain([removal]).collect()
 }
 
 /// The last line of the block whose first key is at `first`.

@@ -102,6 +102,24 @@ fn the_last_entry_of_a_list_can_go_and_a_projects_own_stays() {
 }
 
 #[test]
+fn an_edit_neither_drops_what_is_inherited_nor_reaches_through_an_alias_or_into_hashes() {
+    let project = project();
+    let child = "  child:\n    extends: dev\n    apt:\n      packages:  # own\n        - gdb";
+    project.spec(&format!(
+        "apt: {{packages: &both [make]}}\n---\n{child}\n  other: {{base: $BASE, apt: {{packages: *both}}}}"
+    ));
+    project.run("remove apt:gdb -e child").ok();
+    assert!(project.read("pinforge.yaml").contains("packages: []  # own\n  other"));
+    assert_eq!(project.run("list child --format json").ok().listed(), ["make=4"]);
+    project.run("add apt:jq -e dev").ends(2).says("`other` would get it too");
+    project.spec("apt: {packages: [make]}\n---\n  child: {extends: dev, apt: null}");
+    project.run("add apt:jq -e child").ends(2).says("would bring that back");
+    project.write("r.txt", &format!("lib==1 \\\n  --hash=sha256:{}\n", "0".repeat(64)));
+    project.spec("python: {requirements: [r.txt]}");
+    project.run("remove pip:lib").ends(2).says("a tool has written");
+}
+
+#[test]
 fn diff_reads_a_lock_from_git_or_a_pipe_and_takes_no_mistyped_file_for_an_image() {
     let project = project();
     project.spec("apt: {packages: [jq=1]}");
@@ -124,6 +142,9 @@ fn diff_reads_a_lock_from_git_or_a_pipe_and_takes_no_mistyped_file_for_an_image(
             "{line}"
         );
     }
+    project.spec("apt: {packages: [jq=1]}\n---\n  new: {extends: dev}");
+    project.run("lock").ok();
+    project.run("diff HEAD:pinforge.lock pinforge.lock").ok().says("only one of the locks has new");
     project.run("diff nowhere:pinforge.lock dev").ends(1).says("from git");
     project.run("diff pinforge.lokc dev").ends(1).says("did you mean `pinforge.lock`");
     ["./old", "old.yaml", "pinforgelock"]
