@@ -10,6 +10,8 @@ use crate::model::{RunAs, made_of};
 use crate::{settings, shell};
 
 pub const HOME: &str = "/home/pinforge";
+/// A shell function that tells the container's own folders from the host's, whose modes must stay as they are.
+pub const IS_OWN: &str = r#"is_own() { [ "$(stat -Lc %d "$1")" = "$(stat -c %d /)" ]; }"#;
 const ROOT: &str = "0:0";
 const CALLER_IS_ROOT: &str = "caller-is-root";
 /// Starts the line that tells the user's name.
@@ -29,7 +31,7 @@ done"#;
 pub struct Account {
     user: String,
     pub groups: Vec<u32>,
-    /// A script for root to run first.
+    /// A script for root to run first, after [`IS_OWN`].
     pub prepare: String,
 }
 
@@ -82,7 +84,7 @@ impl Account {
             r"if {is_root}; then echo {CALLER_IS_ROOT}; else
                 sed -i -e '/^{name}:/d' -e '/^[^:]*:[^:]*:{uid}:/d' /etc/passwd
                 echo '{name}:*:{uid}:{gid}::{HOME}:/bin/bash' >>/etc/passwd
-                {}chown {uid}:{gid} {HOME} && chmod 755 {HOME}
+                {}is_own {HOME} && chown {uid}:{gid} {HOME} && chmod 755 {HOME}
                 {OPEN_PYTHONS}
             fi
             echo '{NAMED}{name}'",

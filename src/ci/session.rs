@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::account::{Account, HOME};
+use super::account::{Account, HOME, IS_OWN};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::engine::{Bind, Container, ContainerSpec, Engine, Exec, Image, Published};
 use crate::fetch::{Area, Cache};
@@ -72,7 +72,7 @@ impl<'a> Session<'a> {
         }
         let account = Account::new(engine, image, checkout, options.user.as_ref())?;
         let mut prepare = vec![
-            format!("mkdir -p /tmp {HOME} && mkdir -m 777 {SCRATCH} && chmod 777 {HOME}"),
+            format!("{IS_OWN}\nmkdir -p /tmp {HOME} && mkdir -m 777 {SCRATCH} && is_own {HOME} && chmod 777 {HOME}"),
             account.prepare.clone(),
         ];
 
@@ -94,7 +94,9 @@ impl<'a> Session<'a> {
             }
             let between =
                 place.ancestors().skip(1).take_while(|above| above.starts_with(HOME) && *above != Path::new(HOME));
-            prepare.extend(between.map(|above| format!("chmod 777 {}", shell::quote(&above.to_string_lossy()))));
+            prepare.extend(
+                between.map(|above| format!("is_own {0} && chmod 777 {0}", shell::quote(&above.to_string_lossy()))),
+            );
             mount.container = place.to_string_lossy().into_owned();
         }
 

@@ -42,7 +42,9 @@ fn a_user_who_is_not_root_has_a_name_and_installs_into_the_venv() {
     let mode = || tool("stat", &["-c", "%a", &format!("{}/own", project.root.display())]);
     let (before, script) = (mode(), "pip install -qUi $SERVER/simple lib; greet; echo $USER $(id -un)");
     let ran = project.run(&format!("run dev --user 1234 --network host --mount own:/v/own -- sh -ec '{script}'")).ok();
-    assert_eq!((&*ran.stdout, mode()), ("two\npinforge pinforge\n", before));
+    assert_eq!((&*ran.stdout, &mode()), ("two\npinforge pinforge\n", &before));
+    project.run("run dev --user root --mount own:~ --cache '~/inner/cache' -- true").ok();
+    assert_eq!(mode(), before);
     assert_eq!(project.run("run dev --user taken -- printenv USER").ok().stdout, "taken\n");
 }
 
