@@ -149,7 +149,14 @@ pub fn from_engine(context: &Context, names: &Names, all: &mut [Built]) -> Resul
     let request = names.request;
     let engine = context.engine.get()?;
     let send = |id: &String, name: &Reference| publish::push_from_engine(context.locator(), id, name);
-    name_and_push(context, names, (all, engine.platform), |id, name| engine.tag(id, name), send)?;
+    // An image that is built must have the name that it would be reused by.
+    name_and_push(
+        context,
+        names,
+        (all, engine.platform.filter(|_| !request.reuse)),
+        |id, name| engine.tag(id, name),
+        send,
+    )?;
     let Some(path) = request.archive.filter(|_| named(all).next().is_some()) else { return Ok(()) };
     write_archive(path, |out| {
         let scratch = context.fetcher.cache.scratch()?;
