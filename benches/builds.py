@@ -60,7 +60,7 @@ def base_with_installers() -> str:
     shutil.copy(shutil.which("micromamba") or "micromamba", folder / "micromamba")
     shutil.copy(ssl.get_default_verify_paths().cafile, folder / "authorities")
     lines = [f"FROM {base()}", apt_line(["python3-venv"]), "COPY uv/bin/uv micromamba /usr/local/bin/", "COPY authorities /etc/"]
-    by_hand([*lines, "ENV SSL_CERT_FILE=/etc/authorities CONDA_SSL_VERIFY=/etc/authorities"], tag=f"{IMAGE}-python")
+    by_hand([*lines, "ENV SSL_CERT_FILE=/etc/authorities MAMBA_SSL_VERIFY=/etc/authorities"], tag=f"{IMAGE}-python")
     forget("hand")
     return f"{IMAGE}-python"
 
