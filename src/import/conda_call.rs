@@ -68,8 +68,9 @@ impl Walk<'_> {
             ["install", ..] => (false, 1),
             ["env", "update", ..] => (false, 2),
             ["activate", ref name @ ..] => {
-                self.follower.seen.pythons.active = prefix_of(self, &line, name.first().copied().or(Some("base")));
-                return self.add(Action::Upkeep);
+                let Some(prefix) = prefix_of(self, &line, name.first().copied().or(Some("base"))) else { return };
+                self.follower.seen.pythons.active = Some(prefix.clone());
+                return self.add_python(PythonAction::Activate(prefix));
             }
             ["run", program, ..] => {
                 let Some(start) = call.arguments.iter().position(|word| word.written() == program) else { return };

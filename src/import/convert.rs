@@ -15,6 +15,7 @@ use super::dockerfile::{self, Copy, Dockerfile, Item, Run};
 use super::files::Files;
 use super::follow::Follower;
 use super::parts::Parts;
+use super::python_action::PythonAction;
 use crate::base::Locator;
 use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
 use crate::ecosystems::apt::{Keyring, sources_list};
@@ -186,11 +187,7 @@ impl Converter<'_> {
         actions.iter().find_map(|event| {
             let Action::Python(action) = &event.action else { return None };
             let obstacle = self.keys.pythons.obstacle(action, &self.root.0, &made);
-            made.extend(if let super::python_action::PythonAction::Venv(venv) = action {
-                Some(venv.folder.clone())
-            } else {
-                None
-            });
+            made.extend(if let PythonAction::Venv(venv) = action { Some(venv.folder.clone()) } else { None });
             obstacle
         })
     }
@@ -311,7 +308,9 @@ impl Converter<'_> {
                 .iter()
                 .any(|event| matches!(event.action, Action::Install(_) | Action::Remove(_) | Action::Upgrade));
             let place = at.file.at(offset + range.start..offset + range.end);
-            let calls_pip = actions.iter().any(|event| matches!(event.action, Action::Python(_)));
+            let calls_pip = actions
+                .iter()
+                .any(|event| matches!(&event.action, Action::Python(own) if !matches!(own, PythonAction::Activate(_))));
             let obstacle = self.obstacle(&actions).unwrap_or("it is a part of a larger script");
             if parts.is_chain() && !actions.is_empty() && self.take(actions) {
                 if is_script {
@@ -336,7 +335,8 @@ impl Converter<'_> {
             let is_plain = !command.contains(['(', '`', '>', '|', ';', '&', '\n']);
             is_plain
                 && (["set ", "export ", "cd "].iter().any(|start| command.starts_with(start))
-                    || command.ends_with("/activate"))
+                    || command.ends_with("/activate")
+                    || command.ends_with("/conda.sh"))
         };
         if kept.iter().all(is_idle) {
             return;

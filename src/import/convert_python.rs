@@ -9,8 +9,8 @@ use super::convert::{map, value};
 use super::python_action::{Conda, Entry, Pip, Python, PythonAction, Venv, relative};
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::ecosystems::lines;
-use crate::ecosystems::python::{Requirements, normal_name};
-use crate::model::PythonVersion;
+use crate::ecosystems::python::{Requirements, has_credentials, normal_name};
+use crate::model::{PythonVersion, redact};
 use crate::spec::{self, Root};
 use crate::yaml::de::Spanned;
 
@@ -26,6 +26,19 @@ struct Installed {
     venv: Option<Venv>,
     calls: Vec<Pip>,
     at: Position,
+}
+
+fn without_credentials(lines: Vec<impl AsRef<str>>, report: &mut Report) -> Vec<String> {
+    let plain = |line: &str| {
+        if !has_credentials(line) {
+            return line.to_owned();
+        }
+        let dropped =
+            Diagnostic::warning(Code::NotFollowed, format!("the credentials of `{}` are left out", redact(line)));
+        report.push(dropped.help("put them in your settings or ~/.netrc"));
+        redact(line)
+    };
+    lines.iter().map(AsRef::as_ref).map(plain).collect()
 }
 
 impl Keys {
@@ -45,6 +58,7 @@ impl Keys {
         };
         match action {
             PythonAction::Lost(why) => Some(why),
+            PythonAction::Activate(prefix) if !self.has_prefix(prefix) => Some("its environment is made by a step"),
             PythonAction::Venv(venv) if venv.folder.contains([' ', ':']) || !is_known(&venv.of) => {
                 Some("a spec cannot make this venv")
             }
@@ -82,7 +96,7 @@ impl Keys {
                 conda.files.extend(more.files);
             }
             (PythonAction::Conda(conda), none) => *none = Some((conda, at.clone())),
-            (PythonAction::Lost(_), _) => {}
+            (PythonAction::Lost(_) | PythonAction::Activate(_), _) => {}
         }
     }
 
@@ -104,7 +118,7 @@ impl Keys {
         report.push(Diagnostic::note(Code::NotFollowed, message).at(at));
         map([
             ("files", value(conda.files.iter().filter_map(|file| relative(file, root)).collect::<Vec<_>>())),
-            ("channels", value(channels)),
+            ("channels", value(without_credentials(channels, report))),
             ("packages", value(conda.packages.iter().map(|text| &text.value).collect::<Vec<_>>())),
             ("prefix", value(Some(&conda.prefix).filter(|prefix| *prefix != spec::Conda::DEFAULT_PREFIX))),
         ])
@@ -148,6 +162,7 @@ impl Keys {
                 if number == 0 { String::new() } else { format!("-{}", number + 1) }
             );
             let (mut requirements, listed, others, overrides) = own.lines(root);
+            let [listed, others] = [listed, others].map(|lines| without_credentials(lines, report));
             if !listed.is_empty() {
                 requirements.push(list.clone());
                 files.insert(list, lines(listed));
@@ -178,16 +193,25 @@ impl Installed {
         let mut pinned_before: Vec<String> = Vec::new();
         for call in &self.calls {
             let mut pinned_now = Vec::new();
+            let is_own = |text: &String| {
+                call.entries.iter().any(|entry| matches!(&entry.value, Entry::Requirement(own) if own == text))
+            };
             for entry in &call.entries {
                 match &entry.value {
                     Entry::Requirement(text) => {
-                        let (name, is_bare) = (normal_name(text), !text.contains(['=', '<', '>', '@']));
-                        let list = if pinned_before.contains(&name) && !is_bare { &mut overrides } else { &mut listed };
-                        // A bare name is met by whatever is installed.
-                        if !is_bare || call.upgrades || !list.iter().any(|old| normal_name(old) == name) {
-                            list.retain(|old| normal_name(old) != name || old.contains("://"));
-                            list.push(text.clone());
+                        let name = normal_name(text);
+                        // An entry with a marker, extras or an address says more than a later version can replace.
+                        let is_simple = |text: &str| !text.contains(['[', ';', '@', ':']);
+                        let has_version = text.contains(['=', '<', '>']) && !text.contains([';', ':']);
+                        let list = if pinned_before.contains(&name) && has_version && is_simple(text) {
+                            &mut overrides
+                        } else {
+                            &mut listed
+                        };
+                        if has_version || (call.upgrades && is_simple(text)) {
+                            list.retain(|old| normal_name(old) != name || !is_simple(old) || is_own(old));
                         }
+                        list.extend((!list.contains(text)).then(|| text.clone()));
                     }
                     Entry::Requirements(path) => {
                         let mut keys = spec::Python::plain(&entry.at);
@@ -202,9 +226,7 @@ impl Installed {
                     other => others.extend(other.line(&root.0).filter(|line| !others.contains(line))),
                 }
             }
-            let is_own = |text: &String| {
-                call.entries.iter().any(|entry| matches!(&entry.value, Entry::Requirement(own) if own == text))
-            };
+
             listed.retain(|old| is_own(old) || !pinned_now.contains(&normal_name(old)));
             pinned_before.extend(pinned_now);
         }

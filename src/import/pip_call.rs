@@ -9,76 +9,28 @@ use crate::shell::{Call, Certainty};
 use crate::yaml::de::Spanned;
 
 /// The options of pip and uv that take a value.
-const WITH_VALUE: [&str; 52] = [
-    "-r",
-    "--requirement",
-    "--requirements",
-    "-c",
-    "--constraint",
-    "--constraints",
-    "-e",
-    "--editable",
-    "-i",
-    "--index-url",
-    "--extra-index-url",
-    "--index",
-    "--default-index",
-    "-f",
-    "--find-links",
-    "-t",
-    "--target",
-    "--prefix",
-    "--root",
-    "--src",
-    "--python",
-    "-p",
-    "--trusted-host",
-    "--timeout",
-    "--default-timeout",
-    "--retries",
-    "--cache-dir",
-    "--no-binary",
-    "--only-binary",
-    "--platform",
-    "--python-version",
-    "--progress-bar",
-    "--upgrade-strategy",
-    "--root-user-action",
-    "-C",
-    "--config-settings",
-    "--global-option",
-    "--use-feature",
-    "--use-deprecated",
-    "--proxy",
-    "--cert",
-    "--log",
-    "--extra",
-    "--group",
-    "--no-group",
-    "--index-strategy",
-    "--link-mode",
-    "--torch-backend",
-    "--override",
-    "--project",
-    "--directory",
-    "--prerelease",
+#[rustfmt::skip]
+const WITH_VALUE: &[&str] = &[
+    "-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints", "-e", "--editable", "-i", "--index-url",
+    "--extra-index-url", "--index", "--default-index", "-f", "--find-links", "-t", "--target", "--prefix", "--root", "--src",
+    "--python", "-p", "--trusted-host", "--timeout", "--default-timeout", "--retries", "--cache-dir", "--no-binary",
+    "--only-binary", "--platform", "--python-version", "--progress-bar", "--upgrade-strategy", "--root-user-action", "-C",
+    "--config-settings", "--config-setting", "--global-option", "--use-feature", "--use-deprecated", "--proxy", "--cert",
+    "--log", "--extra", "--group", "--no-group", "--index-strategy", "--link-mode", "--torch-backend", "--override",
+    "--overrides", "--project", "--directory", "--prerelease", "--exclude-newer", "--resume-retries", "--exists-action",
+    "--resolution", "--python-platform", "--report", "--client-cert", "--keyring-provider", "--allow-insecure-host",
+    "--build-constraint", "--build-constraints", "--package", "--only-group", "--no-extra", "--no-install-package",
+    "--upgrade-package", "-P", "--reinstall-package", "--no-build-isolation-package", "--no-binary-package", "--color",
+    "--install-option", "--implementation", "--abi", "--config-file", "--python-preference", "--refresh-package",
 ];
-/// With one of these, what is installed or where is not what the other words say.
-const UNUSUAL: [&str; 13] = [
-    "-t",
-    "--target",
-    "--prefix",
-    "--root",
-    "--user",
-    "--platform",
-    "--python-version",
-    "--torch-backend",
-    "--override",
-    "--only-group",
-    "--package",
-    "--use-deprecated",
-    "--dry-run",
+/// With one of these, the packages are chosen by other rules or from other places than are followed here.
+#[rustfmt::skip]
+const NOT_FOLLOWED: &[&str] = &[
+    "--torch-backend", "--override", "--overrides", "--platform", "--python-version", "--python-platform", "--use-deprecated",
+    "--ignore-requires-python", "--prerelease", "--exclude-newer", "--resolution", "--only-group", "--package", "--config-file",
 ];
+/// With one of these, what is installed does not end up in the Python's own folder.
+const UNUSUAL: [&str; 6] = ["-t", "--target", "--prefix", "--root", "--user", "--dry-run"];
 const OF_VARIABLES: [(&str, &str); 7] = [
     ("PIP_INDEX_URL", "--index-url"),
     ("PIP_EXTRA_INDEX_URL", "--extra-index-url"),
@@ -101,7 +53,7 @@ fn is_set(call: &Call, name: &str) -> bool {
 
 impl Walk<'_> {
     pub fn pip(&mut self, call: &Call, python: Option<Python>) {
-        let line = Line::new(call, &WITH_VALUE);
+        let line = Line::new(call, WITH_VALUE);
         let python = line.value(&["--python"]).map_or(python, |chosen| self.python_named(call, chosen));
         match line.words().collect::<Vec<_>>()[..] {
             ["install" | "uninstall", ..] => self.install_with(Installer::Pip, call, &line, python, 0),
@@ -115,13 +67,15 @@ impl Walk<'_> {
     }
 
     pub fn uv(&mut self, call: &Call) {
-        let line = Line::new(call, &WITH_VALUE);
+        let line = Line::new(call, WITH_VALUE);
         let chosen = line.value(&["-p", "--python"]).map(str::to_owned).or_else(|| (call.variable)("UV_PYTHON"));
         let pinned = self.follower.files.read(&line.path(".python-version")).known().map(|text| text.trim().to_owned());
         let named = |walk: &Self, text: Option<String>| {
             text.map_or_else(|| walk.python_of(call, "python3"), |text| walk.python_named(call, &text))
         };
+        let is_conditional = self.certainty != Certainty::Sure;
         let venv = |folder: String, of| Venv {
+            is_conditional,
             folder,
             of,
             sees_below: line.has(&["--system-site-packages"]),
@@ -146,7 +100,10 @@ impl Walk<'_> {
                 let python = if is_system || is_path { named(self, chosen) } else { found };
                 self.install_with(Installer::Uv, call, &line, python, 1);
             }
-            ["sync"] => {
+            ["sync", ..] if line.has(NOT_FOLLOWED) => {
+                self.add_python(PythonAction::Lost("it is not known how these packages are chosen"))
+            }
+            ["sync", ..] => {
                 let top = line.path(line.value(&["--project", "--directory"]).unwrap_or("."));
                 let folder = (call.variable)("UV_PROJECT_ENVIRONMENT")
                     .map_or(format!("{}/.venv", top.trim_end_matches('/')), |own| line.path(&own));
@@ -186,6 +143,7 @@ impl Walk<'_> {
         groups.sort();
         groups.dedup();
         Some(Project {
+            requires_python: outline.requires_python.clone(),
             folder: file.path.parent()?.to_owned(),
             groups,
             extras: chosen(&outline.extras, "--extra", "--all-extras"),
@@ -238,6 +196,7 @@ impl Walk<'_> {
                 || line.has(&["--break-system-packages", "-t", "--target", "--prefix", "--root", "--dry-run"])
                 || is_set(call, &format!("{start}BREAK_SYSTEM_PACKAGES")),
             is_unusual: line.has(&UNUSUAL),
+            may_have_other_index: pythons.has_pip_settings,
             is_conditional: self.certainty != Certainty::Sure,
         }
     }
@@ -257,10 +216,10 @@ impl Walk<'_> {
             Entry::Option(text) => text.contains('\0') || (text.starts_with("--find-links") && !text.contains("://")),
             _ => false,
         };
-        if pip.entries.iter().any(is_elsewhere)
-            || line.has(&["--torch-backend", "--override", "--platform", "--python-version"])
-        {
-            return self.add_python(PythonAction::Lost("it is not known where these packages come from"));
+        if pip.entries.iter().any(is_elsewhere) || line.has(NOT_FOLLOWED) || is_set(call, "UV_TORCH_BACKEND") {
+            return self.add_python(PythonAction::Lost(
+                "it is not known where these packages come from, or how they are chosen",
+            ));
         }
         let constraints = (call.variable)(if installer == Installer::Pip { "PIP_CONSTRAINT" } else { "UV_CONSTRAINT" });
         let of_variable = constraints

@@ -19,6 +19,8 @@ pub enum PythonAction {
     Venv(Venv),
     Pip(Pip),
     Conda(Conda),
+    /// `conda activate`, with the prefix.
+    Activate(String),
     /// Packages are installed in a way that cannot be followed.
     Lost(&'static str),
 }
@@ -32,6 +34,7 @@ pub struct Venv {
     pub needs_ensurepip: bool,
     /// uv downloads an interpreter that the image lacks.
     pub is_uvs: bool,
+    pub is_conditional: bool,
 }
 
 #[derive(Clone)]
@@ -48,6 +51,8 @@ pub struct Pip {
     pub breaks_system: bool,
     /// It installs into another folder than its Python's, or has words that are not known.
     pub is_unusual: bool,
+    /// A file of settings that is not read may name another index.
+    pub may_have_other_index: bool,
     pub is_conditional: bool,
 }
 
@@ -56,6 +61,7 @@ pub struct Project {
     pub folder: PathBuf,
     pub groups: Vec<String>,
     pub extras: Vec<String>,
+    pub requires_python: Option<String>,
 }
 
 /// One thing that pip is given. Paths are those of the context's files.

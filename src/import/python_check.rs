@@ -29,6 +29,8 @@ pub struct Installs {
     condas: Vec<(Conda, Position)>,
     /// Something has been added since they were last judged.
     is_new: bool,
+    /// How many of `pips` came before the first call that could not be followed.
+    lost_after: Option<usize>,
 }
 
 /// An interpreter that is in no venv or prefix of the Dockerfile's.
@@ -99,7 +101,11 @@ impl Installs {
         };
         let refusal = |message: String, help: String| Diagnostic::error(Code::PythonCall, message).help(help).at(at);
         match action {
-            PythonAction::Lost(why) => report.push(unchecked(why, at)),
+            PythonAction::Activate(_) => {}
+            PythonAction::Lost(why) => {
+                self.lost_after.get_or_insert(self.pips.len());
+                report.push(unchecked(why, at))
+            }
             PythonAction::Venv(venv) => {
                 let system = system(&venv.of)?;
                 let package = system
@@ -113,7 +119,9 @@ impl Installs {
                         "`python -m venv` will fail, since this Python has no ensurepip".to_owned(),
                         format!("install `{package}` first"),
                     );
-                    report.push(if image.is_blind {
+                    report.push(if venv.is_conditional {
+                        missing.doubted(MAY_NOT_RUN)
+                    } else if image.is_blind {
                         missing.doubted("something that was not checked may provide it")
                     } else {
                         missing
@@ -340,11 +348,19 @@ impl Installs {
             };
             add(requests(Provider::Conda, None, Some(prefix.prefix.clone()), None, &prefix.at), call);
         }
-        for (pip, system, at) in &self.pips {
+        for (place, (pip, system, at)) in self.pips.iter().enumerate() {
             let Some(requests) = self.interpreter(image, &pip.python, system.as_ref(), prefixes, at) else {
                 report.push(unchecked("no Python was seen that this could install for", at));
                 continue;
             };
+            let range = pip.project.as_ref().and_then(|project| project.requires_python.as_deref());
+            if range
+                .zip(requests.spec.version.as_ref())
+                .is_some_and(|(range, version)| !python::Outline::allows(range, &version.number))
+            {
+                report.push(unchecked("uv will download a Python that the project allows", at));
+                continue;
+            }
             let text = |value: &String| Spanned { value: value.clone(), at: at.clone() };
             let mut keys = spec::Python::plain(at);
             let line = |entry: &Spanned<_>| {
@@ -367,8 +383,12 @@ impl Installs {
                 AsPip { no_deps: pip.no_deps, may_have_compiler },
                 &mut found,
             );
+            let has_unread =
+                found.iter().any(|finding| !finding.is_error()) || self.lost_after.is_some_and(|count| count <= place);
             let doubt = pip.is_conditional.then_some(MAY_NOT_RUN);
             report.extend(found.into_iter().map(|finding| doubt.iter().fold(finding, |own, why| own.doubted(why))));
+            let doubt = doubt.or((has_unread || pip.may_have_other_index)
+                .then_some("an index or a package that was not followed may mend that"));
             let upgraded = requirements.by_name().map(|(name, ..)| name).filter(|_| pip.upgrades);
             let forgets = upgraded.chain(pip.uninstalls.iter().cloned()).collect();
             add(

@@ -7,7 +7,7 @@ use super::programs::Line;
 use super::python_action::{Python, PythonAction, Venv};
 use super::walk::Walk;
 use crate::model::PythonVersion;
-use crate::shell::{Call, Text};
+use crate::shell::{Call, Certainty, Text};
 
 /// A folder on the PATH with one of these in its name holds a Python of its own.
 const SIGNS: [&str; 7] = ["conda", "mamba", "forge", "pyenv", "env/", "python", "Python"];
@@ -16,8 +16,8 @@ const SIGNS: [&str; 7] = ["conda", "mamba", "forge", "pyenv", "env/", "python", 
 pub struct Pythons {
     /// The venvs and conda prefixes that have been made.
     pub folders: BTreeSet<String>,
-    /// The version that a link or an alternative has given a name such as `python3`.
-    aliases: BTreeMap<String, PythonVersion>,
+    /// What a link or an alternative has made of a name such as `python3`.
+    aliases: BTreeMap<String, Python>,
     /// A Python has been built from source, so the system's is not known.
     pub is_own_build: bool,
     /// The mark of an externally managed Python is gone, or pip is set to pass it.
@@ -29,6 +29,7 @@ pub struct Pythons {
     /// Miniforge, or another conda that reads conda-forge alone, has been met.
     pub is_forge: bool,
     pub has_condarc: bool,
+    pub has_pip_settings: bool,
     /// The prefix that `conda activate` or `conda run` has chosen, until its instruction ends.
     pub active: Option<String>,
 }
@@ -40,6 +41,7 @@ impl Pythons {
             || text.contains("global.break-system-packages");
         self.is_forge |=
             text.to_lowercase().contains("forge3") || text.contains("miniforge") || text.contains("ambaforge");
+        self.has_pip_settings |= ["pip.conf", "uv.toml", "PIP_CONFIG_FILE"].iter().any(|sign| text.contains(sign));
         self.has_condarc |= text.contains("condarc") || text.contains("mambarc");
         self.is_own_build |= text.contains("python.org/ftp/python") || text.contains("make altinstall");
     }
@@ -83,8 +85,9 @@ impl Walk<'_> {
         }
         // Debian's pip starts with whatever /usr/bin/python3 is.
         let alias = |name: &str| pythons.aliases.get(name).cloned();
-        let version = named(name, "python").or(named(name, "pip")).flatten().or(alias(name)).or(alias("python3"));
-        (!pythons.is_own_build).then_some(Python::System(version))
+        let own = named(name, "python").or(named(name, "pip")).flatten().map(|version| Python::System(Some(version)));
+        let python = own.or(alias(name)).or(alias("python3")).unwrap_or(Python::System(None));
+        (!pythons.is_own_build).then_some(python)
     }
 
     /// Follows a call of Python itself.
@@ -102,12 +105,12 @@ impl Walk<'_> {
                     .map(|word| word.written())
                     .chain(origins)
                     .any(|word| word.ends_with("get-pip.py"));
-                if let (true, Some(Python::System(Some(version)))) = (is_get_pip, python) {
+                if let (true, Some(python @ Python::System(Some(_)))) = (is_get_pip, python) {
                     self.follower
                         .seen
                         .pythons
                         .aliases
-                        .extend(["pip", "pip3"].map(|name| (name.to_owned(), version.clone())));
+                        .extend(["pip", "pip3"].map(|name| (name.to_owned(), python.clone())));
                 }
                 return;
             }
@@ -126,7 +129,14 @@ impl Walk<'_> {
         for folder in line.words().map(|word| line.path(word)) {
             let (sees_below, needs_ensurepip) =
                 (line.has(&["--system-site-packages"]), is_standard && !line.has(&["--without-pip"]));
-            self.make_venv(of.clone().map(|of| Venv { folder, of, sees_below, needs_ensurepip, is_uvs: false }));
+            self.make_venv(of.clone().map(|of| Venv {
+                folder,
+                of,
+                sees_below,
+                needs_ensurepip,
+                is_uvs: false,
+                is_conditional: self.certainty != Certainty::Sure,
+            }));
         }
     }
 
@@ -157,7 +167,10 @@ impl Walk<'_> {
     pub fn alias(&mut self, words: &[&str]) {
         let names = || words.iter().filter_map(|word| word.rsplit('/').next());
         let version = names().find_map(|name| named(name, "python").or(named(name, "pip")).flatten());
-        let plain = names().find(|name| ["python", "python3", "pip", "pip3"].contains(name));
-        self.follower.seen.pythons.aliases.extend(plain.map(str::to_owned).zip(version));
+        let plain = names().rfind(|name| ["python", "python3", "pip", "pip3"].contains(name));
+        let pythons = &mut self.follower.seen.pythons;
+        let folder = words.iter().find_map(|word| pythons.folders.get(word.rsplit_once("/bin/")?.0));
+        let python = folder.cloned().map(Python::In).or(version.map(|version| Python::System(Some(version))));
+        pythons.aliases.extend(plain.map(str::to_owned).zip(python));
     }
 }

@@ -94,12 +94,8 @@ impl Python {
         if outline.is_none() && requirements.is_empty() && !has(&"setup.py") {
             return Ok(None);
         }
-        let range =
-            outline.as_ref().and_then(|own| own.requires_python.as_ref()?.parse::<pep440_rs::VersionSpecifiers>().ok());
-        let is_allowed = |version: &&str| {
-            let patches = [0, 99].into_iter().filter_map(|patch| format!("{version}.{patch}").parse().ok());
-            range.as_ref().is_none_or(|range| patches.into_iter().any(|version| range.contains(&version)))
-        };
+        let range = outline.as_ref().and_then(|own| own.requires_python.clone());
+        let is_allowed = |version: &&str| range.as_ref().is_none_or(|range| Outline::allows(range, version));
         let own = if let BaseSpec::Bootstrap(release) = base { Some(release.python()) } else { None };
         let pinned = read(".python-version")?
             .and_then(|file| Number::leading(file.text.trim()))

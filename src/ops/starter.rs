@@ -90,7 +90,7 @@ impl Solver<'_> {
         let mut failed: Vec<Trial> = Vec::new();
         for version in starter.python.iter().flat_map(|python| &python.choices) {
             let trial = self.solve(starter.with_python(|python| python.version = version.clone()));
-            if !trial.report.has_errors() || !trial.has(&OF_PYTHON) {
+            if !trial.report.has_errors() || (failed.is_empty() && !trial.has(&OF_PYTHON)) {
                 return trial;
             }
             failed.push(trial);

@@ -65,6 +65,53 @@ fn the_distributions_python_is_managed_and_needs_a_package_for_venvs() {
 }
 
 #[test]
+fn what_may_well_build_is_no_error() {
+    let project = with_wheels();
+    project.write("pip.conf", "[global]\nindex-url = $SERVER/private\n");
+    project.write("backend/r.txt", "-e ./inner\n");
+    project.write("found.txt", "-f ./wheels\nprivate\n");
+    project.write(
+        "pyproject.toml",
+        "[project]\nname = 'own'\nversion = '1'\nrequires-python = '>=3.12'\ndependencies = ['lib']\n",
+    );
+    for rest in [
+        "COPY pip.conf /etc/pip.conf\nRUN pip install private",
+        "RUN pip install --extra-index-url https://user:word@127.0.0.1:9/simple private",
+        "COPY found.txt /\nRUN pip install -r /found.txt",
+        "RUN pip install /wheels/private.whl\nRUN pip install private",
+        "COPY backend /app\nWORKDIR /app\nRUN pip install -r r.txt",
+        "RUN pip install --resume-retries 3 lib && uv pip install --exclude-newer 2024-06-01 lib",
+        "RUN pip install --use-deprecated=legacy-resolver old lib==2",
+        "ENV PATH=/usr/local/bin:/usr/bin\nRUN ln -s /v/bin/pip /usr/local/bin/pip && pip install lib",
+        "WORKDIR /app\nCOPY pyproject.toml .\nENV PATH=/usr/bin\nRUN uv sync",
+    ] {
+        assert_eq!(check(&project, "python3-venv", &format!("{VENV}{rest}")).code, Some(0), "{rest}");
+    }
+    check(&project, "python3", "RUN python3 -m venv /v || true").ok().says("warning[python-call]");
+}
+
+#[test]
+fn a_conversion_keeps_every_requirement_and_activation_and_no_credential() {
+    let project = with_wheels();
+    let calls = [
+        "ARG TOKEN\nRUN pip install git+https://example.com/a git+https://u:$TOKEN@example.com/b ray==1",
+        r#"RUN pip install 'ray[serve]' 'lib<2; os_name == "a"' 'lib>=2; os_name != "a"' -i https://u:$TOKEN@example.com/simple"#,
+        "RUN mamba create -y -n a python && mamba create -y -n b python\nRUN conda activate b && pip install old",
+    ];
+    project
+        .write("Dockerfile", &format!("FROM $BASE\nRUN apt-get install -y python3-venv\n{VENV}{}\n", calls.join("\n")));
+    project
+        .run("init --from Dockerfile --build-arg TOKEN=hunter2")
+        .ok()
+        .says("the credentials of")
+        .never_says("hunter2");
+    let all = project.read("pinforge.yaml") + &project.read("packages/devel.requirements.txt");
+    let kept =
+        ["example.com/a", "git+https://example.com/b", "ray==1", "ray[serve]", "lib<2", "lib>=2", "conda activate b"];
+    assert!(kept.iter().all(|part| all.contains(part)) && !all.contains("hunter2"), "{all}");
+}
+
+#[test]
 fn uv_sync_takes_the_project_with_its_default_group() {
     let project = with_wheels();
     project.write(

@@ -15,6 +15,7 @@ use super::source::{Location, SourceRequest};
 use crate::diagnostic::{Code, Diagnostic, Edit, Position, Report};
 use crate::model::{Address, Sha256};
 use crate::spec::{self, Root, Text};
+pub use pip::has_credentials;
 pub use project::Outline;
 
 pub type Parsed = pep508_rs::Requirement<url::Url>;
@@ -126,8 +127,18 @@ impl Reader<'_> {
     }
 
     fn source(&mut self, request: SourceRequest) {
-        let request = request.read(self.root);
-        self.all.sources.extend(self.report.keep(request));
+        match request.read(self.root) {
+            Ok(request) => self.all.sources.push(request),
+            Err(refusal) => self.unusable_source(refusal),
+        }
+    }
+
+    /// In a Dockerfile, a path starts at a folder of the image, which may have more than the context.
+    fn unusable_source(&mut self, refusal: Diagnostic) {
+        match refusal.at.clone().filter(|_| self.all.as_pip.is_some()) {
+            Some(at) => self.refuse(&refusal.message, "", &at),
+            None => self.report.push(refusal),
+        }
     }
 }
 

@@ -120,7 +120,7 @@ impl Reader<'_> {
                 }
                 Ok(Some(source)) => self.source(source),
                 Ok(None) => self.requirement(value, kind, hashes.collect(), at),
-                Err(invalid) => self.report.push(invalid),
+                Err(invalid) => self.unusable_source(invalid),
             },
             _ => self.invalid(&format!("`{flag}` is not an option of requirements files"), "remove it", at),
         }

@@ -242,6 +242,14 @@ pub struct Outline {
 }
 
 impl Outline {
+    /// Whether a `requires-python` allows some release of a major and minor. One that cannot be read is reported elsewhere.
+    pub fn allows(range: &str, version: &impl std::fmt::Display) -> bool {
+        let mut patches = [0, 99].into_iter().filter_map(|patch| format!("{version}.{patch}").parse().ok());
+        range
+            .parse::<pep440_rs::VersionSpecifiers>()
+            .map_or(true, |range| patches.any(|version| range.contains(&version)))
+    }
+
     pub fn of(file: &Arc<SourceFile>) -> Result<Self, Diagnostic> {
         let (folder, name) = Default::default();
         let project = Project {
