@@ -52,7 +52,7 @@ impl<'a> Prefix<'a> {
     /// The layers of its large packages, or of the others.
     pub fn layers(&self, large: bool, below: &Tree) -> Result<Layers> {
         let groups: Vec<_> = self.groups.iter().filter(|group| group.is_large == large).collect();
-        Ok(parallel::map(&groups, parallel::cores(), |group| self.layer(group, below))
+        Ok(parallel::map(&groups, parallel::cores().min(4), |group| self.layer(group, below))
             .into_iter()
             .collect::<Result<Vec<_>>>()?
             .concat())

@@ -73,11 +73,15 @@ impl<'a> Assembler<'a> {
         Ok(assembly.image)
     }
 
-    /// Hands each large layer to the engine as soon as it is made, where it lies on the base with nothing in between.
+    /// Hands each large wheel to the engine as soon as it is made, where it lies on the base with nothing in between.
     pub(super) fn load_large(&'a self, plan: &'a Plan, start: Draft, is_wanted: &dyn Fn() -> bool) -> Result<()> {
         let (tasks, low) = self.tasks(plan, super::extent(plan))?;
         let (low, high) = tasks.split_at(low);
-        if low.iter().any(|task| task.stage.action.script.is_some() || task.stage.action.bootstrap.is_some()) {
+        // Unpacking a conda package takes up to 100 MB, and `check --deep` is unpacking others meanwhile.
+        let has_conda = high.iter().any(|task| matches!(task.stage.installs, Installs::Prefix(_)));
+        if has_conda
+            || low.iter().any(|task| task.stage.action.script.is_some() || task.stage.action.bootstrap.is_some())
+        {
             return Ok(());
         }
         let mut assembly = Assembly { system: start.clone(), image: start, tree: None, assembler: self };
@@ -90,7 +94,7 @@ impl<'a> Assembler<'a> {
         };
         works.iter().filter(|work| work.sinks(&tree)).try_for_each(|work| match work {
             Work::Wheels(wheels) => wheels.each_large_layer(&tree, &mut load),
-            _ => load(work.large_layers(&tree)?),
+            _ => Ok(()),
         })
     }
 }
