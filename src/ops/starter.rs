@@ -93,7 +93,8 @@ impl Solver<'_> {
             if !trial.report.has_errors() || (failed.is_empty() && !trial.has(&OF_PYTHON)) {
                 return trial;
             }
-            failed.push(trial);
+            // A Python that cannot be had tells nothing about the requirements.
+            failed.extend(Some(trial).filter(|trial| trial.has(&OF_PYTHON)));
             // The first of these has got past what stopped the earlier ones, to a line that no Python mends.
             if let [.., first, second, third] = &failed[..]
                 && [second, third].iter().all(|other| cause(other) == cause(first))

@@ -106,6 +106,8 @@ fn what_git_or_docker_ignores_is_no_part_of_a_package() {
 fn a_build_tells_its_needs_in_the_image_sees_the_locked_wheels_and_is_not_repeated() {
     let project = given!(engine::with_tools("")).with_python_index();
     package(&project, "ext", "");
+    // The kept cache knows what the same files have told an earlier run.
+    project.write("ext/setup.py", &format!("{}\n# {}\n", project.read("ext/setup.py"), project.base));
     let spec = |more: &str| {
         project.spec(&format!("python: {{packages: [base==1, ./ext{more}]}}\ncuda: {{archs: [sm_90, compute_90]}}\nallow: [{{code: arch-unsupported, reason: no toolkit}}]"))
     };
