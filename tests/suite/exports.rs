@@ -93,5 +93,5 @@ fn apptainer_runs_an_archive_with_its_variables_and_entry_point() {
     };
     apptainer(&["build", "dev.sif", "oci-archive:dev.tar"]);
     let script = "import lib, os; print(lib.__version__, os.environ['WORD'])";
-    assert_eq!(apptainer(&["run", "--cleanenv", "--no-eval", "dev.sif", script]).stdout, "1 two words\n");
+    assert_eq!(apptainer(&["run", "--userns", "--cleanenv", "--no-eval", "dev.sif", script]).stdout, "1 two words\n");
 }

@@ -107,7 +107,7 @@ fn a_build_tells_its_needs_in_the_image_sees_the_locked_wheels_and_is_not_repeat
     let project = given!(engine::with_tools("")).with_python_index();
     package(&project, "ext", "");
     // The kept cache knows what the same files have told an earlier run.
-    project.write("ext/setup.py", &format!("{}\n# {}\n", project.read("ext/setup.py"), project.base));
+    project.write("ext/pyproject.toml", &format!("{}\n# {}\n", project.read("ext/pyproject.toml"), project.base));
     let spec = |more: &str| {
         project.spec(&format!("python: {{packages: [base==1, ./ext{more}]}}\ncuda: {{archs: [sm_90, compute_90]}}\nallow: [{{code: arch-unsupported, reason: no toolkit}}]"))
     };
