@@ -14,6 +14,8 @@ tidy() {
   rm -f /var/log/dpkg.log /var/log/alternatives.log /var/log/fontconfig.log /var/lib/dbus/machine-id \
     /var/lib/dpkg/*-old /var/cache/debconf/*-old /var/cache/ldconfig/aux-cache
   [ ! -s /etc/machine-id ] || : >/etc/machine-id
+  # dpkg lists these in the order of unpacking, which means nothing.
+  [ ! -f /var/lib/dpkg/triggers/File ] || LC_ALL=C sort -o /var/lib/dpkg/triggers/File /var/lib/dpkg/triggers/File
 }
 
 # apt has no ranges, so `name>=1,<2` becomes a pin on the newest version within the bounds.
