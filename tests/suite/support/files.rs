@@ -32,6 +32,10 @@ fn settings(image: &str) -> serde_json::Value {
     let mut config: serde_json::Value =
         serde_json::from_str(&docker(&format!("inspect --format '{{{{json .Config}}}}' {image}"))).unwrap();
     config["Labels"].as_object_mut().map(|labels| labels.remove("pinforge.inputs"));
+    // No working folder means the root, which BuildKit writes out.
+    if config["WorkingDir"].as_str().is_none_or(str::is_empty) {
+        config["WorkingDir"] = "/".into();
+    }
     let keys = ["Env", "User", "WorkingDir", "Entrypoint", "Cmd", "Labels", "ExposedPorts", "Volumes", "StopSignal"];
     let is_set = |key: &&str| config[key].as_object().is_none_or(|map| !map.is_empty());
     keys.into_iter()
