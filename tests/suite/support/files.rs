@@ -12,7 +12,8 @@ pub fn of_image(image: &str) -> BTreeMap<String, String> {
     let container = docker(&format!("create --pull never --entrypoint none {image}"));
     let mut export = Command::new("docker").args(["export", &container]).stdout(Stdio::piped()).spawn().unwrap();
     let mut all = BTreeMap::<String, String>::new();
-    for entry in tar::Archive::new(export.stdout.take().unwrap()).entries().unwrap() {
+    let mut archive = tar::Archive::new(export.stdout.take().unwrap());
+    for entry in archive.entries().unwrap() {
         let (mut entry, mut bytes) = (entry.unwrap(), Vec::new());
         entry.read_to_end(&mut bytes).unwrap();
         let (header, target) = (entry.header(), entry.link_name().unwrap().map(|name| name.display().to_string()));
@@ -23,6 +24,8 @@ pub fn of_image(image: &str) -> BTreeMap<String, String> {
         };
         all.insert(entry.path().unwrap().display().to_string().trim_end_matches('/').to_owned(), about);
     }
+    // The last entry is followed by padding, and a pipe that closes before it would kill the writer.
+    std::io::copy(&mut archive.into_inner(), &mut std::io::sink()).unwrap();
     assert!(export.wait().unwrap().success());
     docker(&format!("rm {container}"));
     all
