@@ -67,19 +67,22 @@ pub struct Dockerfile {
     pub stages: Vec<Stage>,
 }
 
-/// The `NAME=value` pairs of an ENV, ARG or LABEL. The old form is a name, a space and the rest of the line.
+/// The `NAME=value` pairs of an ENV or LABEL. The old form is a name, a space and the rest of the line.
 pub fn pairs(text: &str, mode: Mode, lookup: shell::Lookup) -> Vec<(String, Option<String>)> {
     let words: Vec<String> = shell::words(text, mode, lookup).into_iter().map(|word| word.text).collect();
     match &words[..] {
         [name, value @ ..] if !name.contains('=') && !value.is_empty() => vec![(name.clone(), Some(value.join(" ")))],
-        _ => words
-            .iter()
-            .map(|word| {
-                word.split_once('=')
-                    .map_or((word.clone(), None), |(name, value)| (name.to_owned(), Some(value.to_owned())))
-            })
-            .collect(),
+        _ => words.iter().map(|word| pair(word)).collect(),
     }
+}
+
+/// The names that an ARG declares, each with its default.
+pub fn declared(text: &str, lookup: shell::Lookup) -> Vec<(String, Option<String>)> {
+    shell::words(text, Mode::Dockerfile, lookup).iter().map(|word| pair(&word.text)).collect()
+}
+
+fn pair(word: &str) -> (String, Option<String>) {
+    word.split_once('=').map_or((word.to_owned(), None), |(name, value)| (name.to_owned(), Some(value.to_owned())))
 }
 
 /// A Dockerfile's continued lines as one, with blanks for the marks and comments so that every offset stays.
@@ -112,9 +115,9 @@ impl Dockerfile {
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect::<Variables>();
         for argument in parsed.global_args() {
-            for (name, default) in pairs(&reader.line(&argument.arguments.span), Mode::Dockerfile, &mut |name| {
-                arguments.get(name).cloned()
-            }) {
+            for (name, default) in
+                declared(&reader.line(&argument.arguments.span), &mut |name| arguments.get(name).cloned())
+            {
                 arguments.extend(given.get(&name).cloned().or(default).map(|value| (name, value)));
             }
         }

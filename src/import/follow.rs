@@ -63,7 +63,7 @@ impl Follower {
         match item {
             Item::Arg(text) => {
                 self.seen.note(text);
-                for (name, default) in dockerfile::pairs(text, Mode::Dockerfile, &mut |name| self.lookup(name)) {
+                for (name, default) in dockerfile::declared(text, &mut |name| self.lookup(name)) {
                     let value = given.get(&name).cloned().or(default).or(global.get(&name).cloned());
                     self.arguments.insert(name, value.unwrap_or_default());
                 }
