@@ -16,6 +16,7 @@ use super::files::Files;
 use super::follow::Follower;
 use super::parts::Parts;
 use super::python_action::PythonAction;
+use super::secrets;
 use crate::base::Locator;
 use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
 use crate::ecosystems::apt::{Keyring, sources_list};
@@ -44,6 +45,8 @@ struct Converter<'a> {
     locator: Locator<'a>,
     root: &'a Root,
     names: &'a [String],
+    /// The build arguments whose values are withheld.
+    secrets: &'a [String],
     dockerfile: &'a Dockerfile,
     index: usize,
     follower: Follower,
@@ -83,7 +86,8 @@ pub fn convert(
     given: Variables,
     report: &mut Report,
 ) -> Result<BTreeMap<String, String>> {
-    let (context, given) = (context(file, None)?, with_platform(given, Platform::Amd64));
+    let (context, mut given) = (context(file, None)?, with_platform(given, Platform::Amd64));
+    let secrets = secrets::withhold(&mut given, report);
     let dockerfile = Dockerfile::read(file, &given)?;
     let last = dockerfile.stages.len().saturating_sub(1);
     let name = |(index, stage): (usize, &dockerfile::Stage)| {
@@ -105,6 +109,7 @@ pub fn convert(
             locator,
             root,
             names: &names,
+            secrets: &secrets,
             dockerfile: &dockerfile,
             index,
             follower,
@@ -342,15 +347,17 @@ impl Converter<'_> {
             return;
         }
         let script = parts.as_step(&kept);
-        let used: Mapping = self
-            .follower
-            .arguments
-            .iter()
-            .filter(|(name, _)| script.contains(*name))
-            .map(|(name, new)| (value(name), value(new)))
-            .collect();
-        // Any RUN of a Dockerfile has a network.
-        if let Value::Mapping(step) = map([("run", script.into()), ("network", true.into()), ("env", used.into())]) {
+        let used = self.follower.arguments.iter().filter(|(name, _)| script.contains(*name));
+        let (secret, plain): (Vec<_>, Vec<_>) = used.partition(|(name, _)| self.secrets.contains(name));
+        let secret: Vec<&String> = secret.into_iter().map(|(name, _)| name).collect();
+        let step = map([
+            ("run", secrets::with_variables(&secret, &script).into()),
+            // Any RUN of a Dockerfile has a network.
+            ("network", true.into()),
+            ("env", Value::Mapping(plain.into_iter().map(|(name, new)| (value(name), value(new))).collect())),
+            ("secrets", value(secret)),
+        ]);
+        if let Value::Mapping(step) = step {
             self.keys.steps.push((step, self.follower.workdir.to_string_lossy().into_owned()));
         }
     }

@@ -20,5 +20,6 @@ mod programs;
 mod python_action;
 pub mod python_check;
 mod pythons;
+mod secrets;
 pub mod starter;
 mod walk;
