@@ -7,7 +7,7 @@ pub mod junit;
 mod structure;
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -82,7 +82,7 @@ pub struct Test {
 
 #[derive(Debug)]
 enum Kind {
-    /// It changes nothing outside its folder, so all such tests can share a container.
+    /// It changes nothing outside its folder, so all such tests can run side by side in one container.
     BuiltIn(String, Expect),
     Script(String, Expect),
     Bats(String),
@@ -207,10 +207,16 @@ impl<'a> Runner<'a> {
             prepare: format!("mkdir -p /tmp && mkdir -m 777 {WORKDIR}"),
             ..ContainerSpec::default()
         };
-        let (mut container, mut outcomes) = (None, Vec::new());
-        for test in tests {
+        let (running, numbered) = (Mutex::new(None), tests.iter().enumerate().collect::<Vec<_>>());
+        let container = || match &mut *running.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(container) => Ok(Arc::clone(container)),
+            none => Ok(none.insert(Arc::new(self.start(&spec, tests)?)).clone()),
+        };
+        let outcomes = parallel::map(&numbered, parallel::cores().min(AT_ONCE), |(number, test)| {
             let started = Instant::now();
-            let mut results = match self.one(test, &spec, &mut container).map_err(anyhow::Error::downcast::<Diagnostic>)
+            let mut results = match self
+                .one(test, *number, &spec, container)
+                .map_err(anyhow::Error::downcast::<Diagnostic>)
             {
                 Ok(results) => results,
                 Err(Ok(refusal)) if refusal.code == Code::NoGpu => {
@@ -236,12 +242,30 @@ impl<'a> Runner<'a> {
             results
                 .iter_mut()
                 .for_each(|outcome| (outcome.seconds, outcome.at) = (seconds, outcome.at.take().or(test.at.clone())));
-            outcomes.extend(results);
-        }
-        Ok(outcomes)
+            Ok(results)
+        });
+        Ok(outcomes.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
-    fn one(&self, test: &Test, spec: &ContainerSpec, container: &mut Option<Container<'a>>) -> Result<Vec<Outcome>> {
+    /// A container with the files of these tests.
+    fn start(&self, spec: &ContainerSpec, tests: &[Test]) -> Result<Container<'a>> {
+        let container = self.engine.start(spec)?;
+        let files = tests.iter().flat_map(|test| &test.files);
+        let files: Vec<File> = files.map(|(name, bytes)| (format!("{FILES}/{name}"), bytes.clone())).collect();
+        if !files.is_empty() {
+            container.upload(&files)?;
+        }
+        Ok(container)
+    }
+
+    /// `number` is its place among the tests that share `container`, which the first of them starts.
+    fn one(
+        &self,
+        test: &Test,
+        number: usize,
+        spec: &ContainerSpec,
+        container: impl Fn() -> Result<Arc<Container<'a>>>,
+    ) -> Result<Vec<Outcome>> {
         if test.gpu
             && let Some(why) = self.no_gpu.get()
         {
@@ -250,21 +274,12 @@ impl<'a> Runner<'a> {
         let script = match &test.kind {
             Kind::Structure(file) => return file.run(self.engine, self.image, spec, test.timeout),
             Kind::Bats(name) => bats::script(&format!("{FILES}/{name}")),
-            Kind::BuiltIn(script, _) => script.clone(),
+            Kind::BuiltIn(script, _) => format!("mkdir {number}\ncd {number}\n{script}"),
             Kind::Script(script, _) => shell::traced(script),
         };
-        let container = match container {
-            Some(running) => running,
-            None => container.insert(self.engine.start(spec)?),
-        };
-        if !test.files.is_empty() {
-            container.upload(
-                &test.files.iter().map(|(name, bytes)| (format!("{FILES}/{name}"), bytes.clone())).collect::<Vec<_>>(),
-            )?;
-        }
         let exec =
             Exec { user: self.image.config.user.clone(), workdir: Some(WORKDIR.to_owned()), ..Exec::script(&script) };
-        let mut output = container.run(&exec, test.timeout)?;
+        let mut output = container()?.run(&exec, test.timeout)?;
         if let Kind::Script(script, _) = &test.kind
             && let Some((before, last)) = output.stderr.trim_end().rsplit_once('\n')
             && let Some(line) = shell::failed_line(last)
