@@ -9,6 +9,7 @@ mod query;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -30,6 +31,10 @@ const PASSED: [&str; 5] =
 /// The glibc minors that uv has a platform name for.
 const GLIBCS: [u32; 12] = [17, 28, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40];
 
+/// pip takes longer to start than uv takes to solve, so it is asked once.
+static PIPS_INDEX: LazyLock<Option<String>> =
+    LazyLock::new(|| program::output_of("python3", &["-m", "pip", "config", "get", "global.index-url"]));
+
 pub struct Uv<'a> {
     fetcher: &'a Fetcher,
     program: PathBuf,
@@ -40,10 +45,7 @@ pub struct Uv<'a> {
 impl<'a> Uv<'a> {
     pub fn find(fetcher: &'a Fetcher) -> Result<Self> {
         let program = program::find(fetcher)?;
-        let of_pip = || {
-            variable("PIP_INDEX_URL")
-                .or_else(|| program::output_of("python3", &["-m", "pip", "config", "get", "global.index-url"]))
-        };
+        let of_pip = || variable("PIP_INDEX_URL").or_else(|| PIPS_INDEX.clone());
         let index = fetcher
             .settings
             .python_index
