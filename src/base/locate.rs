@@ -142,7 +142,8 @@ impl Locator<'_> {
         Ok(Base { record: Arc::new(read), files })
     }
 
-    pub(super) fn locked_in_engine(
+    /// The engine's image with the locked contents, under any of its names.
+    pub fn locked_in_engine(
         &self,
         record: &ImageRecord,
         platform: Platform,

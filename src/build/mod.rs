@@ -62,10 +62,13 @@ impl<'a> Builder<'a> {
         else {
             return Ok(());
         };
-        let name = |below: &Arc<Layer>| {
-            if let Source::Base(image) = &below.source { image.id.digest() } else { below.name().to_string() }
+        let below = match layer.below_plan().map(|below| (below, &below.source)) {
+            Some((_, Source::Base(record))) => {
+                self.locator.locked_in_engine(record, layer.plan.target.platform)?.map(|(_, image)| image)
+            }
+            Some((below, Source::Stage(_))) => engine.image(&below.name())?,
+            None => None,
         };
-        let below = layer.below_plan().map(|below| engine.image(&name(below))).transpose()?.flatten();
         below.map_or(Ok(()), |below| self.assembler.preload(&layer.plan, below, is_wanted))
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::support::channel::{Build, PLACEHOLDER};
 use crate::support::engine::{self, docker, inside};
 use crate::support::files::assert_same;
-use crate::support::{Package, Project, given, gzip, noise, sha256, tar};
+use crate::support::{Fault, Package, Project, given, gzip, noise, sha256, tar, wait_until};
 
 /// Enough for a layer of its own.
 fn large() -> String {
@@ -147,6 +147,21 @@ fn a_change_makes_only_the_layers_that_depend_on_it() {
         .run("build --no-cache")
         .ok()
         .says("differs from the last build of the same inputs, first in the layer of the step `cat");
+}
+
+#[test]
+fn a_large_wheel_is_loaded_while_another_file_is_still_awaited() {
+    let project = given!(engine::with_tools("")).with_python_index();
+    project.wheel_with("heavy 1", "", &[("heavy.bin", &large())]);
+    project.server.put("late", "late");
+    project.server.fail("late", Fault::Stall, usize::MAX);
+    project.spec(&format!(
+"python: {{from: base, venv: /v, packages: [heavy]}}\ntools: [{{name: late, url: $SERVER/late, sha256: {}, dest: /bin/}}]",
+sha256("late")
+));
+    let (_build, count) = (engine::Daemon::start(&mut project.command("build")), layers(&project.base).len());
+    let images = format!("images --quiet --filter label={}", project.label.as_ref().unwrap());
+    wait_until("the wheel lies on the base", || docker(&images).lines().any(|id| layers(id).len() == count + 1));
 }
 
 #[test]
