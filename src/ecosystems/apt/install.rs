@@ -55,7 +55,10 @@ pub fn bootstrap(layer: &Layer, sources: &[Source], platform: Platform) -> Insta
 }
 
 pub fn layer(number: usize, layer: &Layer, sources: &[Source], has_certificates: bool) -> Install {
-    let description = format!("{} of `{}`", wording::count(layer.install.len(), "package"), layer.name);
+    let description = match layer.install.len() {
+        0 => format!("apt's records for `{}`", layer.name),
+        count => format!("{} of `{}`", wording::count(count, "package"), layer.name),
+    };
     let (mut install, folder) =
         (Install::new(description, "setup.packages.sh"), format!("packages/{number}-{}", layer.name));
     add_layer(&mut install, &folder, layer, sources);
