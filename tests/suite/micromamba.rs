@@ -156,6 +156,7 @@ fn a_hundred_seeded_requests_on_conda_forge() {
 }
 
 #[test]
+#[ignore = "heavy: solves of conda-forge"]
 fn real_requests_with_no_solution() {
     given!(need("micromamba"));
     let project = Project::on_stand_in(&format!("libc6 {GLIBC}-9"), "").with_conda_forge();
