@@ -120,6 +120,16 @@ impl<'a> Assembler<'a> {
 
     /// The engine is the slowest part of a first build, so it can start on the large layers beside `fetch`.
     pub fn preload(&self, plan: &Plan, below: Image, is_wanted: &dyn Fn() -> bool) -> Result<()> {
+        // The order of the layers depends on every wheel, and it is for `fetch` to bring them and tell of it.
+        let wheels = plan.locked.iter().flat_map(|locked| &locked.entry.venvs).flat_map(|venv| &venv.wheels);
+        for wheel in wheels.filter(|wheel| !wheel.is_sdist()) {
+            while !self.locator.fetcher.seems_present(&wheel.sha256) {
+                if !is_wanted() {
+                    return Ok(());
+                }
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+        }
         self.load_large(plan, self.base(plan, Some(below))?, is_wanted)
     }
 

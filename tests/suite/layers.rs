@@ -126,6 +126,7 @@ fn a_change_makes_only_the_layers_that_depend_on_it() {
     };
     let new = |before: &[String], after: &[String]| after.iter().filter(|layer| !before.contains(layer)).count();
     let (ran, first) = build("apt: {sources: [$TOY]}\npython: {from: base, venv: /v, packages: [heavy, one]}");
+    assert_eq!(ran.stderr.matches("  Fetching ").count(), 1, "{}", ran.stderr);
     ran.says("Built dev").says("MB  heavy 1");
     // The other new layer has the lock.
     let (ran, second) = build("apt: {sources: [$TOY]}\npython: {from: base, venv: /v, packages: [heavy, one, two]}");
