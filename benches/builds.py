@@ -54,13 +54,14 @@ def first_by_hand(lines: list[str]) -> Cost:
 
 @functools.cache
 def base_with_installers() -> str:
-    """Both sides start from Python. The baseline also finds uv, micromamba and this machine's authorities there."""
+    """Both sides start from Python and uv. The baseline also finds micromamba and this machine's authorities in its base."""
     folder = Path("hand").resolve()
     run(["python3", "-m", "pip", "install", "--target", f"{folder}/uv", "uv"])
     shutil.copy(shutil.which("micromamba") or "micromamba", folder / "micromamba")
     shutil.copy(ssl.get_default_verify_paths().cafile, folder / "authorities")
     lines = [f"FROM {base()}", apt_line(["python3-venv"]), "COPY uv/bin/uv micromamba /usr/local/bin/", "COPY authorities /etc/"]
     by_hand([*lines, "ENV SSL_CERT_FILE=/etc/authorities MAMBA_SSL_VERIFY=/etc/authorities"], tag=f"{IMAGE}-python")
+    os.environ["PATH"] = f"{shutil.move(folder / 'uv/bin', folder.parent / 'programs')}:{os.environ['PATH']}"
     forget("hand")
     return f"{IMAGE}-python"
 
