@@ -137,18 +137,15 @@ fn no_mutation_among_many_ends_in_a_crash() {
 
 /// The binary with its own code reporting to AFL++, and with overflows as panics.
 fn instrumented() -> PathBuf {
-    let folder = kept("fuzzing");
+    let (folder, wrapper) = (kept("fuzzing"), kept("fuzzing").join("instrument"));
+    let flags = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 -Cllvm-args=-sanitizer-coverage-trace-pc-guard \
+                 -Coverflow-checks -Clink-arg=/usr/lib/afl/afl-compiler-rt.o";
+    std::fs::write(&wrapper, format!("#!/bin/sh\nexec \"$@\" {flags}\n")).unwrap();
+    std::fs::set_permissions(&wrapper, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    // Flags for `cargo rustc` would reach main.rs alone, and RUSTFLAGS every dependency.
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(top()).args(["rustc", "--locked", "--release", "--bin", "pinforge", "--target-dir"]).arg(&folder);
-    Ran::of(cargo.args([
-        "--",
-        "-Cpasses=sancov-module",
-        "-Cllvm-args=-sanitizer-coverage-level=3",
-        "-Cllvm-args=-sanitizer-coverage-trace-pc-guard",
-        "-Coverflow-checks",
-        "-Clink-arg=/usr/lib/afl/afl-compiler-rt.o",
-    ]))
-    .ok();
+    cargo.current_dir(top()).env("RUSTC_WORKSPACE_WRAPPER", wrapper);
+    Ran::of(cargo.args(["build", "--locked", "--release", "--target-dir"]).arg(&folder)).ok();
     folder.join("release/pinforge")
 }
 
@@ -178,7 +175,10 @@ fn no_input_that_coverage_leads_to_ends_in_a_crash_or_a_hang() {
         afl.env("AFL_CRASH_EXITCODE", "101").env("RUST_BACKTRACE", "0");
         afl.args(["-E", "30000", "-t", "20000", "-f", path, "-i"]).arg(folder.join("seeds")).arg("-o").arg(&folder);
         Ran::of(afl.arg("--").arg(&binary).args(project.filled(command).split(' '))).ok();
-        println!("{path}: {} inputs reach code of their own", files_below(&folder.join("default/queue")).len());
+        let queue = files_below(&folder.join("default/queue"));
+        let found = queue.iter().filter(|(name, _)| name.to_string_lossy().contains(",src:")).count();
+        assert!(found > 0, "{path}: AFL++ sees no coverage");
+        println!("{path}: {found} new inputs reach code of their own");
     });
     let found = files_below(&all).into_iter().map(|(path, _)| all.join(path).display().to_string());
     let found: Vec<_> = found.filter(|path| path.contains("/crashes/") || path.contains("/hangs/")).collect();
