@@ -40,7 +40,10 @@ fn an_environment_file_gives_cuda_12_and_cudnn_9() {
         "environment.yml",
         &project.read("environment.yml").replace("12.9.86", "12.2.140").replace("  - cuda-version=12.9\n", ""),
     );
-    project.run("check").ends(1).says("error[ptxas-too-old]").says("write `cuda-nvcc=12.3.107`");
+    // Which version comes next depends on what the channel's mirror has.
+    let ran = project.run("check").ends(1).says("error[ptxas-too-old]");
+    ran.says("in place of `cuda-nvcc=12.2.140`, or run `pinforge check --fix`\n");
+    project.run("check --fix").ok();
 }
 
 #[test]

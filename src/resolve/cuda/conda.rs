@@ -68,10 +68,7 @@ impl Judge<'_> {
                 let others = requests.packages.iter().filter(|request| request.text != suspect.text);
                 if is_better(&others.chain([&new]).cloned().collect::<Vec<_>>()).is_some() {
                     let help = match suspect.rewrite(&new) {
-                        Some(_) => format!(
-                            "write `{}` in place of `{}`, or run `pinforge check --fix`",
-                            new.text, suspect.text
-                        ),
+                        Some(_) => format!("write `{}` in place of `{}`", new.text, suspect.text),
                         None => format!("ask conda for `{}`", new.text),
                     };
                     return Some(diagnostic.help(help).fix(suspect.rewrite(&new)));
