@@ -37,7 +37,7 @@ impl std::str::FromStr for Package {
         let (manager, name) = match manager {
             "apt" => (Manager::Apt, apt::Request::parse(text, at).map_err(why)?.name.to_string()),
             "conda" => (Manager::Conda, conda::Request::parse(text, &at).map_err(why)?.name),
-            "pip" if text.parse::<python::Parsed>().is_ok() => (Manager::Pip, python::normal_name(text)),
+            "pip" if python::parse::requirement(text).is_ok() => (Manager::Pip, python::normal_name(text)),
             "pip" => return Err("write a requirement such as `pip:idna`, `pip:idna==3.10` or `pip:idna>=3`".to_owned()),
             _ => {
                 return Err(format!(

@@ -6,7 +6,7 @@
 use anyhow::Result;
 use pep508_rs::MarkerEnvironment;
 
-use super::requirements::{Parsed, allows};
+use super::requirements::{allows, parse};
 use super::solve::ask;
 use super::uv::{Query, Refusal, Solution, StandIn, Uv};
 use super::{Distribution, Installed, Requests, Wheel, failure};
@@ -117,7 +117,7 @@ pub fn warnings(
             let mut lines = own
                 .requires
                 .iter()
-                .filter_map(|line| line.parse::<Parsed>().ok())
+                .filter_map(|line| parse::requirement(line).ok())
                 .filter(|line| line.name.as_ref() == &**name);
             lines.any(|line| {
                 line.evaluate_markers(markers, &[]) && allows(&line, &old.version) && !allows(&line, &wheel.version)

@@ -1,5 +1,6 @@
 //! All that a project asks of one Python, flattened into lines that keep their positions.
 
+pub mod parse;
 mod pip;
 mod project;
 mod pylock;
@@ -15,10 +16,9 @@ use super::source::{Location, SourceRequest};
 use crate::diagnostic::{Code, Diagnostic, Edit, Position, Report};
 use crate::model::{Address, Sha256};
 use crate::spec::{self, Root, Text};
+pub use parse::Parsed;
 pub use pip::has_credentials;
 pub use project::Outline;
-
-pub type Parsed = pep508_rs::Requirement<url::Url>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
@@ -308,7 +308,7 @@ impl Requirements {
             // A local version, such as `+cu128`, stands for a build, and `>=` cannot say that.
             for line in loose.lines.iter_mut().filter(|line| line.at == old.at && !version.contains('+')) {
                 line.text = line.text.replacen("==", ">=", 1);
-                line.parsed = line.text.parse().ok();
+                line.parsed = parse::requirement(&line.text).ok();
             }
         }
         loose
@@ -320,7 +320,7 @@ impl Requirements {
         more.lines.push(Line {
             kind: Kind::Requirement,
             text: text.to_owned(),
-            parsed: text.parse().ok(),
+            parsed: parse::requirement(text).ok(),
             hashes: Vec::new(),
             at: at.clone(),
         });

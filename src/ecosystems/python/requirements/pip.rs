@@ -1,6 +1,6 @@
 //! Requirements files, as pip reads them.
 
-use super::{Kind, Line, Parsed, Reader};
+use super::{Kind, Line, Reader, parse};
 use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::ecosystems::python::source::SourceRequest;
 use crate::model::redact;
@@ -129,7 +129,7 @@ impl Reader<'_> {
     /// Of an index, or of a wheel's address.
     pub(super) fn requirement(&mut self, text: &str, kind: Kind, hashes: Vec<String>, at: &Position) {
         let is_bare_address = text.starts_with("http://") || text.starts_with("https://");
-        match (!is_bare_address).then(|| text.parse::<Parsed>()).transpose() {
+        match (!is_bare_address).then(|| parse::requirement(text)).transpose() {
             Ok(parsed) => self.all.lines.push(Line { kind, text: text.to_owned(), parsed, hashes, at: at.clone() }),
             Err(error) => {
                 let has_one_sign =
@@ -139,7 +139,7 @@ impl Reader<'_> {
                 } else {
                     "write it as `name[extra]>=1.0,<2 ; marker`".to_owned()
                 };
-                self.invalid(&format!("`{text}` is not a requirement: {}", error.message), &help, at);
+                self.invalid(&format!("`{text}` is not a requirement: {error}"), &help, at);
             }
         }
     }

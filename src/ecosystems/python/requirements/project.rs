@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::pip::{Folders, has_credentials};
 use super::toml_file::{self, Text};
-use super::{Kind, Parsed, Reader, normal_name};
+use super::{Kind, Reader, normal_name, parse};
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
 use crate::ecosystems::python::source::{Location, SourceRequest};
 use crate::yaml::de::Spanned;
@@ -316,7 +316,7 @@ impl Reader<'_> {
         while let Some(text) = pending.get(next).cloned() {
             next += 1;
             // A project names itself to include its own extras.
-            match text.parse::<Parsed>().ok().filter(|parsed| parsed.name.as_ref() == project.name) {
+            match parse::requirement(&text).ok().filter(|parsed| parsed.name.as_ref() == project.name) {
                 Some(own) => {
                     for extra in
                         own.extras.iter().map(ToString::to_string).filter(|extra| project.extras.insert(extra.clone()))
@@ -392,7 +392,7 @@ impl Reader<'_> {
     /// With a uv.lock, that has already said where each package comes from.
     fn dependency(&mut self, project: &Project, text: &spec::Text, is_locked: bool) -> Result<(), Diagnostic> {
         let (name, folders) = (normal_name(text), Folders { files: &project.folder, packages: &project.folder });
-        let Ok(parsed) = text.parse::<Parsed>() else {
+        let Ok(parsed) = parse::requirement(text) else {
             self.line(text, folders, Kind::Requirement, &text.at);
             return Ok(());
         };

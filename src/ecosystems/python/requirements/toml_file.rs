@@ -34,7 +34,7 @@ pub fn on_linux(marker: Option<&str>, is_on: &dyn Fn(&str) -> bool) -> Result<Ma
             "(os_name == 'a' and os_name != 'a')"
         }
     });
-    decided.parse().map_err(|error: pep508_rs::Pep508Error| format!("`{marker}` is no marker: {}", error.message))
+    super::parse::marker(&decided).map_err(|why| format!("`{marker}` is no marker: {why}"))
 }
 
 /// A requirement that holds where `marker` does.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::pip::Folders;
 use super::project::Project;
 use super::toml_file::{self, Text};
-use super::{Kind, Parsed, Reader};
+use super::{Kind, Reader, parse};
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
 use crate::{spec, wording};
 
@@ -96,7 +96,7 @@ fn gist(name: &str, extras: impl Iterator<Item = String>, range: &str, project: 
 /// The first requirement that only one of the two has, with its place if that is the project.
 fn difference(ours: &[spec::Text], theirs: &[Stated], project: &Project) -> Option<(String, Option<Position>)> {
     let of_text = |text: &spec::Text| {
-        let parsed: Parsed = text.parse().ok()?;
+        let parsed = parse::requirement(text).ok()?;
         let range = if let Some(VersionOrUrl::VersionSpecifier(range)) = &parsed.version_or_url {
             range.to_string()
         } else {

@@ -103,8 +103,7 @@ impl SourceRequest {
         let location = Location::parse(place, field("subdirectory"), folder, is_editable).map_err(invalid)?;
         let named = named.or(field("egg"));
         let extras = named.and_then(|name| Some(name.split_once('[')?.1.split_once(']')?.0)).or(on_path);
-        let marker =
-            marker.map(str::parse::<MarkerTree>).transpose().map_err(|error| invalid(error.message.to_string()))?;
+        let marker = marker.map(super::parse::marker).transpose().map_err(invalid)?;
         Ok(Some(Self {
             extras: extras
                 .into_iter()

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Declared, Location, Source, SourceRequest, git};
 use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::ecosystems::python::normal_name;
-use crate::ecosystems::python::requirements::Parsed;
+use crate::ecosystems::python::requirements::{Parsed, parse};
 use crate::fetch::{Fetcher, Wanted};
 use crate::limits;
 use crate::model::{PythonVersion, Sha256};
@@ -59,7 +59,7 @@ impl Resolved {
                 source.requires.iter().flatten().chain(&source.build_requires).filter(|line| line.contains("://"))
             {
                 let Some(parsed) =
-                    line.parse::<Parsed>().ok().filter(|parsed| parsed.evaluate_markers(markers, &extras))
+                    parse::requirement(line).ok().filter(|parsed| parsed.evaluate_markers(markers, &extras))
                 else {
                     continue;
                 };

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::ecosystems::python::requirements::Parsed;
+use crate::ecosystems::python::requirements::{Parsed, parse};
 use crate::ecosystems::python::source::Source;
 use crate::ecosystems::python::{Distribution, Interpreter, Requests, Requirements, Wheel, normal_name};
 use crate::model::Address;
@@ -52,7 +52,7 @@ impl StandIn {
     /// What it needs is there already, or has been left out on purpose. Only its extras can add anything.
     pub fn of_installed(installed: &Distribution) -> Self {
         let is_optional =
-            |line: &&String| line.contains("extra") && !line.contains('@') && line.parse::<Parsed>().is_ok();
+            |line: &&String| line.contains("extra") && !line.contains('@') && parse::requirement(line).is_ok();
         Self {
             version: installed.version.to_string(),
             requires: installed.requires.iter().filter(is_optional).cloned().collect(),
@@ -65,7 +65,7 @@ impl Query {
     pub fn new(requirements: &Requirements, interpreter: &Interpreter, keep: &[Wheel]) -> Self {
         let markers = interpreter.markers().ok();
         let applies = |line: &&str| {
-            line.parse::<Parsed>()
+            parse::requirement(line)
                 .ok()
                 .zip(markers.as_ref())
                 .is_some_and(|(parsed, markers)| parsed.evaluate_markers(markers, &[]))
@@ -122,7 +122,7 @@ impl Query {
     /// Asks for a package that is built from source, and for all that it needs to be built and to run.
     pub fn add_source(&mut self, source: &Source, extras: &[String]) {
         // What it needs from an address is asked for by itself.
-        let by_name = |line: &String| match line.parse::<Parsed>() {
+        let by_name = |line: &String| match parse::requirement(line) {
             Ok(parsed @ Parsed { version_or_url: Some(pep508_rs::VersionOrUrl::Url(_)), .. }) => {
                 Parsed { version_or_url: None, ..parsed }.to_string()
             }
