@@ -52,19 +52,11 @@ fn both_releases_lock_for_both_platforms_without_an_engine() {
     project.run("why libc6-dev dev:trixie --platform linux/arm64").ok().says("asks for `build-essential`");
 }
 
-/// What plain `docker build` needs to fetch from this machine's mirrors.
+/// What plain `docker build` needs to fetch from this machine's mirrors of Debian.
 pub fn build_arguments() -> Option<Vec<String>> {
     let (main, security) = (mirror(false)?, mirror(true)?);
-    let index = Ran::of(Command::new("python3").args(["-m", "pip", "config", "get", "global.index-url"])).stdout;
-    let index = std::env::var("PIP_INDEX_URL").unwrap_or(index.trim().to_owned());
-    let all =
-        [("PINFORGE_SOURCE_DEBIAN", main), ("PINFORGE_SOURCE_DEBIAN_SECURITY", security), ("PIP_INDEX_URL", index)];
-    Some(
-        all.iter()
-            .filter(|(_, url)| !url.is_empty())
-            .map(|(name, url)| format!("{name}={}", url.trim_end_matches('/')))
-            .collect(),
-    )
+    let all = [("PINFORGE_SOURCE_DEBIAN", main), ("PINFORGE_SOURCE_DEBIAN_SECURITY", security)];
+    Some(all.iter().map(|(name, url)| format!("{name}={}", url.trim_end_matches('/'))).collect())
 }
 
 #[test]

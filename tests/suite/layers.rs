@@ -222,9 +222,13 @@ fn each_shipped_environment_is_the_same_both_ways() {
         std::env::var("PINFORGE_TEST_ENVIRONMENTS").unwrap_or("devel wheel cuda-wheels cuda-debian".to_owned());
     for name in chosen.split(' ') {
         project.run(&format!("build {name} --verbose")).ok().never_says("itself, since").never_says("its Dockerfile");
-        eprintln!(
-            "{name}: {} paths are the same",
-            assert_same(&project.tag(name), &project.build_plainly(name, &arguments))
-        );
+        project.run(&format!("render {name}")).ok();
+        // The machine's index may have an authority that the image does not trust.
+        let python = project.root.join(format!("docker/{name}/python/1"));
+        if python.exists() {
+            project.bring_wheels(&python);
+        }
+        let count = assert_same(&project.tag(name), &project.build_rendered(name, &arguments));
+        eprintln!("{name}: {count} paths are the same");
     }
 }

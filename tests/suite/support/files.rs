@@ -64,6 +64,19 @@ impl Project {
     /// Builds an environment's rendered folder with plain `docker build`, and returns the image's name.
     pub fn build_plainly(&self, environment: &str, arguments: &[String]) -> String {
         self.run(&format!("render {environment}")).ok();
+        self.build_rendered(environment, arguments)
+    }
+
+    /// Puts the locked wheels where the rendered script takes them from in place of an index.
+    pub fn bring_wheels(&self, folder: &std::path::Path) {
+        std::fs::create_dir(folder.join("files")).unwrap();
+        let lock = self.read("pinforge.lock");
+        for entry in regex::Regex::new(r"(?s)(\S+\.whl)#\w+:\n.*?sha256: (\w+)").unwrap().captures_iter(&lock) {
+            std::fs::copy(self.cache.join("files").join(&entry[2]), folder.join("files").join(&entry[1])).unwrap();
+        }
+    }
+
+    pub fn build_rendered(&self, environment: &str, arguments: &[String]) -> String {
         let (tag, folder) = (self.tag(&format!("{environment}-plain")), self.root.join("docker").join(environment));
         let arguments = arguments.iter().map(|argument| format!("--build-arg={}", self.filled(argument)));
         Ran::of(engine::buildkit().args(["build", "--network", "host", "--tag", &tag]).args(arguments).arg(folder))
