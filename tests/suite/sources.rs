@@ -57,9 +57,14 @@ fn a_git_requirement_stays_at_its_commit_until_it_is_updated() {
     // Another machine, with other settings of git, makes the same archive of that commit.
     let mut elsewhere = project.command("vendor --locked --to bundle");
     project.write("gitconfig", "[core]\nautocrlf = true");
-    elsewhere
-        .env("PINFORGE_CACHE_DIR", project.scratch.path().join("other"))
-        .env("GIT_CONFIG_GLOBAL", project.root.join("gitconfig"));
+    // It has the same uv, which the toy index could not give it.
+    let (ours, other) = (project.cache.join("work"), project.scratch.path().join("other"));
+    std::fs::create_dir_all(other.join("work")).unwrap();
+    let programs = std::fs::read_dir(&ours).unwrap().map(|entry| entry.unwrap().file_name());
+    for name in programs.filter(|name| name.to_string_lossy().starts_with("uv-0")) {
+        std::fs::copy(ours.join(&name), other.join("work").join(name)).unwrap();
+    }
+    elsewhere.env("PINFORGE_CACHE_DIR", other).env("GIT_CONFIG_GLOBAL", project.root.join("gitconfig"));
     Ran::of(&mut elsewhere).ok();
     project.run("update own").ok().says("| own");
     assert!(project.read("pinforge.lock").contains(&git(&project, "rev-parse HEAD")));
