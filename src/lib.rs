@@ -6,29 +6,13 @@
 
 pub mod cli;
 
-mod ops;
+mod commands;
 
-mod import;
+mod dockerfile;
 
 mod ci;
 
-mod smoke;
-
-mod export;
-
-mod build;
-
-mod assemble;
-
-mod render;
-
-mod deep;
-
-mod plan;
-
-mod resolve;
-
-mod inventory;
+mod image;
 
 mod lock;
 
@@ -36,40 +20,18 @@ mod project;
 
 mod cuda;
 
-mod base;
-
 mod ecosystems;
-
-mod contents;
 
 mod spec;
 
-mod engine;
-
-mod oci;
+mod container;
 
 mod fetch;
 
-mod settings;
-
-mod yaml;
-
-mod shell;
-
-mod archive;
+mod formats;
 
 mod diagnostic;
 
-mod disk;
-
 mod host;
 
-mod parallel;
-
-mod console;
-
 mod model;
-
-mod wording;
-
-mod limits;

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::engine::{Engine, Image};
+use crate::container::engine::{Engine, Image};
+use crate::fetch::settings;
+use crate::formats::shell;
 use crate::model::{RunAs, made_of};
-use crate::{settings, shell};
 
 pub const HOME: &str = "/home/pinforge";
 /// A shell function that tells the container's own folders from the host's, whose modes must stay as they are.
@@ -55,7 +56,7 @@ impl Account {
             Self {
                 user: user.to_owned(),
                 groups: Vec::new(),
-                prepare: crate::wording::join(entry.into_iter().chain([tell, trust]).chain(open), "\n"),
+                prepare: crate::model::wording::join(entry.into_iter().chain([tell, trust]).chain(open), "\n"),
             }
         };
         match chosen {

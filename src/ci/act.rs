@@ -6,7 +6,7 @@ use super::job::{Settings, values};
 use super::workflow::Workflow;
 use super::{github, session};
 use crate::diagnostic::Diagnostic;
-use crate::yaml::Node;
+use crate::formats::yaml::Node;
 
 pub struct Call<'a> {
     pub file: &'a Path,
@@ -40,7 +40,7 @@ fn labels(file: &Workflow, top: &Node, depth: usize, all: &mut std::collections:
         all.extend(found.filter(|label| !label.contains(['$', '=', ' ', '\n'])).map(str::to_owned));
         let called = job
             .text_of("uses")
-            .and_then(|path| crate::disk::inside(&file.folder, Path::new(path.strip_prefix("./")?)).ok());
+            .and_then(|path| crate::host::disk::inside(&file.folder, Path::new(path.strip_prefix("./")?)).ok());
         // act says what is wrong with a file that cannot be read.
         if let Some(called) = called.filter(|_| depth < 4).and_then(|path| Workflow::read(&path).ok()) {
             labels(file, &called.top, depth + 1, all);

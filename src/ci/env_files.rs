@@ -11,7 +11,8 @@ use regex::Regex;
 use super::job::{Setting, Settings};
 use super::session::{SCRATCH, Session};
 use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
-use crate::{console, limits};
+use crate::host::console;
+use crate::model::limits;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// What bash itself sets.
@@ -78,7 +79,7 @@ pub fn evaluate(
         &session.command(argv, folder, overrides.iter().map(|(name, setting)| (name, &setting.value))),
         TIME_LIMIT,
     )?;
-    crate::console::error_stream(&console::printable(&format!("{}{}", output.stdout, output.stderr)));
+    crate::host::console::error_stream(&console::printable(&format!("{}{}", output.stdout, output.stderr)));
     let read = |ending: &str| -> Result<String> {
         let failed = || {
             Diagnostic::error(Code::JobUnsupported, "bash did not get to the end of the env files")

@@ -9,10 +9,10 @@ use super::inputs::{self, Given};
 use super::job::{Fate, Job, Place, Planned, Setting, Settings, Steps};
 use super::workflow::{self, Choices, Workflow, passed_over, unsupported};
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::model::{RunAs, User};
+use crate::formats::shell;
+use crate::formats::yaml::{Lists, Node, Value, invalid};
+use crate::model::{RunAs, User, limits, wording};
 use crate::spec::Root;
-use crate::yaml::{Lists, Node, Value, invalid};
-use crate::{limits, shell, wording};
 
 const NOT_JOBS: [&str; 11] = [
     "default",
@@ -92,7 +92,7 @@ fn with_includes(
                 let folder = fixed.rsplit_once('/').map_or("", |(folder, _)| folder);
                 let is_deep =
                     |path: &Path| Path::new(folder).join(path).components().count() > pattern.split('/').count();
-                let included = crate::disk::walk_where(&root.path(folder, &include.at)?, |path| {
+                let included = crate::host::disk::walk_where(&root.path(folder, &include.at)?, |path| {
                     pattern.contains("**") || !is_deep(path)
                 })
                 .unwrap_or_default();

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::job::Settings;
 use super::workflow::unsupported;
 use crate::diagnostic::{Code, Diagnostic, SourceFile};
-use crate::yaml::{self, Entry, Node, Repeats, Value, invalid};
-use crate::{limits, shell, wording};
+use crate::formats::shell;
+use crate::formats::yaml::{self, Entry, Node, Repeats, Value, invalid};
+use crate::model::{limits, wording};
 
 /// Where a file's inputs get their values.
 #[derive(Clone, Copy)]

@@ -8,10 +8,12 @@ use anyhow::Result;
 
 use super::session::{self, SCRATCH, Session};
 use super::{env_files, github};
+use crate::container::engine::{Bind, Exec};
 use crate::diagnostic::{Code, Diagnostic, Report, SourceFile};
-use crate::engine::{Bind, Exec};
+use crate::formats::shell;
+use crate::host::console;
+use crate::model::wording;
 use crate::project::Project;
-use crate::{console, shell, wording};
 
 #[derive(Clone)]
 pub struct Setting {

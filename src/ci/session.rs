@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::account::{Account, HOME, IS_OWN};
+use crate::container::engine::{Bind, Container, ContainerSpec, Engine, Exec, Image, Published};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::engine::{Bind, Container, ContainerSpec, Engine, Exec, Image, Published};
-use crate::fetch::{Area, Cache};
+use crate::fetch::{Area, Cache, settings};
+use crate::formats::shell;
+use crate::host::console;
 use crate::model::{CacheFolder, Gpus, Port, RunAs, Sha256, Size, redact, slug};
-use crate::{console, settings, shell};
 
 /// A folder in the container that every user can write.
 pub const SCRATCH: &str = "/tmp/pinforge";

@@ -11,8 +11,9 @@ use super::checkout::Checkout;
 use super::job::{Finished, Job, Settings};
 use super::{github, gitlab, inputs, session};
 use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
-use crate::yaml::{self, Node, Repeats};
-use crate::{shell, wording};
+use crate::formats::shell;
+use crate::formats::yaml::{self, Node, Repeats};
+use crate::model::wording;
 
 /// A matrix cell's values by their path, such as `cuda.version`.
 pub type Cell = BTreeMap<String, String>;
@@ -185,7 +186,7 @@ pub fn flatten(path: &str, node: &Node, into: &mut Cell) {
 pub fn product<'a>(axes: impl Iterator<Item = &'a yaml::Entry>) -> Result<Vec<Cell>, Diagnostic> {
     let mut cells = vec![Cell::new()];
     for axis in axes {
-        if cells.len() * axis.node.items().len() > crate::limits::MATRIX_CELLS {
+        if cells.len() * axis.node.items().len() > crate::model::limits::MATRIX_CELLS {
             return Err(Diagnostic::exceeded("the matrix has too many cells").at(&axis.at));
         }
         let with = |mut cell: Cell, value: &Node| {

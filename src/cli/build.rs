@@ -4,10 +4,12 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Output, output};
-use crate::ops::build::{Built, Pipeline};
-use crate::ops::{self, Context};
-use crate::smoke::{Outcome, Status, junit};
-use crate::{build, console, disk, wording};
+use crate::commands::build::{Built, Pipeline};
+use crate::commands::{self, Context};
+use crate::host::{console, disk};
+use crate::image::build;
+use crate::image::smoke::{Outcome, Status, junit};
+use crate::model::wording;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("destination").multiple(true))]
@@ -57,8 +59,8 @@ pub struct Testing {
 }
 
 impl Testing {
-    pub fn options(&self) -> ops::build::Testing {
-        ops::build::Testing { require_gpu: self.require_gpu, trust_tests: self.trust_tests }
+    pub fn options(&self) -> commands::build::Testing {
+        commands::build::Testing { require_gpu: self.require_gpu, trust_tests: self.trust_tests }
     }
 
     pub fn report(&self, rows: &[Built], out: &mut Output) -> Result<()> {
@@ -103,7 +105,7 @@ impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
         let options = build::Options { no_cache: self.no_cache, network: self.network.clone() };
         let pipeline = Pipeline { options, testing: self.testing.options(), jobs: self.jobs.get(), reuse: true };
-        let request = ops::build::Request {
+        let request = commands::build::Request {
             environments: &self.environments,
             tags: &self.tag,
             push: self.push,
@@ -112,7 +114,7 @@ impl Arguments {
             no_engine: self.no_engine,
             pipeline,
         };
-        let built = ops::build::build(context, &request, &mut out.findings)?;
+        let built = commands::build::build(context, &request, &mut out.findings)?;
         self.testing.report(&built, out)
     }
 }

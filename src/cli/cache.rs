@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Output;
-use crate::ops::{self, Context};
-use crate::{console, wording};
+use crate::commands::{self, Context};
+use crate::host::console;
+use crate::model::wording;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,14 +34,14 @@ impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
         if let Some(Action::Prune { older_than, all, max_size }) = self.action {
             let age = Duration::from_secs(if all { 0 } else { u64::from(older_than) * 86_400 });
-            let pruned = ops::cache::prune(context, age, max_size)?;
+            let pruned = commands::cache::prune(context, age, max_size)?;
             out.field("pruned", json!({"bytes": pruned.bytes, "images": pruned.images}));
             out.close_with(
                 "Pruned",
                 format!("{} and {}", console::bytes(pruned.bytes), wording::count(pruned.images, "image layer")),
             );
         }
-        let (usage, folder) = (ops::cache::usage(context)?, &context.fetcher.cache.root);
+        let (usage, folder) = (commands::cache::usage(context)?, &context.fetcher.cache.root);
         let (files, bytes) = usage.areas.iter().fold((0, 0), |(files, bytes), area| (files + area.1, bytes + area.2));
         let row =
             |(name, files, bytes): (&str, usize, u64)| vec![name.to_owned(), files.to_string(), console::bytes(bytes)];

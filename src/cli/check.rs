@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Output;
-use crate::import::check::Given;
+use crate::commands::{self, Context};
+use crate::dockerfile::check::Given;
 use crate::model::Platform;
-use crate::ops::{self, Context};
 use crate::spec::BaseSpec;
 
 #[derive(clap::Args)]
@@ -66,7 +66,7 @@ impl Arguments {
             allow_held_change: self.allow_change_held_packages,
             is_deep: self.deep,
         };
-        let request = ops::check::Request {
+        let request = commands::check::Request {
             names: &self.names,
             fix: self.fix,
             deep: self.deep,
@@ -74,7 +74,7 @@ impl Arguments {
             environment: self.environment.as_ref(),
             configs: &self.config,
         };
-        let outcome = ops::check::check(context, &request, &mut out.findings)?;
+        let outcome = commands::check::check(context, &request, &mut out.findings)?;
         out.field("fixed", outcome.fixed);
         out.close_with("Checked", outcome.subject?);
         Ok(())

@@ -1,8 +1,8 @@
 use anyhow::Result;
 
 use super::{Output, output};
-use crate::ops::{self, Context};
-use crate::wording;
+use crate::commands::{self, Context};
+use crate::model::wording;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,7 +22,7 @@ impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
         let mut all = Vec::new();
         for (entry, changes) in
-            ops::diff::diff(context, [&self.a, &self.b], self.environment.as_deref(), &mut out.findings)?
+            commands::diff::diff(context, [&self.a, &self.b], self.environment.as_deref(), &mut out.findings)?
         {
             if !changes.is_empty() {
                 let heading = entry.as_ref().map_or(String::new(), |name| format!("\n### {name}\n\n"));

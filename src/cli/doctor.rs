@@ -1,9 +1,9 @@
 use anyhow::Result;
 
 use super::Output;
-use crate::console;
-use crate::ops::Context;
-use crate::ops::doctor::{self, Facts};
+use crate::commands::Context;
+use crate::commands::doctor::{self, Facts};
+use crate::host::console;
 
 #[derive(clap::Args)]
 pub struct Arguments {

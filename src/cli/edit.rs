@@ -1,8 +1,8 @@
 use anyhow::Result;
 
 use super::Output;
-use crate::ops::edit::Action;
-use crate::ops::{self, Context};
+use crate::commands::edit::Action;
+use crate::commands::{self, Context};
 use crate::project::edit::Package;
 
 #[derive(clap::Args)]
@@ -17,7 +17,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(&self, action: Action, context: &Context, out: &mut Output) -> Result<()> {
-        let changes = ops::edit::edit(context, action, &self.packages, self.environment.as_deref(), &mut out.findings)?;
+        let changes =
+            commands::edit::edit(context, action, &self.packages, self.environment.as_deref(), &mut out.findings)?;
         out.changes(&changes);
         Ok(())
     }

@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Output;
-use crate::disk;
+use crate::commands::{self, Context};
+use crate::host::disk;
+use crate::image::render::folder;
 use crate::model::Reference;
-use crate::ops::{self, Context};
-use crate::render::folder;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Kind {
@@ -46,7 +46,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
-        use ops::export::Format;
+        use commands::export::Format;
         let format = match self.kind {
             Kind::Bake => Format::Bake,
             Kind::GithubMatrix => Format::GithubMatrix,
@@ -57,7 +57,7 @@ impl Arguments {
             Kind::Spdx => Format::Spdx,
         };
         let (tag, registry_cache) = (self.tag.as_deref(), self.registry_cache.as_ref());
-        let request = ops::export::Request {
+        let request = commands::export::Request {
             format,
             environments: &self.environments,
             tag,
@@ -65,7 +65,7 @@ impl Arguments {
             rendered: &self.rendered,
             install: self.install.as_deref(),
         };
-        let text = ops::export::export(context, &request, &mut out.findings)?;
+        let text = commands::export::export(context, &request, &mut out.findings)?;
         let Some(path) = &self.to else { return out.document(text) };
         out.close_with("Wrote", path.display());
         disk::write_named(path, text.as_bytes())

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Output, check};
-use crate::ops::{self, Context};
+use crate::commands::{self, Context};
 use crate::spec::BaseSpec;
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub struct Arguments {
     #[arg(long, value_name = "IMAGE", value_parser = check::base, default_value = "bootstrap:debian/trixie", conflicts_with = "from")]
     base: BaseSpec,
     /// Solve for a CUDA toolkit that suits this GPU, such as `H100` or `9.0`; with no name, this machine's
-    #[arg(long, value_name = "NAME", num_args = 0..=1, default_missing_value = ops::init::OWN_GPU, conflicts_with = "from")]
+    #[arg(long, value_name = "NAME", num_args = 0..=1, default_missing_value = commands::init::OWN_GPU, conflicts_with = "from")]
     gpu: Option<String>,
     /// The toolkit's version, such as `12.9` (default: the framework's, or one that the driver runs)
     #[arg(long, value_name = "VERSION", requires = "gpu")]
@@ -28,12 +28,19 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
         let files = match &self.from {
-            Some(path) => {
-                ops::init::from_dockerfile(context, path, self.build_arg.iter().cloned().collect(), &mut out.findings)?
-            }
-            None => {
-                ops::init::starter(context, &self.base, self.gpu.as_deref(), self.cuda.as_ref(), &mut out.findings)?
-            }
+            Some(path) => commands::init::from_dockerfile(
+                context,
+                path,
+                self.build_arg.iter().cloned().collect(),
+                &mut out.findings,
+            )?,
+            None => commands::init::starter(
+                context,
+                &self.base,
+                self.gpu.as_deref(),
+                self.cuda.as_ref(),
+                &mut out.findings,
+            )?,
         };
         out.field("files", files);
         out.close_with("Next", "`pinforge check` validates the pins, and `pinforge build` makes the image");

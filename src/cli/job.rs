@@ -6,10 +6,10 @@ use super::Output;
 use super::run::Container;
 use crate::ci::job::{Fate, Place};
 use crate::ci::workflow;
+use crate::commands::job::{Listed, Outcome, Plan};
+use crate::commands::{self, Context};
+use crate::formats::shell;
 use crate::model::is_variable_name;
-use crate::ops::job::{Listed, Outcome, Plan};
-use crate::ops::{self, Context};
-use crate::shell;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -54,7 +54,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
-        let request = ops::job::Request {
+        let request = commands::job::Request {
             name: self.name.as_deref(),
             arguments: &self.arguments,
             dry_run: self.dry_run,
@@ -69,10 +69,10 @@ impl Arguments {
             shell_on_failure: self.shell_on_failure,
             container: self.container.request()?,
         };
-        match ops::job::job(context, &request, &mut out.findings)? {
+        match commands::job::job(context, &request, &mut out.findings)? {
             Outcome::Ended(code) => out.code = code,
             Outcome::Command(words) => {
-                out.text(format!("{}\n", crate::wording::join(words.iter().map(|word| shell::quote(word)), " ")))
+                out.text(format!("{}\n", crate::model::wording::join(words.iter().map(|word| shell::quote(word)), " ")))
             }
             Outcome::Listing(jobs) => out.text(listing(&jobs)),
             Outcome::Plans(plans) => plans.iter().for_each(|plan| out.text(steps(plan))),

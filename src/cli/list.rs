@@ -2,9 +2,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Output, output};
-use crate::console;
+use crate::commands::{self, Context};
+use crate::host::console;
 use crate::model::Artifact;
-use crate::ops::{self, Context};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,7 +16,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
         let (mut packages, mut rows) = (Vec::new(), Vec::new());
-        for (target, artifacts) in ops::list::list(context, &self.environments, &mut out.findings)? {
+        for (target, artifacts) in commands::list::list(context, &self.environments, &mut out.findings)? {
             for Artifact { ecosystem, name, version, sha256, .. } in artifacts {
                 packages.push(output::about(
                     &target,

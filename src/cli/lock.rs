@@ -1,8 +1,9 @@
 use anyhow::Result;
 
 use super::Output;
-use crate::ops::{self, Context};
-use crate::{lock, wording};
+use crate::commands::{self, Context};
+use crate::lock;
+use crate::model::wording;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,7 +17,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
-        let run = if self.check { ops::lock::check } else { ops::lock::lock };
+        let run = if self.check { commands::lock::check } else { commands::lock::lock };
         let outcome = run(context, &self.environments, &mut out.findings)?;
         out.changes(&outcome.changes);
         out.close_with(

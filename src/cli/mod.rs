@@ -28,9 +28,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
+use crate::commands::{self, Context};
 use crate::diagnostic::Diagnostic;
 use crate::model::Platform;
-use crate::ops::{self, Context};
 use crate::spec;
 use output::{Format, Output};
 
@@ -57,7 +57,7 @@ struct Global {
     format: Format,
     /// Treat these findings as errors: `warnings`, or a code
     #[arg(long, global = true, value_name = "WHAT")]
-    deny: Vec<ops::Denied>,
+    deny: Vec<commands::Denied>,
     /// Only this platform: linux/amd64 or linux/arm64
     #[arg(long, global = true, value_delimiter = ',')]
     platform: Vec<Platform>,
@@ -133,7 +133,7 @@ fn pair(text: &str) -> Result<(String, String), String> {
 
 impl Command {
     fn run(&self, global: &Global, out: &mut Output) -> Result<()> {
-        let options = ops::Options {
+        let options = commands::Options {
             offline: global.offline,
             vendor: global.vendor.clone(),
             locked: global.locked,
@@ -143,8 +143,8 @@ impl Command {
         let context = || Context::new(options);
         match self {
             Self::Init(arguments) => arguments.run(&context()?, out),
-            Self::Add(arguments) => arguments.run(ops::edit::Action::Add, &context()?, out),
-            Self::Remove(arguments) => arguments.run(ops::edit::Action::Remove, &context()?, out),
+            Self::Add(arguments) => arguments.run(commands::edit::Action::Add, &context()?, out),
+            Self::Remove(arguments) => arguments.run(commands::edit::Action::Remove, &context()?, out),
             Self::Explain(arguments) => arguments.run(out),
             Self::Check(arguments) => arguments.run(&context()?, out),
             Self::Lock(arguments) => arguments.run(&context()?, out),
@@ -199,7 +199,7 @@ fn run() -> u8 {
             return out.finish();
         }
     };
-    crate::console::configure(cli.global.quiet, cli.global.verbose);
+    crate::host::console::configure(cli.global.quiet, cli.global.verbose);
     let passes_through = matches!(cli.command, Command::Run(_) | Command::Job(_));
     let mut out = Output::new(cli.global.format, cli.global.deny.clone(), passes_through);
     cli.command.lists().iter().for_each(|name| out.field(name, [(); 0]));

@@ -3,12 +3,13 @@
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 
+use crate::commands::lock::EntryChanges;
+use crate::commands::{Denied, Findings};
 use crate::diagnostic::{Diagnostic, print};
-use crate::inventory::diff::Change;
-use crate::ops::lock::EntryChanges;
-use crate::ops::{Denied, Findings};
+use crate::host::console;
+use crate::lock::inventory::diff::Change;
+use crate::model::wording;
 use crate::project::Target;
-use crate::{console, wording};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {

@@ -55,7 +55,7 @@ fn arguments(command: &clap::Command) -> String {
             .into_iter()
             .chain((!choices.is_empty()).then(|| format!("One of {}", choices.join(", "))))
             .chain(default);
-        row(&crate::wording::join(flags.chain(value), " "), &crate::wording::join(notes, ". "))
+        row(&crate::model::wording::join(flags.chain(value), " "), &crate::model::wording::join(notes, ". "))
     };
     let rows: String = command.get_arguments().map(line).collect();
     if rows.is_empty() { rows } else { format!("\n| Argument | Meaning |\n|---|---|\n{rows}") }

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Output;
-use crate::ops::{self, Context};
-use crate::wording;
+use crate::commands::{self, Context};
+use crate::model::wording;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,13 +24,13 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
-        let request = ops::render::Request {
+        let request = commands::render::Request {
             environments: &self.environments,
             check: self.check,
             no_lock: self.no_lock,
             to: self.to.as_deref(),
         };
-        let folders = ops::render::render(context, &request, &mut out.findings)?;
+        let folders = commands::render::render(context, &request, &mut out.findings)?;
         if self.check {
             out.close_with("Fresh", wording::some_of(folders.iter().map(|folder| folder.display()), 6));
         }

@@ -3,10 +3,10 @@ use anyhow::Result;
 use super::Output;
 use crate::ci::job::{Setting, Settings};
 use crate::ci::session;
+use crate::commands::{self, Context};
+use crate::container::engine::Bind;
 use crate::diagnostic::Diagnostic;
-use crate::engine::Bind;
 use crate::model::{CacheFolder, Gpus, RunAs, Size};
-use crate::ops::{self, Context};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -53,7 +53,7 @@ pub struct Container {
 }
 
 impl Container {
-    pub fn request(&self) -> Result<ops::run::Container> {
+    pub fn request(&self) -> Result<commands::run::Container> {
         let here = std::env::current_dir()?;
         let options = session::Options {
             user: self.user.clone().map(RunAs::from),
@@ -68,7 +68,7 @@ impl Container {
             caches: self.cache.clone(),
             ports: self.publish.clone(),
         };
-        Ok(ops::run::Container { image: self.image.clone(), variables: self.variables()?, options })
+        Ok(commands::run::Container { image: self.image.clone(), variables: self.variables()?, options })
     }
 
     fn variables(&self) -> Result<Settings> {
@@ -87,7 +87,7 @@ impl Container {
 
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
-        out.code = ops::run::run(
+        out.code = commands::run::run(
             context,
             self.environment.as_deref(),
             &self.command,

@@ -2,7 +2,7 @@ use anyhow::Result;
 
 use super::Output;
 use super::build::Testing;
-use crate::ops::{self, Context};
+use crate::commands::{self, Context};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,13 +21,13 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
-        let request = ops::test::Request {
+        let request = commands::test::Request {
             names: &self.names,
             image: self.image.as_deref(),
             network: self.network.as_ref(),
             testing: self.testing.options(),
         };
-        let tested = ops::test::test(context, &request, &mut out.findings)?;
+        let tested = commands::test::test(context, &request, &mut out.findings)?;
         self.testing.report(&tested, out)
     }
 }

@@ -1,9 +1,9 @@
 use anyhow::Result;
 
 use super::Output;
+use crate::commands::{self, Context};
 use crate::ecosystems::Update;
-use crate::ops::{self, Context};
-use crate::wording;
+use crate::model::wording;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,7 +27,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
         let update = Update { packages: self.packages.clone(), missing: self.missing, pins: self.pins };
-        let changes = ops::update::update(context, &self.environment, update, self.dry_run, &mut out.findings)?;
+        let changes = commands::update::update(context, &self.environment, update, self.dry_run, &mut out.findings)?;
         let count = out.changes(&changes);
         out.close_with(if self.dry_run { "Found" } else { "Updated" }, wording::count(count, "change"));
         Ok(())

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Output;
-use crate::ops::{self, Context};
-use crate::wording;
+use crate::commands::{self, Context};
+use crate::model::wording;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,7 +18,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
-        let count = ops::vendor::vendor(context, &self.environments, &self.to, &mut out.findings)?;
+        let count = commands::vendor::vendor(context, &self.environments, &self.to, &mut out.findings)?;
         out.field("files", count);
         out.close_with("Vendored", format!("{} in {}", wording::count(count, "file"), self.to.display()));
         Ok(())

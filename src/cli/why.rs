@@ -2,8 +2,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Output, output};
-use crate::ops::{self, Context};
-use crate::wording;
+use crate::commands::{self, Context};
+use crate::model::wording;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,7 +17,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
         let mut reasons = Vec::new();
-        for (target, chain) in ops::why::why(context, &self.package, &self.environments, &mut out.findings)? {
+        for (target, chain) in commands::why::why(context, &self.package, &self.environments, &mut out.findings)? {
             out.text(format!("{target}:\n{}", wording::join(chain.iter().map(|line| format!("  {line}\n")), "")));
             reasons.push(output::about(&target, json!({"chain": chain})));
         }

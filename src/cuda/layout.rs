@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::stack::{Toolkit, without_cuda_suffix};
 use super::{Component, Stack, Tables, ToolkitKind};
+use crate::model::wording::join;
 use crate::model::{Arch, Compiler, Installation};
 use crate::spec::Cuda;
-use crate::wording::join;
 
 pub type Pairs = Vec<(&'static str, String)>;
 

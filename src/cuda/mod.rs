@@ -1,5 +1,6 @@
 //! What works with what in a CUDA stack: dated tables, one view of an image's stack, and the rules on both.
 
+pub mod bazelrc;
 mod choose;
 mod conda;
 mod gpu;

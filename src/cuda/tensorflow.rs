@@ -3,9 +3,9 @@
 use super::layout::Pairs;
 use super::{Component, Layout, ToolkitKind};
 use crate::ecosystems::lines;
+use crate::formats::shell;
+use crate::model::wording::join;
 use crate::model::{Compiler, Number};
-use crate::shell;
-use crate::wording::join;
 
 /// The versions that TensorFlow's hermetic build lists under another name than their first three parts.
 const HERMETIC_NAMES: [(&str, &str); 4] =

@@ -323,7 +323,7 @@ impl std::str::FromStr for Code {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
         Self::ALL.iter().copied().find(|code| code.name() == text).ok_or_else(|| {
-            match crate::wording::closest(text, Self::ALL.iter().map(|code| code.name())) {
+            match crate::model::wording::closest(text, Self::ALL.iter().map(|code| code.name())) {
                 Some(near) => format!("there is no code `{text}`; did you mean `{near}`?"),
                 None => format!("there is no code `{text}`; docs/codes.md lists them"),
             }

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use super::{Diagnostic, Position, SourceFile};
-use crate::disk;
+use crate::host::disk;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Edit {

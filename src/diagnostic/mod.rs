@@ -78,7 +78,7 @@ impl Diagnostic {
     /// Adds the command that opens a shell in `image`, which is `what`.
     pub fn with_shell(self, what: &str, image: impl fmt::Display, user: &str) -> Self {
         let shell = format!("for a shell in {what}, run\npinforge run --image {image} --user {user}");
-        let help = crate::wording::join(self.help.iter().chain([&shell]), "\n");
+        let help = crate::model::wording::join(self.help.iter().chain([&shell]), "\n");
         self.help(help)
     }
 
@@ -245,7 +245,7 @@ impl std::ops::DerefMut for Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        crate::wording::join(&self.0, "; ").fmt(f)
+        crate::model::wording::join(&self.0, "; ").fmt(f)
     }
 }
 

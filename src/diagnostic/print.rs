@@ -6,8 +6,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde_json::{Value, json};
 
 use super::{Diagnostic, Position, Severity};
-use crate::console::printable;
-use crate::wording::{count, join, some_of};
+use crate::host::console::printable;
+use crate::model::wording::{count, join, some_of};
 
 pub fn text(diagnostic: &Diagnostic, colour: bool) -> String {
     let level = match diagnostic.severity {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Code, Diagnostic};
-use crate::limits;
+use crate::model::limits;
 
 #[derive(Debug)]
 pub struct SourceFile {
@@ -68,7 +68,7 @@ fn unreadable(path: &Path, name: &str, error: &std::io::Error) -> Diagnostic {
     let siblings = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
     let siblings: Vec<String> = siblings.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     let wanted = path.file_name().unwrap_or_default().to_string_lossy();
-    match crate::wording::closest(&wanted, siblings.iter().map(String::as_str)) {
+    match crate::model::wording::closest(&wanted, siblings.iter().map(String::as_str)) {
         Some(near) => missing.help(format!("did you mean `{}`?", Path::new(name).with_file_name(near).display())),
         None => missing,
     }

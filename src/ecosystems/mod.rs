@@ -1,6 +1,7 @@
 //! The kinds of artifact that an image can be given. docs/architecture.md says what a new one needs.
 
 pub mod apt;
+pub mod base;
 pub mod conda;
 mod launcher;
 pub mod python;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::disk;
+use crate::host::disk;
 use crate::model::Sha256;
 
 #[derive(Clone, Copy, PartialEq)]

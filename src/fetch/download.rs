@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Area, Failure, Fetcher, Request};
-use crate::model::{Sha256, redact};
-use crate::{console, disk, limits, parallel, wording};
+use crate::host::{console, disk, parallel};
+use crate::model::{Sha256, limits, redact, wording};
 
 const CONNECTIONS: usize = 8;
 /// A transfer that is cut after this much progress is resumed without counting as a failed attempt.

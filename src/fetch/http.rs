@@ -10,9 +10,8 @@ use reqwest::{Method, StatusCode};
 
 use super::Fetcher;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::{Sha256, redact};
-use crate::settings::{Credential, Settings};
-use crate::{limits, wording};
+use crate::fetch::settings::{Credential, Settings};
+use crate::model::{Sha256, limits, redact, wording};
 
 const ATTEMPTS: u32 = 4;
 const REDIRECTS: usize = 10;
@@ -142,7 +141,12 @@ impl Fetcher {
         let first = url::Url::parse(&request.url).map_err(|error| Failure::Refused(error.to_string()))?;
         let mut url = first.clone();
         for _ in 0..REDIRECTS {
-            crate::console::detail(format!("{} {}{}", request.method, url.origin().ascii_serialization(), url.path()));
+            crate::host::console::detail(format!(
+                "{} {}{}",
+                request.method,
+                url.origin().ascii_serialization(),
+                url.path()
+            ));
             let mut builder = client.request(request.method.clone(), url.clone());
             for (name, value) in &request.headers {
                 builder = builder.header(*name, value);

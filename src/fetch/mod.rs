@@ -4,9 +4,10 @@ mod cache;
 mod download;
 mod http;
 mod ranged;
+pub mod settings;
 pub mod vendor;
 
-use crate::settings::Settings;
+use crate::fetch::settings::Settings;
 pub use cache::{Area, Cache};
 pub use download::{Arrival, Wanted, snapshot_turn};
 pub use http::{Failure, Request, choose_tls_provider};

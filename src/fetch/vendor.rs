@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::disk;
+use crate::host::disk;
 use crate::model::{Packaging, Sha256};
 
 const INDEX: &str = "pinforge-vendor.json";

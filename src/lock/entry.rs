@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Inputs;
-use crate::base::Record;
+use crate::ecosystems::base::Record;
 use crate::ecosystems::{apt, conda, python};
 use crate::model::{Libc, Number, Platform, PythonVersion};
 use crate::project::Target;

@@ -7,8 +7,7 @@ use saphyr_parser::{Event, Parser};
 
 use super::{Key, Lock, Locked, v1, v2};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::Platform;
-use crate::{limits, wording};
+use crate::model::{Platform, limits, wording};
 
 const AGAIN: &str = "restore it from version control, or delete it and run `pinforge lock`";
 

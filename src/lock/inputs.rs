@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::ecosystems::{apt, conda, python, tools};
+use crate::model::wording;
 use crate::project::Target;
-use crate::wording;
 
 #[derive(Clone, PartialEq)]
 pub struct Inputs {

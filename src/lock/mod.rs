@@ -3,6 +3,8 @@
 mod entry;
 mod file;
 mod inputs;
+pub mod inventory;
+pub mod resolve;
 mod v1;
 mod v2;
 
@@ -14,8 +16,9 @@ use anyhow::Result;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::python;
+use crate::host::disk;
+use crate::model::{limits, wording};
 use crate::project::{Project, Target};
-use crate::{disk, limits, wording};
 pub use entry::{Key, Locked};
 pub use inputs::Inputs;
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::file::{self, VenvFolder};
 use super::{Inputs, Key, Lock, Locked};
-use crate::base::Record;
+use crate::ecosystems::base::Record;
 use crate::ecosystems::{apt, python, tools};
 use crate::model::{ImageRecord, Name, Number, Os, PackageName, Platform, Variables};
 use crate::spec;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Inputs, Key, Lock, Locked, file};
-use crate::base::Record;
+use crate::ecosystems::base::Record;
 use crate::ecosystems::{Sealed, apt, conda, python, tools};
 use crate::model::{ImageRecord, Libc, Os, Platform, Variables};
 

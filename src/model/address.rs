@@ -21,7 +21,7 @@ impl Address {
     /// The address of `path` below this one.
     pub fn join(&self, path: &str) -> String {
         let parts = path.split('/').filter(|part| !matches!(*part, "" | "."));
-        format!("{}/{}", self.trim_end_matches('/'), crate::wording::join(parts, "/"))
+        format!("{}/{}", self.trim_end_matches('/'), crate::model::wording::join(parts, "/"))
     }
 
     /// The same for http and https, and with or without a last slash.
@@ -47,7 +47,7 @@ pub fn redact(text: &str) -> String {
         part[authority.rfind('@').map_or(0, |at| at + 1)..].to_owned()
     };
     let mut parts = text.split("://");
-    crate::wording::join(parts.next().map(str::to_owned).into_iter().chain(parts.map(without_user)), "://")
+    crate::model::wording::join(parts.next().map(str::to_owned).into_iter().chain(parts.map(without_user)), "://")
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ impl std::str::FromStr for FrameworkName {
             "torch" | "pytorch" => Ok(Self::Torch),
             _ => Err(format!(
                 "`{text}` is not a known framework; {}",
-                crate::wording::suggest(text, ["tensorflow", "jax", "torch"])
+                crate::model::wording::suggest(text, ["tensorflow", "jax", "torch"])
             )),
         }
     }

@@ -9,6 +9,7 @@ mod context;
 mod digest;
 mod framework;
 mod image;
+pub mod limits;
 mod name;
 mod number;
 mod os;
@@ -17,6 +18,7 @@ mod python;
 mod reference;
 mod resources;
 mod timestamp;
+pub mod wording;
 
 pub use address::{Address, is_loopback, redact};
 pub use arch::{Arch, built_for};

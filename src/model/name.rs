@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{Sha256, checked_string, made_of};
-use crate::wording::join;
+use crate::model::wording::join;
 
 checked_string!(
     /// The name of an environment, job, source or tool. It needs no quoting, and is safe as a file name.

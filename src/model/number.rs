@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use super::as_string;
-use crate::wording::join;
+use crate::model::wording::join;
 
 /// It prints as it was written, so the driver `550.144.03` keeps its zero.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

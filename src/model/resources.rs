@@ -57,7 +57,7 @@ impl std::fmt::Display for Gpus {
             Self::Auto => write!(f, "auto"),
             Self::Count(count) => write!(f, "{count}"),
             Self::Devices(devices) => write!(f, "device={devices}"),
-            Self::Cdi(devices) => f.write_str(&crate::wording::join(devices, ",")),
+            Self::Cdi(devices) => f.write_str(&crate::model::wording::join(devices, ",")),
         }
     }
 }

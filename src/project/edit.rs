@@ -3,8 +3,8 @@
 use super::{Environment, Project};
 use crate::diagnostic::{Diagnostic, Edit, Position, SourceFile};
 use crate::ecosystems::{apt, conda, python};
-use crate::wording;
-use crate::yaml::{self, Entry, Node};
+use crate::formats::yaml::{self, Entry, Node};
+use crate::model::wording;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manager {

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::select::one_of;
-use crate::base::Record;
 use crate::cuda::Tables;
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
+use crate::ecosystems::base::Record;
 use crate::ecosystems::{apt, conda, python, tools};
-use crate::limits;
-use crate::model::{Number, Platform, Provider, distinct, slug};
+use crate::formats::yaml::invalid;
+use crate::model::{Number, Platform, Provider, distinct, limits, slug};
 use crate::spec::{self, BaseSpec, Root};
-use crate::yaml::invalid;
 
 pub struct Environment {
     declared: spec::Environment,

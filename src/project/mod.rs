@@ -4,6 +4,7 @@ pub mod edit;
 mod environment;
 mod pythons;
 mod select;
+pub mod starter;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,9 +13,8 @@ use anyhow::Result;
 
 use crate::cuda::Tables;
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::model::Platform;
+use crate::model::{Platform, wording};
 use crate::spec::{self, Job, Root, Spec};
-use crate::wording;
 pub use environment::{Environment, Target};
 use select::{matching, one_of};
 

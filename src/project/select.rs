@@ -1,7 +1,8 @@
 //! Names of environments and cells, as commands and specs write them.
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::{spec, wording};
+use crate::model::wording;
+use crate::spec;
 
 /// An environment before or after its files are read.
 pub trait Declared: std::ops::Deref<Target: std::borrow::Borrow<spec::Environment>> {

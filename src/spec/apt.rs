@@ -2,10 +2,9 @@
 
 use super::{Text, schema};
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
-use crate::model::{Address, Name, PackageName, Platform, Suite, Timestamp};
-use crate::wording;
-use crate::yaml::de::{Either, Spanned};
-use crate::yaml::{Node, invalid};
+use crate::formats::yaml::de::{Either, Spanned};
+use crate::formats::yaml::{Node, invalid};
+use crate::model::{Address, Name, PackageName, Platform, Suite, Timestamp, wording};
 
 #[derive(Debug)]
 pub struct Apt {

@@ -2,9 +2,9 @@
 
 use super::{Text, schema};
 use crate::diagnostic::{Position, Report};
+use crate::formats::yaml::de::Spanned;
+use crate::formats::yaml::invalid;
 use crate::model::made_of;
-use crate::yaml::de::Spanned;
-use crate::yaml::invalid;
 
 #[derive(Clone, Debug)]
 pub struct Conda {

@@ -3,9 +3,9 @@
 use super::matrix::Cell;
 use super::{Allow, Apt, Conda, Copy, CopyFrom, Cuda, Framework, Python, Root, Step, Test, Text, Tool, schema};
 use crate::diagnostic::{Diagnostic, Position, Report};
+use crate::formats::yaml::de::{Either, Spanned};
+use crate::formats::yaml::{Node, invalid};
 use crate::model::{ImagePath, Line, Name, Platform, Reference, Release, User, VariableName};
-use crate::yaml::de::{Either, Spanned};
-use crate::yaml::{Node, invalid};
 
 #[derive(Debug)]
 pub struct Environment {

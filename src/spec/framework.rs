@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::schema;
 use crate::diagnostic::{Diagnostic, Position};
+use crate::formats::yaml::de::{Either, Spanned};
 use crate::model::{FrameworkName, Number};
-use crate::yaml::de::{Either, Spanned};
 
 #[derive(Clone, Debug)]
 pub struct Framework {
@@ -38,8 +38,9 @@ impl Framework {
                         at,
                     })
                 };
-                read()
-                    .map_err(|why: String| crate::yaml::invalid(why, &key.at).help("write it as `tensorflow==2.17.0`"))
+                read().map_err(|why: String| {
+                    crate::formats::yaml::invalid(why, &key.at).help("write it as `tensorflow==2.17.0`")
+                })
             }
         }
     }

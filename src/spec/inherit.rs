@@ -1,8 +1,8 @@
 //! `extends`: an environment's keys on top of its ancestors'.
 
 use crate::diagnostic::Diagnostic;
-use crate::yaml::{self, Lists, Node, Value, invalid};
-use crate::{limits, wording};
+use crate::formats::yaml::{self, Lists, Node, Value, invalid};
+use crate::model::{limits, wording};
 
 /// The environment's keys as each of its ancestors leaves them, from the oldest to its own.
 pub fn generations<'a>(declared: &'a Node, entry: &'a yaml::Entry) -> Result<Vec<Node>, Diagnostic> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Root, Text, schema};
 use crate::diagnostic::{Report, SourceFile};
+use crate::formats::yaml::invalid;
 use crate::model::{CacheFolder, Gpus, Mount, Name, Port, RunAs, Size, VariableName};
-use crate::yaml::invalid;
 
 pub struct Job {
     pub name: Name,

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use crate::diagnostic::{Diagnostic, Report};
-use crate::model::Name;
-use crate::yaml::{Node, Value, invalid};
-use crate::{limits, wording};
+use crate::formats::yaml::{Node, Value, invalid};
+use crate::model::{Name, limits, wording};
 
 /// One value for each axis. An environment without a matrix has one empty cell.
 #[derive(Clone, Debug, Default)]

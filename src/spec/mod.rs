@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::diagnostic::{Code, Diagnostic, Report, SourceFile};
-use crate::yaml::{self, Node, Value, de, invalid};
+use crate::formats::yaml::{self, Node, Value, de, invalid};
 pub use apt::{Apt, ListSpec, Preset, Source, SourceKind};
 pub use conda::Conda;
 pub use environment::{BaseSpec, Environment};

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{Text, schema};
 use crate::diagnostic::{Position, Report};
+use crate::formats::yaml::de::Spanned;
+use crate::formats::yaml::invalid;
 use crate::model::{Name, Provider, PythonVersion, made_of};
-use crate::yaml::de::Spanned;
-use crate::yaml::invalid;
 
 #[derive(Clone, Debug)]
 pub struct Python {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Text;
 use crate::diagnostic::edit::Unsaved;
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
-use crate::disk;
+use crate::host::disk;
 
 /// The folder that the spec's paths are relative to, and may not leave.
 #[derive(Clone, Debug)]

@@ -5,11 +5,11 @@ use serde::Deserialize;
 
 use super::Text;
 use crate::diagnostic::Code;
+use crate::formats::yaml::de::{Either, Ordered, Spanned};
 use crate::model::{
     Address, Arch, FrameworkName, ImagePath, Line, Name, Number, PackageName, Platform, Provider, PythonVersion, Range,
     Reference, Release, Sha256, Suite, Timestamp, User, VariableName,
 };
-use crate::yaml::de::{Either, Ordered, Spanned};
 
 /// The top of the file.
 #[derive(Deserialize, JsonSchema)]

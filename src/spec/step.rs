@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::{Root, Text, schema};
 use crate::diagnostic::{Diagnostic, Position};
+use crate::formats::yaml::de::{Either, Spanned};
+use crate::formats::yaml::invalid;
 use crate::model::{ImagePath, Line, VariableName};
-use crate::yaml::de::{Either, Spanned};
-use crate::yaml::invalid;
 
 #[derive(Clone, Debug)]
 pub enum Step {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::{Root, schema};
 use crate::diagnostic::{Diagnostic, Position, SourceFile};
+use crate::formats::yaml::de::Spanned;
+use crate::formats::yaml::invalid;
 use crate::model::Line;
-use crate::yaml::de::Spanned;
-use crate::yaml::invalid;
 
 #[derive(Clone, Debug)]
 pub struct Test {

@@ -34,26 +34,38 @@ fn named_after(prefix: &str, source: &str) -> Vec<String> {
     names
 }
 
-fn breaches(layers: &[String], path: &str, source: &str) -> Vec<String> {
+/// `path` is below the module that `group` names, such as `crate::image::`, whose modules are `layers`.
+fn breaches(group: &str, layers: &[String], path: &str, source: &str) -> Vec<String> {
     let place = |name: &str| layers.iter().position(|layer| layer == name);
     let Some(own) = place(path.split(['/', '.']).next().unwrap()) else { return Vec::new() };
-    // `super::` as often as the file is deep leads to the crate's top as well.
+    // `super::` as often as the file is deep leads to the group as well.
     let depth = path.trim_end_matches("/mod.rs").split('/').count();
-    let named = ["crate::".to_owned(), "super::".repeat(depth)].map(|prefix| named_after(&prefix, source));
+    let named = [group.to_owned(), "super::".repeat(depth)].map(|prefix| named_after(&prefix, source));
     let above = named.into_iter().flatten().filter(|name| place(name).is_some_and(|other| other < own));
     above.map(|name| format!("{path} names {name}")).collect()
 }
 
+fn declared_modules(file: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(top().join("src").join(file)).unwrap();
+    Regex::new(r"(?m)^(?:pub )?mod (\w+);").unwrap().captures_iter(&text).map(|name| name[1].to_owned()).collect()
+}
+
 #[test]
 fn imports_point_down() {
-    let lib = std::fs::read_to_string(top().join("src/lib.rs")).unwrap();
-    let declaration = Regex::new(r"(?m)^(?:pub )?mod (\w+);").unwrap();
-    let layers: Vec<String> = declaration.captures_iter(&lib).map(|name| name[1].to_owned()).collect();
-    assert_eq!(layers[..2], ["cli", "ops"]);
-    let planted = "use crate::{model::{ops, X}, cli};\nfn f() { super::super::plan::g() }";
-    assert_eq!(breaches(&layers, "lock/v2.rs", planted), ["lock/v2.rs names cli", "lock/v2.rs names plan"]);
-    let all: Vec<String> =
-        sources().iter().flat_map(|(path, source)| breaches(&layers, path.to_str().unwrap(), source)).collect();
+    let layers = declared_modules("lib.rs");
+    assert_eq!(layers[..2], ["cli", "commands"]);
+    let planted = "use crate::{model::{commands, X}, cli};\nfn f() { super::super::image::g() }";
+    assert_eq!(breaches("crate::", &layers, "lock/v2.rs", planted), ["lock/v2.rs names cli", "lock/v2.rs names image"]);
+    let (sources, mut all) = (sources(), Vec::new());
+    for (path, source) in &sources {
+        all.extend(breaches("crate::", &layers, path.to_str().unwrap(), source));
+    }
+    for group in ["image", "container", "formats", "host"] {
+        let layers = declared_modules(&format!("{group}/mod.rs"));
+        for (path, source) in sources.iter().filter_map(|(path, text)| Some((path.strip_prefix(group).ok()?, text))) {
+            all.extend(breaches(&format!("crate::{group}::"), &layers, path.to_str().unwrap(), source));
+        }
+    }
     assert!(all.is_empty(), "{all:#?}");
 }
 
@@ -62,6 +74,8 @@ fn no_ecosystem_knows_another() {
     let sources = sources();
     let folder =
         |path: &PathBuf| Some(path.strip_prefix("ecosystems").ok()?.parent()?.iter().next()?.to_str()?.to_owned());
+    // A base is what the ecosystems find in an image, and no ecosystem itself.
+    let folder = |path: &PathBuf| folder(path).filter(|name| name != "base");
     let ecosystems: Vec<String> = sources.iter().filter_map(|(path, _)| folder(path)).collect();
     assert!(ecosystems.contains(&"apt".to_owned()));
     for (path, source) in &sources {

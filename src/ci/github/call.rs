@@ -9,8 +9,8 @@ use super::{Reader, declared_inputs, find_job, jobs};
 use crate::ci::job::Finished;
 use crate::ci::workflow::{self, Cell, unsupported};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::formats::yaml::{Entry, Node, invalid};
 use crate::spec::Root;
-use crate::yaml::{Entry, Node, invalid};
 
 /// How deep workflows may call each other, which is GitHub's own limit, and how many jobs that may come to.
 const DEPTH: usize = 10;

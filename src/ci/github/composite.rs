@@ -7,8 +7,8 @@ use super::state::{State, Values, variables};
 use crate::ci::job::Settings;
 use crate::ci::workflow::{self, Cell};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::formats::yaml::Node;
 use crate::spec::Root;
-use crate::yaml::Node;
 
 pub struct Action {
     folder: PathBuf,

@@ -4,7 +4,7 @@ use github_actions_expressions::call::{Call, Function};
 use github_actions_expressions::op::{BinExpr, BinOp};
 use github_actions_expressions::{Evaluation, Expr, SpannedExpr};
 
-use crate::{limits, wording};
+use crate::model::{limits, wording};
 
 /// GitHub's own limit on an expression.
 const LENGTH: usize = 21_000;

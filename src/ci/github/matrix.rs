@@ -4,7 +4,7 @@ use super::expression::{self, Value};
 use super::state::State;
 use crate::ci::workflow::{self, Cell, Choices};
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::yaml::{Entry, Node};
+use crate::formats::yaml::{Entry, Node};
 
 /// GitHub's rules: `exclude` drops cells, and an `include` extends each cell that it does not contradict, or is a new one.
 fn cells(matrix: &Node) -> Result<Vec<Cell>, Diagnostic> {

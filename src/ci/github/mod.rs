@@ -15,7 +15,7 @@ use super::job::{self, Finished, Job, Place, Setting, Settings};
 use super::session::{self, SCRATCH};
 use super::workflow::{self, Choices, Player, Workflow, unsupported};
 use crate::diagnostic::{Diagnostic, Report};
-use crate::yaml::{Entry, Node};
+use crate::formats::yaml::{Entry, Node};
 use state::{COMPUTED_ENV, State, Values, variables};
 pub use steps::Steps;
 

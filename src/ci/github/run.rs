@@ -9,10 +9,12 @@ use super::steps::{FILES, Kind, Ready, Step, Steps};
 use crate::ci::job::{self, Ending, Settings};
 use crate::ci::session::{SCRATCH, Session};
 use crate::ci::workflow::Cell;
+use crate::container::engine::Exec;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::engine::Exec;
-use crate::yaml::Node;
-use crate::{console, limits, shell, wording};
+use crate::formats::shell;
+use crate::formats::yaml::Node;
+use crate::host::console;
+use crate::model::{limits, wording};
 
 struct Runner<'a, 's> {
     job: &'a Steps,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::expression::{self, Unsupported};
 use super::state::State;
+use crate::formats::yaml::Node;
 use crate::spec::Root;
-use crate::yaml::Node;
 
 pub const SCRIPT: &str = include_str!("setup.sh");
 
@@ -88,7 +88,7 @@ impl Setup {
             Tool::Uv => "uv",
             Tool::Conda => "conda",
         };
-        let minor = crate::wording::join(self.python.iter().flat_map(|version| version.split('.').take(2)), ".");
+        let minor = crate::model::wording::join(self.python.iter().flat_map(|version| version.split('.').take(2)), ".");
         [("TOOL", tool.to_owned()), ("WANTED_PYTHON", minor), ("ACTIVATES", self.activates.to_string())]
     }
 

@@ -8,7 +8,7 @@ use github_actions_expressions::Evaluation;
 use super::expression::{self, Context, Value};
 use crate::ci::job::Settings;
 use crate::ci::workflow::{self, Cell};
-use crate::yaml::{Entry, Node};
+use crate::formats::yaml::{Entry, Node};
 
 pub const COMPUTED_ENV: &str = "an `env` that an expression computes as a whole";
 

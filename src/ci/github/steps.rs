@@ -11,8 +11,8 @@ use super::state::{COMPUTED_ENV, State, variables};
 use crate::ci::job::{Fate, Planned, Settings};
 use crate::ci::workflow::{self, Choices, passed_over, unsupported};
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::wording;
-use crate::yaml::Node;
+use crate::formats::yaml::Node;
+use crate::model::wording;
 
 const PASSED_ACTIONS: [&str; 4] =
     ["actions/checkout", "actions/cache", "actions/upload-artifact", "actions/download-artifact"];

@@ -5,9 +5,9 @@ use crate::cuda::stack::Toolkit;
 use crate::cuda::tables::FrameworkRow;
 use crate::cuda::{Component, ToolkitKind};
 use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::model::wording::join;
 use crate::model::{FrameworkName, Number, built_for};
 use crate::spec::Framework;
-use crate::wording::join;
 
 impl<'a> Rules<'a> {
     pub(super) fn frameworks(&mut self) {

@@ -5,8 +5,8 @@ use crate::cuda::Component;
 use crate::cuda::gpu::Line;
 use crate::cuda::tables::Gap;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::wording::join;
 use crate::model::{Arch, Number};
-use crate::wording::join;
 
 impl Rules<'_> {
     pub(super) fn archs(&mut self) {
@@ -45,7 +45,7 @@ impl Rules<'_> {
         for gpu in &cuda.runs_on {
             let Some(capability) = self.tables.capability(gpu) else {
                 let known = self.tables.gpus.iter().map(|row| row.name.as_str());
-                let guess = crate::wording::closest(gpu, known)
+                let guess = crate::model::wording::closest(gpu, known)
                     .map(|near| format!("did you mean `{near}`? If not, "))
                     .unwrap_or_default();
                 let diagnostic = crate::cuda::rules::unknown(format!("the tables do not know the GPU `{}`", gpu.value))

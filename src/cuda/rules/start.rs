@@ -4,8 +4,8 @@ use crate::cuda::Tables;
 use crate::cuda::gpu::Line;
 use crate::cuda::require::{Host, Invalid, Requirement};
 use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::model::wording::join;
 use crate::model::{Number, Variables};
-use crate::wording::join;
 
 /// A GPU's name and capability.
 type Gpu = (String, Number);

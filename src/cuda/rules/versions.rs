@@ -5,8 +5,8 @@ use crate::cuda::stack::Toolkit;
 use crate::cuda::tables::{ComponentBuild, ToolkitRelease};
 use crate::cuda::{Component, Part};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::model::wording::join;
 use crate::model::{Number, built_for};
-use crate::wording::join;
 
 impl Rules<'_> {
     pub(super) fn toolkit(&mut self) {

@@ -5,8 +5,8 @@ use crate::cuda::ToolkitKind;
 use crate::cuda::stack::without_cuda_suffix;
 use crate::cuda::tables::WheelRow;
 use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::model::wording::join;
 use crate::model::{Artifact, Number, Range, built_for};
-use crate::wording::join;
 
 /// `cupy` of `cupy-cuda12x`, and `cudf` of `cudf-cu12`.
 fn stem(name: &str) -> &str {

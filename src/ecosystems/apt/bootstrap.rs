@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use super::{List, Request, Universe};
 use crate::diagnostic::Position;
-use crate::model::{Platform, Release};
-use crate::{archive, limits};
+use crate::formats::archive;
+use crate::model::{Platform, Release, limits};
 
 pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -46,7 +46,7 @@ struct Rootfs<'a, W: Write> {
 impl<W: Write> Rootfs<'_, W> {
     /// Adds a folder, or a link to `target`.
     fn add_own(&mut self, path: &str, target: Option<&str>) -> io::Result<()> {
-        let mut header = crate::archive::tar_header(0, 0o755);
+        let mut header = crate::formats::archive::tar_header(0, 0o755);
         header.set_entry_type(if target.is_some() { tar::EntryType::Symlink } else { tar::EntryType::Directory });
         self.written.insert(path.into());
         match target {

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::{Package, Version};
+use crate::model::wording::join;
 use crate::model::{Operator, made_of};
-use crate::wording::join;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Constraint {

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use super::{preset, sources_list};
-use crate::disk;
+use crate::host::disk;
 
-use crate::settings::Settings;
+use crate::fetch::settings::Settings;
 
 /// Adds them to `settings`, with the credentials in their addresses. What the user may not read is passed over.
 pub fn add_to(settings: &mut Settings) {
-    let Some(os) = crate::host::distribution().filter(|os| os.id == "debian") else { return };
+    let Some(os) = crate::host::system::distribution().filter(|os| os.id == "debian") else { return };
     let paths =
         [PathBuf::from("/etc/apt/sources.list")].into_iter().chain(disk::readable_entries("/etc/apt/sources.list.d"));
     let read =

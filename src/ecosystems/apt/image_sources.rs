@@ -7,9 +7,8 @@ use serde_json::json;
 use super::{DeclaredSource, Source, Trust, preset};
 use crate::diagnostic::Diagnostic;
 use crate::ecosystems::Install;
-use crate::model::{Os, Platform, Release, distinct, slug};
+use crate::model::{Os, Platform, Release, distinct, slug, wording};
 use crate::spec::SourceKind;
-use crate::wording;
 
 pub const SCRIPT: &str = "setup.sources.sh";
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::image_sources::{argument, variables};
 use super::{Deb, Layer, List, Source};
 use crate::ecosystems::{Install, lines};
-use crate::model::{Content, Platform};
-use crate::{spec, wording};
+use crate::model::{Content, Platform, wording};
+use crate::spec;
 
 fn add_layer(install: &mut Install, folder: &str, layer: &Layer, sources: &[Source]) {
     let variables = variables(sources);

@@ -2,8 +2,9 @@
 
 use super::{Constraint, List, Source, Trust, Universe, preset};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::formats::shell;
 use crate::model::Os;
-use crate::{shell, spec};
+use crate::spec;
 
 const CODENAMES: [&str; 15] = [
     "stretch", "buster", "bullseye", "bookworm", "trixie", "forky", "xenial", "bionic", "focal", "jammy", "noble",

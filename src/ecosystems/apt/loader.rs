@@ -7,8 +7,8 @@ use super::repository::Repository;
 use super::{Keyring, Source, System, Trust, Verifier, preset};
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::fetch::{Area, Failure, Fetcher};
-use crate::model::{Os, Platform, Sha256, Timestamp};
-use crate::{limits, parallel};
+use crate::host::parallel;
+use crate::model::{Os, Platform, Sha256, Timestamp, limits};
 
 /// The presets' keys that these sources use.
 pub fn published_keys(sources: &[Source], keys: &BTreeMap<String, String>) -> BTreeMap<String, String> {
@@ -81,7 +81,10 @@ impl<'a> Loader<'a> {
         }
         let new: Vec<_> = jobs.iter().filter(|(key, ..)| !self.loaded.contains_key(key)).collect();
         if !new.is_empty() && !self.fetcher.settings.offline {
-            crate::console::status("Reading", format!("{} for {platform}", crate::wording::count(new.len(), "source")));
+            crate::host::console::status(
+                "Reading",
+                format!("{} for {platform}", crate::model::wording::count(new.len(), "source")),
+            );
         }
         let fetcher = self.fetcher;
         let results = parallel::map(&new, 6, |(key, source, keyring)| {

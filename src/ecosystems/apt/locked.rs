@@ -6,9 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Deb, Installed, Requests};
-use crate::model::{Name, PackageName, Platform, Timestamp};
+use crate::model::{Name, PackageName, Platform, Timestamp, wording};
 use crate::spec::{self, SourceKind};
-use crate::wording;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Locked {

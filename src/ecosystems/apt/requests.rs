@@ -8,10 +8,9 @@ use super::pins::entries;
 use super::solve::Problem;
 use super::{Keyring, List, Source, Universe, Version};
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::limits;
-use crate::model::{Platform, slug};
+use crate::formats::yaml::de::Spanned;
+use crate::model::{Platform, limits, slug};
 use crate::spec::{self, BaseSpec, ListSpec, Root};
-use crate::yaml::de::Spanned;
 
 pub struct Requests {
     pub sources: Vec<DeclaredSource>,

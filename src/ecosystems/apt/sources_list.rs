@@ -20,7 +20,7 @@ pub fn parse(path: &str, text: &str) -> Vec<Entry> {
     match path.rsplit('.').next() {
         Some("list") => text.lines().filter_map(one_line).collect(),
         Some("sources") => {
-            let text = crate::wording::join(text.lines().filter(|line| !line.starts_with('#')), "\n");
+            let text = crate::model::wording::join(text.lines().filter(|line| !line.starts_with('#')), "\n");
             deb822::stanzas(&text).flat_map(|stanza| from_stanza(&stanza)).collect()
         }
         _ => Vec::new(),
@@ -52,7 +52,7 @@ fn from_stanza(stanza: &deb822::Stanza) -> Vec<Entry> {
     let list = |name| stanza.words(name).map(str::to_owned).collect::<Vec<_>>();
     // In an armoured key, a lone dot stands for an empty line.
     let unfolded = |value: &str| {
-        crate::wording::join(value.lines().map(str::trim).map(|line| if line == "." { "" } else { line }), "\n")
+        crate::model::wording::join(value.lines().map(str::trim).map(|line| if line == "." { "" } else { line }), "\n")
     };
     let entry = |url: &str, suite: &str| Entry {
         url: url.to_owned(),

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::preset::DEBIAN_KEYS;
 use super::{Installed, Keyring, Preferences, Source, SourceLine, Trust, sources_list};
+use crate::container::oci::ImageFiles;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Platform, slug};
-use crate::oci::ImageFiles;
 
 const STATUS: &str = "var/lib/dpkg/status";
 

@@ -10,11 +10,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::deb822;
-use crate::archive::{self, Access, LayerWriter, Node, Stat, inner_path, is_below};
 use crate::ecosystems::lines;
-use crate::limits;
-use crate::model::{Content, Files};
-use crate::shell::Glob;
+use crate::formats::archive::{self, Access, LayerWriter, Node, Stat, inner_path, is_below};
+use crate::formats::shell::Glob;
+use crate::model::{Content, Files, limits};
 
 /// A shell command that prints all that [`Database::parse`] reads, with a zero byte between the parts.
 pub const QUERY: &str = r"cd /var/lib/dpkg

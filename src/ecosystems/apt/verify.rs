@@ -9,8 +9,7 @@ use std::sync::Arc;
 use super::repository::{Repository, listings};
 use super::solve::Selection;
 use super::{Constraint, Installed, List, Locked, Package, Relation, Request};
-use crate::model::{PackageName, Platform};
-use crate::wording;
+use crate::model::{PackageName, Platform, wording};
 
 /// What the layers are installed on.
 pub struct Below<'a> {

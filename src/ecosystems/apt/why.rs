@@ -47,7 +47,7 @@ pub fn chain<'a>(
                         current,
                         format!(
                             "{package} depends on {}{}",
-                            crate::wording::join(group, " | "),
+                            crate::model::wording::join(group, " | "),
                             if is_plain { String::new() } else { format!(", met by {}", next.name()) }
                         ),
                     ))

@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::package::ArchivePath;
 use super::{Archive, Control, Deb, Inputs, Installed, Layer, Locked, SourceInput, System, SystemSource, Version};
 use crate::ecosystems::Sealed;
-use crate::model::{Name, PackageName, Sha256, Timestamp};
-use crate::wording;
+use crate::model::{Name, PackageName, Sha256, Timestamp, wording};
 
 /// Armoured keys, by fingerprint.
 pub type Keys = Sealed<String>;

@@ -1,7 +1,7 @@
 //! A channel as people name it, and where its files are.
 
+use crate::fetch::settings::Settings;
 use crate::model::{Address, checked_string, made_of};
-use crate::settings::Settings;
 
 checked_string!(
     /// A name such as `conda-forge` or `nvidia/label/cuda-12.4.0`, or an address.
@@ -41,7 +41,7 @@ impl Channel {
 
     /// The address that every conda program knows it by, without a last slash.
     pub fn url(&self) -> String {
-        self.below(&crate::settings::default_channel_alias())
+        self.below(&crate::fetch::settings::default_channel_alias())
     }
 
     /// Where this user finds it, before any mirror.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::diagnostic::{Code, Diagnostic, Report, SourceFile};
+use crate::formats::yaml::de::Spanned;
+use crate::formats::yaml::{self, Node, Value};
 use crate::model::{Line, VariableName};
 use crate::spec::Text;
-use crate::yaml::de::Spanned;
-use crate::yaml::{self, Node, Value};
 
 #[derive(Default)]
 pub struct EnvironmentFile {
@@ -61,7 +61,7 @@ impl EnvironmentFile {
                         Code::ManifestInvalid,
                         format!("conda ignores the key `{key}`, and so does pinforge"),
                     )
-                    .help(crate::wording::suggest(key, ["channels", "dependencies", "variables"]))
+                    .help(crate::model::wording::suggest(key, ["channels", "dependencies", "variables"]))
                     .at(&entry.at),
                 ),
             }

@@ -6,7 +6,7 @@ use rattler_conda_types::Matches;
 use super::solve::Unsolvable;
 use super::{Machine, Package, Problem, Request};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::wording;
+use crate::model::wording;
 
 /// PyPI's names that conda-forge has under another.
 const RENAMED: [(&str, &str); 5] = [

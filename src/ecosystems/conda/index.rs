@@ -16,9 +16,10 @@ use serde_json::Value;
 use super::{Channel, Package, package};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::{Area, Failure, Fetcher, Request};
-use crate::model::{Platform, Sha256};
-use crate::yaml::de::Spanned;
-use crate::{archive, console, limits, parallel, wording};
+use crate::formats::archive;
+use crate::formats::yaml::de::Spanned;
+use crate::host::{console, parallel};
+use crate::model::{Platform, Sha256, limits, wording};
 
 /// An index of less than this is fetched every time, which costs no more than asking whether it has changed.
 const SMALL: usize = 256 << 10;

@@ -6,10 +6,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Package;
-use crate::archive::conda::{Entry, Part, visit};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::Fetcher;
-use crate::{console, limits, parallel};
+use crate::formats::archive::conda::{Entry, Part, visit};
+use crate::host::{console, parallel};
+use crate::model::limits;
 
 const ACTIVATION: [(&str, &str); 2] = [("etc/conda/activate.d/", ".sh"), ("etc/conda/env_vars.d/", "")];
 /// What a package without paths.json has in place of its prefix, unless info/has_prefix says.

@@ -4,8 +4,7 @@ use serde_json::json;
 
 use super::{Package, Requests};
 use crate::ecosystems::{Install, lines};
-use crate::model::{CondaPrefix, Content};
-use crate::wording;
+use crate::model::{CondaPrefix, Content, wording};
 
 const SCRIPT: &str = "setup.conda.sh";
 
@@ -45,7 +44,7 @@ pub fn prefix(folder: &str, packages: &[Package], python: Option<&Package>, hist
     CondaPrefix {
         folder: folder.to_owned(),
         site_packages: own_path
-            .and_then(|path| crate::archive::inner_path(path.as_bytes()).ok())
+            .and_then(|path| crate::formats::archive::inner_path(path.as_bytes()).ok())
             .or_else(|| Some(format!("lib/python{}/site-packages", version.as_ref()?))),
         bytecode_tag: version.map(|version| format!("cpython-{}{}", version.major(), version.minor())),
         files: order.iter().map(|package| package.record.sha256.clone()).collect(),

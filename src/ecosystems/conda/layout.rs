@@ -8,11 +8,10 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::info::{Info, InfoPath};
-use crate::archive::conda::{Entry, Part, visit};
-use crate::archive::{Access, LayerWriter, Stat, Tree, ancestors};
 use crate::ecosystems::launcher;
-use crate::limits;
-use crate::model::{CondaPrefix, Sha256};
+use crate::formats::archive::conda::{Entry, Part, visit};
+use crate::formats::archive::{Access, LayerWriter, Stat, Tree, ancestors};
+use crate::model::{CondaPrefix, Sha256, limits};
 
 /// Where a package's path ends up, below the prefix.
 pub fn placed(path: &str, is_noarch_python: bool, site_packages: Option<&str>) -> String {
@@ -130,8 +129,10 @@ impl Writer<'_, '_> {
         let mut meta = record.clone();
         meta["files"] = json!(paths.keys().collect::<Vec<_>>());
         meta["paths_data"] = json!({"paths_version": 1, "paths": paths.values().collect::<Vec<_>>()});
-        let stem =
-            crate::wording::join(["name", "version", "build"].iter().filter_map(|key| record[key].as_str()), "-");
+        let stem = crate::model::wording::join(
+            ["name", "version", "build"].iter().filter_map(|key| record[key].as_str()),
+            "-",
+        );
         Ok(self.text(&format!("conda-meta/{stem}.json"), 0o644, &serde_json::to_string_pretty(&meta)?)?)
     }
 

@@ -5,8 +5,7 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use super::package::{match_spec, name_in};
 use super::{Channel, Package, Request, Requests};
 use crate::diagnostic::Position;
-use crate::model::Number;
-use crate::wording;
+use crate::model::{Number, wording};
 
 #[derive(Clone, PartialEq)]
 pub struct Prefix {

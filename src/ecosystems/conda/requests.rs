@@ -6,9 +6,9 @@ use super::Channel;
 use super::environment_file::EnvironmentFile;
 use super::package::{match_spec, name_in};
 use crate::diagnostic::{Code, Diagnostic, Edit, Position, Report};
+use crate::formats::yaml::de::Spanned;
 use crate::model::{Line, PythonVersion, VariableName};
 use crate::spec::{self, Root, Text};
-use crate::yaml::de::Spanned;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -39,7 +39,7 @@ pub struct Requests {
 
 impl Request {
     pub fn parse(text: &str, at: &Position) -> Result<Self, Diagnostic> {
-        let text = crate::wording::join(text.split_whitespace(), " ");
+        let text = crate::model::wording::join(text.split_whitespace(), " ");
         let invalid = |why: &str| {
             Diagnostic::error(Code::ManifestInvalid, format!("`{text}` is no request for a conda package: {why}"))
                 .help("write it as `name`, `name=1.2`, `name>=1,<2` or `name=1.2=build`")

@@ -12,8 +12,8 @@ use super::index::Index;
 use super::package::name_in;
 use super::{Package, Request, Requests};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::host::parallel;
 use crate::model::{Number, Platform};
-use crate::parallel;
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 /// An image has no kernel. This is the oldest that conda-forge builds for.

@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use crate::archive::{EPOCH, LayerWriter, Stat};
-use crate::limits;
+use crate::formats::archive::{EPOCH, LayerWriter, Stat};
+use crate::model::limits;
 
 pub const PROGRAM: &str = include_str!("../../../data/python/compile.py");
 pub const VARIABLES: [&str; 3] = ["PYTHONHASHSEED=0", "PYTHONOPTIMIZE=", "PYTHONPYCACHEPREFIX="];
@@ -34,7 +34,7 @@ pub fn receive(answers: &mut dyn BufRead, layer: &mut LayerWriter) -> io::Result
         }
         let lengths = line.trim_end().split_once(' ').and_then(|(name, size)| name.parse().ok().zip(size.parse().ok()));
         let (name, size) = lengths.ok_or_else(|| io::Error::other(format!("Python answered {line:?}")))?;
-        let path = crate::archive::inner_path(&limits::read_all(answers.take(name), 4096)?)?;
+        let path = crate::formats::archive::inner_path(&limits::read_all(answers.take(name), 4096)?)?;
         let mut bytecode = answers.take(size);
         if !path.is_empty() {
             layer.file(&path, Stat::plain(0o644), size, &mut bytecode)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::wheel::Word;
 use super::{Below, normal_name};
-use crate::contents::{Entry, Summary};
+use crate::formats::contents::{Entry, Summary};
 use crate::model::{Installation, Name, Number, Provider, PythonVersion, Variables, distribution_of};
 
 #[derive(Clone)]

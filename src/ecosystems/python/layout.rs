@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use sha2::Digest;
 
 use super::{Venv, Wheel, bytecode};
-use crate::archive::{LayerWriter, Stat, inner_path};
 use crate::ecosystems::launcher;
-use crate::limits;
+use crate::formats::archive::{LayerWriter, Stat, inner_path};
+use crate::model::limits;
 
 /// Where the parts of a wheel go. Every path is absolute.
 #[derive(Serialize)]

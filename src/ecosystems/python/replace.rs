@@ -11,7 +11,7 @@ use super::solve::ask;
 use super::uv::{Query, Refusal, Solution, StandIn, Uv};
 use super::{Distribution, Installed, Requests, Wheel, failure};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::wording;
+use crate::model::wording;
 
 const FRAMEWORKS: [&str; 6] = ["torch", "torchvision", "torchaudio", "tensorflow", "jax", "jaxlib"];
 

@@ -9,8 +9,8 @@ use super::uv::{Listed, Query, Refusal, Solution, StandIn, Uv};
 use super::{Installed, Interpreter, Requests, Venv, Wheel, download, failure, normal_name, replace, wheel};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::fetch::Fetcher;
-use crate::model::Name;
-use crate::{console, wording};
+use crate::host::console;
+use crate::model::{Name, wording};
 
 pub struct Solver<'a> {
     pub fetcher: &'a Fetcher,

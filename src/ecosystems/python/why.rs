@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Requests, Solver, Venv};
 use crate::diagnostic::Position;
-use crate::wording;
+use crate::model::wording;
 
 impl Solver<'_> {
     /// A line for each link. `None` if the venv installs no such package.

@@ -8,8 +8,7 @@ use super::source::Source;
 use super::wheel::Word;
 use super::{Below, Inputs, Venv, Wheel, normal_name};
 use crate::ecosystems::Sealed;
-use crate::model::{Address, Name, PythonVersion, Sha256};
-use crate::wording;
+use crate::model::{Address, Name, PythonVersion, Sha256, wording};
 
 /// A wheel or sdist, under its file's name.
 #[derive(Clone, Serialize, Deserialize)]

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::{File, Kind};
-use crate::archive::{self, Access, LayerWriter, Stat, inner_path};
-use crate::limits;
+use crate::formats::archive::{self, Access, LayerWriter, Stat, inner_path};
+use crate::model::limits;
 
 impl File<'_> {
     pub fn write(&self, download: &Path, layer: &mut LayerWriter) -> Result<()> {

@@ -98,7 +98,7 @@ impl Keyring {
         let text = encoding_rs::UTF_8.decode(bytes).0;
         let mut keys = Vec::new();
         for block in text.split(ARMOUR).skip(1) {
-            let block = format!("{ARMOUR}{}\n", crate::wording::join(block.lines().map(str::trim), "\n"));
+            let block = format!("{ARMOUR}{}\n", crate::model::wording::join(block.lines().map(str::trim), "\n"));
             keys.extend(
                 SignedPublicKey::from_string_many(&block).into_iter().flat_map(|(keys, _)| keys).map_while(Result::ok),
             );

@@ -10,7 +10,7 @@ use super::{Checked, Options};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::ecosystems::apt::solve::{Problem, Selection, Want};
 use crate::ecosystems::apt::{Constraint, Package};
-use crate::wording;
+use crate::model::wording;
 
 type Pins = BTreeMap<String, Rc<Package>>;
 

@@ -4,7 +4,7 @@ use super::entries::{self, Entry};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::ecosystems::apt::solve::{Conflict, Permit, Problem, Selection, Unsolved, Want};
 use crate::ecosystems::apt::{Constraint, Package};
-use crate::{limits, wording};
+use crate::model::{limits, wording};
 
 /// Solves `entries`, taking one out for each conflict until the rest can be met.
 pub fn solve(problem: &Problem, entries: &mut Vec<Entry>, report: &mut Report) -> Option<Selection> {

@@ -12,7 +12,7 @@ use super::list::Request;
 use super::solve::{Problem, Selection, Want};
 use super::{Constraint, List, Package};
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
-use crate::wording;
+use crate::model::wording;
 use entries::{Entry, Meaning};
 use names::Guess;
 

@@ -7,7 +7,9 @@ use anyhow::Result;
 
 use super::Repository;
 use crate::fetch::Fetcher;
-use crate::{archive, console, limits};
+use crate::formats::archive;
+use crate::host::console;
+use crate::model::limits;
 
 /// By a library's file name: each package, and whether it puts the file where the loader looks.
 pub type Libraries = BTreeMap<String, Vec<(String, bool)>>;

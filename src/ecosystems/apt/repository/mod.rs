@@ -10,8 +10,7 @@ use super::index::{self, Index};
 use super::{Deb, Keyring, Source, Verifier};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::{Area, Failure, Fetcher};
-use crate::model::{Address, Platform, Sha256, Timestamp};
-use crate::{limits, wording};
+use crate::model::{Address, Platform, Sha256, Timestamp, limits, wording};
 pub use contents::Libraries;
 pub use release::Release;
 
@@ -164,8 +163,10 @@ fn unpack(
     label: &str,
 ) -> Result<Index, Diagnostic> {
     let read = || {
-        let reader: Box<dyn Read> =
-            crate::archive::decompressed(std::io::BufReader::with_capacity(256 << 10, fs_err::File::open(path)?))?;
+        let reader: Box<dyn Read> = crate::formats::archive::decompressed(std::io::BufReader::with_capacity(
+            256 << 10,
+            fs_err::File::open(path)?,
+        ))?;
         index::compact(limits::capped(reader, limits::INDEX_BYTES))
     };
     let bytes = read().map_err(|error| match error.kind() {

@@ -9,8 +9,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::apt::keys::{self, Flaw, Objection, Refusal, Signer};
 use crate::ecosystems::apt::{Keyring, Source, Trust, Verifier, deb822};
 use crate::fetch::{Area, Failure, Fetcher};
-use crate::model::{Address, Sha256, Timestamp};
-use crate::{limits, wording};
+use crate::model::{Address, Sha256, Timestamp, limits, wording};
 
 const KEY_NOTICE: time::Duration = time::Duration::days(30);
 

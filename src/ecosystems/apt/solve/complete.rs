@@ -18,7 +18,7 @@ use resolvo::{
 
 use super::{Selection, Unsolved, explain};
 use crate::ecosystems::apt::{Constraint, Package, Relation};
-use crate::limits;
+use crate::model::limits;
 
 pub(super) fn solve(candidates: &Candidates) -> Result<Selection, Unsolved> {
     let provider = Provider {

@@ -8,7 +8,7 @@ use resolvo::conflict::{ConflictCause, ConflictEdge, ConflictGraph, ConflictNode
 
 use super::complete::{Provider, Reason};
 use crate::ecosystems::apt::{Package, Relation, Universe};
-use crate::wording::{join, some_of};
+use crate::model::wording::{join, some_of};
 
 const MOST_LINES: usize = 12;
 

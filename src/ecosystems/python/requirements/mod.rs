@@ -92,7 +92,7 @@ pub fn normal_name(requirement: &str) -> String {
     let name = requirement
         .find(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c))
         .map_or(requirement, |end| &requirement[..end]);
-    crate::wording::join(name.to_lowercase().split(['-', '_', '.']).filter(|part| !part.is_empty()), "-")
+    crate::model::wording::join(name.to_lowercase().split(['-', '_', '.']).filter(|part| !part.is_empty()), "-")
 }
 
 /// Gathers requirements from all the kinds of file that hold them.

@@ -3,8 +3,7 @@
 use super::{Kind, Line, Reader, parse};
 use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::ecosystems::python::source::SourceRequest;
-use crate::model::redact;
-use crate::{limits, wording};
+use crate::model::{limits, redact, wording};
 
 /// What the paths in a line are relative to. Each is empty, or ends in a slash.
 #[derive(Clone, Copy)]

@@ -10,8 +10,9 @@ use super::toml_file::{self, Text};
 use super::{Kind, Reader, normal_name, parse};
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
 use crate::ecosystems::python::source::{Location, SourceRequest};
-use crate::yaml::de::Spanned;
-use crate::{spec, wording};
+use crate::formats::yaml::de::Spanned;
+use crate::model::wording;
+use crate::spec;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "kebab-case", default)]

@@ -9,7 +9,7 @@ use super::pip::{Folders, folder_of};
 use super::toml_file::{self, Text};
 use super::{Kind, Reader, normal_name};
 use crate::diagnostic::{Code, Diagnostic, SourceFile};
-use crate::yaml::de::Spanned;
+use crate::formats::yaml::de::Spanned;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]

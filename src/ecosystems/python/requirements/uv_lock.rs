@@ -11,7 +11,8 @@ use super::project::Project;
 use super::toml_file::{self, Text};
 use super::{Kind, Reader, parse};
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
-use crate::{spec, wording};
+use crate::model::wording;
+use crate::spec;
 
 #[derive(Deserialize)]
 struct UvLock {

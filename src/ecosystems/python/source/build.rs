@@ -127,7 +127,7 @@ pub fn install(
     let closure = |name: &str| locked.map_or(HashSet::new(), |venv| venv.closure(name));
     jobs.sort_by_cached_key(|job| closure(&job.name).len());
 
-    let names = crate::wording::some_of(jobs.iter().map(|job| &job.name), 3);
+    let names = crate::model::wording::some_of(jobs.iter().map(|job| &job.name), 3);
     let mut stage = Install::new(format!("the build of {names} from source"), "setup.source.sh");
     let (mut list, mut keys) = (Vec::new(), Vec::<(String, Sha256)>::new());
     for Job { name, how, files, is_editable } in jobs {

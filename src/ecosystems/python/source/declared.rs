@@ -9,8 +9,9 @@ use serde::Serialize;
 
 use super::setup_py::{self, Argument};
 use crate::ecosystems::python::normal_name;
-use crate::model::Sha256;
-use crate::{archive, disk, limits, wording};
+use crate::formats::archive;
+use crate::host::disk;
+use crate::model::{Sha256, limits, wording};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Declared {

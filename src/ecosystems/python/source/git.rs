@@ -7,11 +7,11 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use crate::archive::tar_header;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::{Failure, Fetcher};
+use crate::formats::archive::tar_header;
+use crate::host::{console, disk};
 use crate::model::{Sha256, redact};
-use crate::{console, disk};
 
 /// What a checkout is made with, so that neither the user's settings nor the repository's change its bytes or run anything.
 const SETTINGS: [(&str, &str); 9] = [
@@ -46,7 +46,7 @@ impl Git<'_> {
         let all: Vec<(String, String)> = fixed.map(|(key, value)| (key.to_owned(), value)).chain(header).collect();
         // They go through variables, since anyone can read a program's arguments.
         let before: usize =
-            crate::settings::variable("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+            crate::fetch::settings::variable("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
         for (number, (key, value)) in (before..).zip(&all) {
             command.env(format!("GIT_CONFIG_KEY_{number}"), key).env(format!("GIT_CONFIG_VALUE_{number}"), value);
         }

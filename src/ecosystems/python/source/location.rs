@@ -43,7 +43,7 @@ impl Location {
 
     pub fn parse(place: &str, subdirectory: Option<&str>, folder: &str, is_editable: bool) -> Result<Self, String> {
         let subdirectory = subdirectory
-            .map(|folder| crate::archive::inner_path(folder.as_bytes()))
+            .map(|folder| crate::formats::archive::inner_path(folder.as_bytes()))
             .transpose()
             .map_err(|error| error.to_string())?;
         subdirectory.iter().try_for_each(|folder| made_of(folder, "/._-+", "a subdirectory"))?;

@@ -118,7 +118,7 @@ impl SourceRequest {
     /// With what it declares, if it is in the project.
     pub fn read(self, root: &Root) -> Result<Self, Diagnostic> {
         let Location::Local { path, .. } = &self.location else { return Ok(self) };
-        let full = root.existing(&crate::yaml::de::Spanned { value: path.clone(), at: self.at.clone() })?;
+        let full = root.existing(&crate::formats::yaml::de::Spanned { value: path.clone(), at: self.at.clone() })?;
         let declared = if full.is_dir() { Declared::of_folder(&full) } else { Declared::of_local_archive(&full) };
         let unreadable = |error| {
             Diagnostic::error(Code::RequirementInvalid, format!("{} is no Python package: {error:#}", self.location))

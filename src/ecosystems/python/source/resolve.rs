@@ -9,8 +9,7 @@ use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::ecosystems::python::normal_name;
 use crate::ecosystems::python::requirements::{Parsed, parse};
 use crate::fetch::{Fetcher, Wanted};
-use crate::limits;
-use crate::model::{PythonVersion, Sha256};
+use crate::model::{PythonVersion, Sha256, limits};
 
 /// What a package's own build has said of it, in an image.
 #[derive(Serialize, Deserialize)]

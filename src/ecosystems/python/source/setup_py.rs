@@ -10,7 +10,7 @@ pub enum Argument {
     Computed,
 }
 
-use crate::contents::python::{Token, tokens};
+use crate::formats::contents::python::{Token, tokens};
 
 pub fn argument(source: &str, key: &str) -> Argument {
     let tokens: Vec<Token> = tokens(source).filter(|token| !matches!(token, Token::Line(_))).collect();

@@ -7,11 +7,11 @@ use serde::Deserialize;
 
 use super::Query;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::ecosystems;
 use crate::ecosystems::python::wheel::Word;
 use crate::ecosystems::python::{Wheel, normal_name};
 use crate::fetch::Fetcher;
-use crate::model::{Address, Name, Sha256, redact};
-use crate::{ecosystems, wording};
+use crate::model::{Address, Name, Sha256, redact, wording};
 
 pub struct Solution {
     /// Every file that fits, of the version chosen for each package, in the order of their names.

@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::query::PYLOCK;
 use super::{Listed, Query, Solution, Uv};
 use crate::ecosystems::python::normal_name;
-use crate::model::redact;
-use crate::{console, limits, parallel, wording};
+use crate::host::{console, parallel};
+use crate::model::{limits, redact, wording};
 
 const MADE_UP: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 

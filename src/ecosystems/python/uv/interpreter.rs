@@ -8,8 +8,9 @@ use serde_json::json;
 
 use crate::ecosystems::python::Interpreter;
 use crate::fetch::{Area, Cache};
+use crate::formats::shell;
+use crate::host::disk;
 use crate::model::Sha256;
-use crate::{disk, shell};
 
 /// The path of a program that prints what uv's own query would.
 pub fn describe(interpreter: &Interpreter, cache: &Cache) -> Result<PathBuf> {

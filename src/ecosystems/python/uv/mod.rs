@@ -17,10 +17,10 @@ use serde_json::json;
 use super::Wheel;
 use super::source::Source;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::fetch::settings::{Credential, variable};
 use crate::fetch::{Area, Fetcher};
-use crate::model::redact;
-use crate::settings::{Credential, variable};
-use crate::{disk, wording};
+use crate::host::disk;
+use crate::model::{redact, wording};
 pub use answer::{Listed, Refusal, Solution, Warning};
 use query::PYLOCK;
 pub use query::{Query, StandIn};
@@ -165,14 +165,14 @@ impl<'a> Uv<'a> {
         };
         let netrc = wording::join(addresses.filter_map(entry), "");
         if !netrc.is_empty() {
-            crate::disk::write_with(&folder.join("netrc"), 0o600, |file| {
+            crate::host::disk::write_with(&folder.join("netrc"), 0o600, |file| {
                 Ok(std::io::Write::write_all(file, netrc.as_bytes())?)
             })?;
             command.env("NETRC", folder.join("netrc"));
         }
         if !settings.ca_files.is_empty() {
             let system = disk::if_present(fs_err::read(
-                variable("SSL_CERT_FILE").unwrap_or(crate::host::AUTHORITIES.to_owned()),
+                variable("SSL_CERT_FILE").unwrap_or(crate::host::system::AUTHORITIES.to_owned()),
             ))?;
             let own = settings.ca_files.iter().map(fs_err::read).collect::<Result<Vec<_>, _>>()?;
             fs_err::write(folder.join("ca.pem"), system.into_iter().chain(own).collect::<Vec<_>>().join(&b'\n'))?;

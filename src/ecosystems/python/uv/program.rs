@@ -7,8 +7,9 @@ use anyhow::{Result, anyhow, ensure};
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::{Area, Fetcher};
+use crate::formats::archive;
+use crate::host::console;
 use crate::model::{Number, redact};
-use crate::{archive, console};
 
 /// What pip sets up when PATH has no uv.
 const PINNED: &str = "0.13.15";
@@ -103,9 +104,9 @@ fn with_pip(fetcher: &Fetcher, program: &Path) -> Result<()> {
 }
 
 fn from_conda_forge(fetcher: &Fetcher, program: &Path) -> Result<()> {
-    let own = PACKAGES
-        .iter()
-        .find(|(machine, file, _)| *machine == std::env::consts::ARCH && file.starts_with(crate::host::CONDA_SYSTEM));
+    let own = PACKAGES.iter().find(|(machine, file, _)| {
+        *machine == std::env::consts::ARCH && file.starts_with(crate::host::system::CONDA_SYSTEM)
+    });
     let (_, file, sha256) = own.ok_or_else(|| anyhow!("pinforge knows no build of uv for this machine"))?;
     console::status("Fetching", "uv from conda-forge");
     let url = format!("{}/conda-forge/{file}", fetcher.settings.conda_channel_alias.trim_end_matches('/'));

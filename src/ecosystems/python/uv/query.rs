@@ -10,9 +10,8 @@ use serde_json::json;
 use crate::ecosystems::python::requirements::{Parsed, parse};
 use crate::ecosystems::python::source::Source;
 use crate::ecosystems::python::{Distribution, Interpreter, Requests, Requirements, Wheel, normal_name};
-use crate::model::Address;
-use crate::settings::Settings;
-use crate::wording;
+use crate::fetch::settings::Settings;
+use crate::model::{Address, wording};
 
 /// uv reads the versions to keep from the file that it is about to write.
 pub const PYLOCK: &str = "pylock.toml";

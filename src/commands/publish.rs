@@ -1,0 +1,224 @@
+//! Naming finished images, pushing them and writing them to an archive. And all of that with no engine.
+
+use std::collections::HashMap;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::build::{Built, Request, sound_plans};
+use super::{Context, Findings};
+use crate::container::oci;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::host::{console, disk};
+use crate::image::build::layers::{Assembler, Draft, Unable};
+use crate::image::build::{INPUTS_LABEL, Layers, publish};
+use crate::image::render::Templates;
+use crate::model::{Platform, Reference, Sha256};
+use crate::project::{Project, Target};
+
+/// Stands in a tag for the hash of all that goes into an image.
+const INPUTS: &str = "{{inputs}}";
+
+/// What a build calls its images.
+pub struct Names<'a> {
+    request: &'a Request<'a>,
+    project: &'a Project,
+    /// For each cell, if a tag asks for it.
+    inputs: HashMap<String, Sha256>,
+}
+
+impl<'a> Names<'a> {
+    /// Refuses names that would overwrite each other, or send an image to a registry that nobody named.
+    pub fn new(
+        context: &Context,
+        request: &'a Request,
+        project: &'a Project,
+        targets: &[Target],
+        findings: &mut Findings,
+    ) -> Result<Self> {
+        let (mut names, mut owners) = (Self { request, project, inputs: HashMap::new() }, HashMap::new());
+        if request.reuse && !request.tags.iter().all(|tag| tag.contains(INPUTS)) {
+            let vague = Diagnostic::usage("--reuse needs names that tell what is in an image");
+            return Err(vague.help(format!("put `{INPUTS}` in each --tag")).into());
+        }
+        if request.tags.iter().any(|tag| tag.contains(INPUTS)) {
+            // A cell's platforms share one name, also where other machines build some.
+            let all: Vec<_> = project
+                .targets()
+                .filter(|own| targets.iter().any(|target| target.environment.id == own.environment.id))
+                .collect();
+            let templates = Templates::load(project)?;
+            let mut layers = Layers::new(&templates, &context.fetcher.settings)?;
+            for plan in super::lock::plans(context, project, &all, super::lock::Keep::InFile, findings)? {
+                let id = &plan.target.environment.id;
+                let hash = Sha256::of_value(&(names.inputs.get(id), &layers.of(&plan)?.hash));
+                names.inputs.insert(id.clone(), hash);
+            }
+        }
+        for target in targets {
+            let (environment, id) = (&target.environment, &target.environment.id);
+            if request.push && request.tags.is_empty() && environment.tag.is_none() && !environment.internal {
+                return Err(Diagnostic::usage(format!("`{id}` has no name to push to"))
+                    .help("give it a `tag`, or pass --tag")
+                    .into());
+            }
+            for name in names.of(target)? {
+                if let Some(other) = owners.insert(name.clone(), id).filter(|other| *other != id) {
+                    return Err(Diagnostic::usage(format!("`{other}` and `{id}` would both be tagged {name}"))
+                        .help("put `{{environment}}` or `{{axis}}` in the tag")
+                        .into());
+                }
+            }
+        }
+        Ok(names)
+    }
+
+    fn of(&self, target: &Target) -> Result<Vec<Reference>, Diagnostic> {
+        let inputs = self.inputs.get(&target.environment.id).map_or("", |hash| &hash[..24]);
+        match self.request.tags {
+            _ if target.environment.internal => Ok(Vec::new()),
+            [] => Ok(vec![publish::shared_name(self.project, target, None)?]),
+            tags => tags
+                .iter()
+                .map(|tag| publish::shared_name(self.project, target, Some(&tag.replace(INPUTS, inputs))))
+                .collect(),
+        }
+    }
+
+    /// An image's names, if its registry has them all.
+    pub fn in_registry(&self, context: &Context, target: &Target) -> Result<Option<Vec<Reference>>> {
+        let names: Vec<_> = self.of(target)?.iter().map(|shared| publish::local_name(shared, target, None)).collect();
+        for name in &names {
+            // A registry also refuses to tell of a repository that nobody has pushed to.
+            if let Err(absent) = oci::registry::Registry::origin(&context.fetcher, name).digest(target.platform) {
+                console::detail(format!("{name} is built: {absent}"));
+                return Ok(None);
+            }
+            console::status("Reusing", name);
+        }
+        Ok(Some(names).filter(|names| !names.is_empty()))
+    }
+}
+
+/// Gives each image that has passed its names through `tag`, and with `--push` sends it through `send`. Both take its ID.
+fn name_and_push(
+    context: &Context,
+    names: &Names,
+    (all, native): (&mut [Built], Option<Platform>),
+    tag: impl Fn(&str, &Reference) -> Result<(), Diagnostic>,
+    send: impl Fn(&String, &Reference) -> Result<()>,
+) -> Result<()> {
+    let cell_of = |built: &Built| built.target.as_ref().map(|target| target.environment.id.clone());
+    for cell in all.chunk_by_mut(|a, b| cell_of(a) == cell_of(b)) {
+        let passed = cell.iter().filter(|built| built.failures.is_empty());
+        let passed: Vec<(Target, String)> =
+            passed.filter_map(|built| built.target.clone().zip(built.id.clone())).collect();
+        let Some((first, _)) = passed.first() else { continue };
+        for shared in names.of(first)? {
+            for built in cell.iter_mut() {
+                if let Some((target, id)) = passed.iter().find(|(target, _)| built.target.as_ref() == Some(target)) {
+                    let name = publish::local_name(&shared, target, native);
+                    built.tags.extend(built.failures.keep(tag(id, &name)).map(|()| name));
+                }
+            }
+            if names.request.push
+                && let Err(error) = publish::push(context.locator(), &shared, &passed, &send)
+            {
+                cell[0].failures.fail(&error);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Each image that has a name, with its first.
+fn named(all: &[Built]) -> impl Iterator<Item = (&Reference, &String, &Target)> {
+    all.iter().filter_map(|built| Some((built.tags.first()?, built.id.as_ref()?, built.target.as_ref()?)))
+}
+
+fn write_archive(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    console::status("Writing", path.display());
+    disk::write_with(path, 0o666, |file| {
+        let mut out = BufWriter::new(file);
+        write(&mut out).and_then(|()| Ok(out.flush()?))
+    })
+}
+
+pub fn from_engine(context: &Context, names: &Names, all: &mut [Built]) -> Result<()> {
+    let request = names.request;
+    let engine = context.engine.get()?;
+    let send = |id: &String, name: &Reference| publish::push_from_engine(context.locator(), id, name);
+    // An image that is built must have the name that it would be reused by.
+    name_and_push(
+        context,
+        names,
+        (all, engine.platform.filter(|_| !request.reuse)),
+        |id, name| engine.tag(id, name),
+        send,
+    )?;
+    let Some(path) = request.archive.filter(|_| named(all).next().is_some()) else { return Ok(()) };
+    write_archive(path, |out| {
+        let scratch = context.fetcher.cache.scratch()?;
+        let save = |(name, id, target): (&Reference, &String, &Target)| {
+            Ok((name.clone(), oci::read_saved(engine.save(id)?, target.platform, scratch.path())?))
+        };
+        Ok(oci::write_oci_archive(out, &named(all).map(save).collect::<Result<Vec<_>>>()?, &oci::open_plainly)?)
+    })
+}
+
+/// Assembles images on the host alone, and writes them to a registry or an archive.
+pub fn without_engine(
+    context: &Context,
+    names: &Names,
+    targets: &[Target],
+    findings: &mut Findings,
+) -> Result<Vec<Built>> {
+    let Names { request, project, .. } = names;
+    let templates = Templates::load(project)?;
+    let assembler = Assembler::new(context.locator(), &templates, request.pipeline.options.no_cache, false);
+    let (_, plans) = sound_plans(context, project, targets, findings, &mut |plan| assembler.fetch(plan))?;
+    let mut layers = Layers::new(&templates, &context.fetcher.settings)?;
+    let hashes = plans.iter().map(|(plan, _)| Ok(layers.of(plan)?.hash.clone())).collect::<Result<Vec<_>>>()?;
+    let all = assembler.mending(|| {
+        let (mut all, mut images) = (Vec::new(), HashMap::<String, Draft>::new());
+        for target in targets {
+            let (started, mut built) = (Instant::now(), Built::of(target));
+            let found = plans.iter().zip(&hashes).find(|((plan, _), _)| plan.target == *target);
+            match found.map(|((plan, _), hash)| (assembler.whole(plan), hash)) {
+                Some((Ok(mut image), hash)) => {
+                    image.config.labels.insert(INPUTS_LABEL.to_owned(), hash.to_string());
+                    built.layers = image.sizes();
+                    built.show_layers();
+                    images.insert(built.id.insert(Sha256::of(image.document()).digest()).clone(), image);
+                }
+                Some((Err(error), _)) => built.failures.fail(&match error.downcast::<Unable>() {
+                    Ok(why) => {
+                        Diagnostic::error(Code::NoEngine, format!("`{target}` cannot be built with no engine: {why}"))
+                            .help("leave out --no-engine")
+                            .into()
+                    }
+                    Err(other) => other,
+                }),
+                None => built.blame(&findings.report),
+            }
+            all.push(Built { seconds: started.elapsed().as_secs(), ..built });
+        }
+        name_and_push(context, names, (&mut all, None), |_, _| Ok(()), |id, name| assembler.push(&images[id], name))?;
+        let archived: Vec<_> = named(&all).map(|(name, id, _)| (name.clone(), images[id].clone())).collect();
+        let path = request.archive.filter(|_| !archived.is_empty());
+        path.map_or(Ok(()), |path| write_archive(path, |out| assembler.write_archive(out, &archived)))?;
+        Ok(all)
+    })?;
+    if named(&all).next().is_some() {
+        findings.report.push(
+            Diagnostic::note(
+                Code::NotFollowed,
+                "no test has run, and no Python bytecode was compiled, since no engine was used",
+            )
+            .help("`pinforge test --image NAME ENV` tests the image on a machine that can run it"),
+        );
+    }
+    Ok(all)
+}

@@ -1,0 +1,54 @@
+//! What an instruction does to the packages of an image.
+
+use std::path::PathBuf;
+
+use crate::diagnostic::Position;
+use crate::ecosystems::apt::{List, sources_list};
+use crate::formats::shell::Gap;
+use crate::model::Address;
+use crate::spec::Preset;
+
+pub struct Event {
+    pub action: Action,
+    pub at: Position,
+    /// Where the command that led to it starts in the RUN's own script.
+    pub root: usize,
+}
+
+pub enum Action {
+    Install(Install),
+    Remove(Vec<String>),
+    Hold(Vec<String>, bool),
+    /// An entry, and the stem of the list that it is written to.
+    Source(sources_list::Entry, String),
+    /// A preset, and its address if that is known.
+    Preset(Preset, Option<Address>),
+    /// A list, by its stem, is deleted.
+    DropSource(String),
+    KeyFile(PathBuf),
+    KeyUrl(String),
+    /// apt's indexes are fetched, or with `false` removed.
+    Indexes(bool),
+    /// Only keeps a package manager's own files in order.
+    Upkeep,
+    Upgrade,
+    Python(super::python_action::PythonAction),
+    /// Installs packages whose names are not known.
+    Unnamed,
+    /// Changes what is on offer in a way that cannot be followed.
+    Lost(&'static str),
+    /// Shell code that could not be evaluated, and may do anything.
+    Unread(Gap),
+}
+
+#[derive(Default)]
+pub struct Install {
+    pub lists: Vec<List>,
+    pub allow_downgrades: bool,
+    pub allow_held_change: bool,
+    pub takes_recommends: bool,
+    /// Nothing answers apt's question.
+    pub may_prompt: bool,
+    /// It may not run, may fail without harm, or may get only a part of its list.
+    pub is_conditional: bool,
+}

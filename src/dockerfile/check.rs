@@ -1,0 +1,403 @@
+//! Checks bare lists and Dockerfiles. Plain apt, pip and conda will install them, so whatever those would refuse is an error.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::action::{Action, Event, Install};
+use super::files::Files;
+use super::follow::Follower;
+use super::lists;
+use super::plain_apt::{Call, Checker, State};
+use super::python_check::{Image, Installs};
+use super::syntax::{Dockerfile, Item};
+use crate::diagnostic::{Code, Diagnostic, Position, Report, Severity, SourceFile};
+use crate::ecosystems::apt::{self, DeclaredSource, Keyring, Source, Trust, preset, sources_list};
+use crate::ecosystems::base::Locator;
+use crate::model::{Platform, Variables, limits};
+use crate::spec::{self, BaseSpec, Preset, Root};
+
+/// What the command line says beside the files.
+#[derive(Clone)]
+pub struct Given<'a> {
+    /// For lists, and in place of a Dockerfile's images.
+    pub base: Option<&'a BaseSpec>,
+    pub platform: Platform,
+    /// Each a preset, or a line of a sources list.
+    pub sources: &'a [String],
+    pub keys: &'a [PathBuf],
+    pub build_arguments: Variables,
+    pub context: Option<&'a Path>,
+    pub allow_downgrades: bool,
+    pub allow_held_change: bool,
+    /// Read the files of what a Dockerfile's last stage installs.
+    pub is_deep: bool,
+}
+
+/// An image's apt as the instructions so far have left it.
+#[derive(Clone)]
+struct Apt {
+    state: State,
+    /// Sources that wait for the next install, by when their keys have been seen.
+    added: Vec<(sources_list::Entry, String, Position)>,
+    keys: Keyring,
+    /// Something that could not be followed may offer more.
+    is_blind: bool,
+    /// It has been told to take keys that it would refuse.
+    is_lenient: bool,
+    has_indexes: bool,
+    /// It has installed what packages recommend, which is not solved here.
+    has_recommended: bool,
+}
+
+fn not_followed(why: impl std::fmt::Display, at: &Position) -> Diagnostic {
+    Diagnostic::warning(Code::NotFollowed, format!("this was not checked: {why}")).at(at)
+}
+
+impl Apt {
+    fn start(
+        checker: &mut Checker,
+        base: &BaseSpec,
+        at: &Position,
+        given: &Given,
+        report: &mut Report,
+    ) -> Result<Self, Diagnostic> {
+        let mut apt = Self {
+            state: checker.start(base, given.platform, at)?,
+            added: Vec::new(),
+            keys: Keyring::default(),
+            is_blind: false,
+            is_lenient: false,
+            has_indexes: false,
+            has_recommended: false,
+        };
+        let mut actions: Vec<(Action, String)> = given
+            .keys
+            .iter()
+            .map(|path| (Action::KeyFile(path.clone()), path.to_string_lossy().into_owned()))
+            .collect();
+        for text in given.sources {
+            let entry = sources_list::one_line(text)
+                .or_else(|| sources_list::one_line(&format!("deb {text}")))
+                .or_else(|| sources_list::one_line(&format!("deb {text} /")));
+            match entry.filter(|_| text.contains("://")) {
+                Some(mut entry) => {
+                    actions.extend(entry.signed_by.take().map(|path| (Action::KeyFile(path.clone().into()), path)));
+                    entry.components.extend(
+                        (entry.components.is_empty() && !entry.suite.ends_with('/')).then(|| "main".to_owned()),
+                    );
+                    actions.push((Action::Source(entry, "sources".to_owned()), text.clone()));
+                }
+                None => actions.push((Action::Preset(Preset::named(text)?, None), text.clone())),
+            }
+        }
+        for (action, text) in actions {
+            let text = crate::model::redact(&text);
+            apt.apply(
+                checker,
+                action,
+                &SourceFile::inline("the command line", &text).at(0..text.len()),
+                &Variables::new(),
+                report,
+            )?;
+        }
+        Ok(apt)
+    }
+
+    fn image<'a>(&'a self, locator: Locator<'a>, context: &'a Root, follower: &'a Follower) -> Image<'a> {
+        let has_more_packages = self.is_blind || self.has_recommended || !self.state.base.record.has_apt();
+        let has_more = self.is_blind || self.has_recommended || follower.seen.has_own_libraries;
+        Image {
+            locator,
+            context,
+            state: &self.state,
+            variables: &follower.variables,
+            has_more,
+            has_more_packages,
+            is_blind: self.is_blind,
+        }
+    }
+
+    /// `Ok(false)` when the sources cannot be read, which leaves nothing more to check.
+    fn apply(
+        &mut self,
+        checker: &mut Checker,
+        action: Action,
+        at: &Position,
+        variables: &Variables,
+        report: &mut Report,
+    ) -> Result<bool, Diagnostic> {
+        let is_named =
+            |names: &[String], name: &str| names.iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(name));
+        let mut add_key = |bytes: Result<Vec<u8>, String>| match bytes.and_then(|bytes| Keyring::parse(&bytes)) {
+            Ok(keys) => self.keys.extend(&keys),
+            Err(why) => report.push(not_followed(format!("the key cannot be read: {why}"), at)),
+        };
+        match action {
+            Action::KeyFile(path) => add_key(
+                fs_err::File::open(path)
+                    .and_then(|file| limits::read_all(file, limits::TEXT_BYTES))
+                    .map_err(|error| error.to_string()),
+            ),
+            Action::KeyUrl(url) => {
+                add_key(checker.locator.fetcher.get(&url, limits::TEXT_BYTES).map_err(|failure| failure.to_string()))
+            }
+            Action::Install(_) if let Err(refusal) = self.state.base.record.need_apt() => {
+                report.push(
+                    Diagnostic::note(Code::NotFollowed, format!("this was not checked: {}", refusal.message)).at(at),
+                );
+            }
+            Action::Install(install) => {
+                self.has_recommended |= install.takes_recommends;
+                let risks = [
+                    (
+                        !self.has_indexes && !self.is_blind,
+                        "no `apt-get update` was seen before this, and images rarely keep apt's indexes",
+                        "put `apt-get update &&` before it",
+                    ),
+                    (
+                        install.may_prompt,
+                        "apt will ask before it installs a dependency, and a build cannot answer",
+                        "pass `-y`",
+                    ),
+                ];
+                let diagnostic = risks.into_iter().filter(|(holds, ..)| *holds);
+                report.extend(
+                    diagnostic.map(|(_, message, help)| Diagnostic::warning(Code::AptCall, message).help(help).at(at)),
+                );
+                return self.install(checker, &install, at, variables, report);
+            }
+            Action::Remove(names) => self.state.installed.retain(|package| !is_named(&names, &package.control.name)),
+            Action::Hold(names, hold) => self
+                .state
+                .installed
+                .iter_mut()
+                .filter(|package| is_named(&names, &package.control.name))
+                .for_each(|package| package.held = hold),
+            Action::Source(entry, stem) => {
+                self.is_lenient |= entry.trusted;
+                self.added.push((entry, stem, at.clone()));
+            }
+            Action::DropSource(stem) => {
+                let stems = [stem];
+                self.added.retain(|(_, list, _)| !is_named(&stems, list));
+                self.state.sources.retain(|source| !is_named(&stems, &source.line.name));
+            }
+            Action::Preset(preset, url) => {
+                let declared = DeclaredSource { spec: spec::Source::of_preset(preset, url, at), keyring: None };
+                self.state.sources = apt::with_declared(
+                    self.state.sources.clone(),
+                    &[declared],
+                    &self.state.base.record.os,
+                    self.state.platform,
+                )?;
+            }
+            Action::Lost(why) => {
+                self.is_blind = true;
+                report.push(not_followed(why, at));
+            }
+            Action::Unread(gap) => {
+                self.is_blind = true;
+                report.push(not_followed(gap, at));
+            }
+            Action::Upgrade => {
+                report.push(not_followed("an upgrade changes the versions that later commands meet", at))
+            }
+            Action::Unnamed => report
+                .push(not_followed("some of these packages come from a pattern or a value that is not known here", at)),
+            Action::Indexes(are_there) => self.has_indexes = are_there,
+            Action::Upkeep | Action::Python(_) => {}
+        }
+        Ok(true)
+    }
+
+    /// Which key is meant for which source is not worked out: each is trusted for all.
+    fn settle_sources(&mut self, checker: &mut Checker, report: &mut Report) {
+        let (base, has_keys) = (self.state.base.clone(), !self.keys.is_empty());
+        let trust = |signed_by: Option<&str>| {
+            let mut keyring = apt::keyring_in(&base.files, signed_by);
+            [&self.keys, &preset::DEBIAN_KEYS].into_iter().for_each(|more| keyring.extend(more));
+            Trust::Keys(keyring)
+        };
+        for source in self
+            .state
+            .sources
+            .iter_mut()
+            .filter(|source| has_keys && matches!(source.trust, Trust::Base | Trust::Keys(_)))
+        {
+            source.trust = trust(source.line.signed_by.as_deref());
+        }
+        for (entry, stem, at) in std::mem::take(&mut self.added) {
+            let known: Vec<_> = self.state.sources.iter().map(|source| source.line.clone()).collect();
+            let source = apt::source_line(&entry, &stem, &known)
+                .map(|line| Source::new(line, trust(entry.signed_by.as_deref()), Some(&at)));
+            let is_unreadable = |diagnostic: &Diagnostic| {
+                (diagnostic.code == Code::KeyUnknown && !has_keys)
+                    || (diagnostic.code == Code::SignatureMissing && entry.trusted)
+            };
+            match source.and_then(|source| {
+                if checker.probe(&self.state, &source).iter().any(is_unreadable) {
+                    Err("no key for this source was seen".to_owned())
+                } else {
+                    Ok(source)
+                }
+            }) {
+                Ok(source) => self.state.sources.push(source),
+                Err(why) => {
+                    self.is_blind = true;
+                    report.push(not_followed(why, &at).help("name the source's key with `--key FILE`"));
+                }
+            }
+        }
+    }
+
+    fn install(
+        &mut self,
+        checker: &mut Checker,
+        install: &Install,
+        at: &Position,
+        variables: &Variables,
+        report: &mut Report,
+    ) -> Result<bool, Diagnostic> {
+        self.settle_sources(checker, report);
+        let call = Call {
+            lists: &install.lists,
+            allow_downgrades: install.allow_downgrades,
+            allow_held_change: install.allow_held_change,
+            at,
+        };
+        let mut diagnostic = Report::default();
+        let goes_on = checker.install(&mut self.state, &call, variables, &mut diagnostic).is_some();
+        for mut finding in diagnostic {
+            if finding.code == Code::KeyRefused {
+                // A base that has the source may also have a policy that lets it pass.
+                let is_added = finding.at.as_ref().is_some_and(|at| *at != self.state.at);
+                match (self.is_lenient, is_added) {
+                    (true, _) => continue,
+                    (false, true) => finding.severity = Severity::Error,
+                    (false, false) => {}
+                }
+            }
+            let may_exist = self.is_blind
+                && matches!(
+                    finding.code,
+                    Code::PackageUnknown | Code::PackageRenamed | Code::VersionMissing | Code::Conflict
+                );
+            if goes_on && (may_exist || install.is_conditional) {
+                let why = if may_exist { "something that was not checked may provide it" } else { lists::MAY_NOT_RUN };
+                finding = finding.doubted(why);
+            }
+            report.push(finding);
+        }
+        Ok(goes_on)
+    }
+}
+
+/// The lists are checked as one `apt-get install`.
+pub fn lists(checker: &mut Checker, files: &[Arc<SourceFile>], given: &Given, report: &mut Report) -> Result<()> {
+    let no_base = || {
+        Diagnostic::error(Code::Usage, "a bare list needs `--base`")
+            .help("name the image that it is installed on, or `--base bootstrap:debian/bookworm`")
+    };
+    let base = given.base.ok_or_else(no_base)?;
+    let lists = files.iter().map(|file| lists::read(file, report)).collect();
+    report
+        .extend(files.iter().flat_map(|file| [lists::carriage_returns(file), lists::trailing_comment(file)]).flatten());
+    let name = base.to_string();
+    let at = SourceFile::inline("the command line", &name).at(0..name.len());
+    let mut apt = Apt::start(checker, base, &at, given, report)?;
+    apt.state.base.record.need_apt().map_err(|refusal| refusal.at(&at))?;
+    let install = Install {
+        lists,
+        allow_downgrades: given.allow_downgrades,
+        allow_held_change: given.allow_held_change,
+        ..Install::default()
+    };
+    let variables = apt.state.base.record.env.clone();
+    apt.install(checker, &install, &at, &variables, report)?;
+    Ok(())
+}
+
+/// The build context: the one that was given, or else the Dockerfile's folder.
+pub(super) fn context(file: &SourceFile, given: Option<&Path>) -> Result<Root> {
+    let folder = given.or(file.path.parent()).filter(|folder| !folder.as_os_str().is_empty());
+    Ok(Root::new(fs_err::canonicalize(folder.unwrap_or(Path::new(".")))?))
+}
+
+pub(super) fn with_platform(mut arguments: Variables, platform: Platform) -> Variables {
+    arguments.extend(
+        [
+            ("TARGETARCH", platform.arch().to_owned()),
+            ("TARGETPLATFORM", platform.to_string()),
+            ("TARGETOS", "linux".to_owned()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value)),
+    );
+    arguments
+}
+
+pub fn dockerfile(checker: &mut Checker, file: &Arc<SourceFile>, given: &Given, report: &mut Report) -> Result<()> {
+    let (context, arguments) =
+        (context(file, given.context)?, with_platform(given.build_arguments.clone(), given.platform));
+    let dockerfile = Dockerfile::read(file, &arguments)?;
+    let (mut ended, locator) = (Vec::<Option<(Apt, Follower, Installs)>>::new(), checker.locator);
+    for (index, stage) in dockerfile.stages.iter().enumerate() {
+        let mut fresh = || {
+            let base = given.base.cloned().or_else(|| stage.from.parse().ok().map(BaseSpec::Image));
+            let base = base.ok_or_else(|| {
+                not_followed(format!("`{}` is not an image's name", stage.from), &stage.at)
+                    .help("give its arguments with `--build-arg`")
+            })?;
+            let apt =
+                Apt::start(checker, &base, &stage.at, given, report).map_err(|diagnostic| match diagnostic.code {
+                    Code::BaseUnsupported => Diagnostic::note(
+                        Code::NotFollowed,
+                        format!("this stage was not checked: {}", diagnostic.message),
+                    )
+                    .at(&stage.at),
+                    _ => diagnostic,
+                })?;
+            let files = Files::new(context.clone(), Some(apt.state.base.clone()));
+            let mut follower = Follower::new(files, given.platform, given.base.is_some());
+            follower.seen.note(&stage.from);
+            Ok((apt, follower, Installs::default()))
+        };
+        let mut current = match dockerfile.stage(&stage.from, index) {
+            Some(parent) => ended[parent].clone(),
+            None if stage.from == "scratch" => None,
+            None => {
+                let started = fresh();
+                report.keep(started)
+            }
+        };
+        if let Some((apt, follower, installs)) = &mut current {
+            follower.arguments.clear();
+            'stage: for (item, at) in &stage.items {
+                let actions = follower.item(item, at, &dockerfile.arguments, &arguments, report);
+                apt.is_lenient |= follower.seen.key_policy;
+                if let Item::Copy(copy) = item
+                    && let Some((.., theirs)) =
+                        copy.stage.as_ref().and_then(|name| ended[dockerfile.stage(name, index)?].as_ref())
+                    && let [source] = &copy.sources[..]
+                    && let source = follower.expanded(source)
+                    && Path::new(&source) == follower.workdir.join(follower.expanded(&copy.dest))
+                {
+                    follower.seen.pythons.folders.extend(installs.copy(theirs, &source));
+                }
+                for Event { action, at, .. } in actions {
+                    if let Action::Python(action) = action {
+                        installs.add(action, &at, &apt.image(locator, &context, follower), report)?;
+                    } else if !apt.apply(checker, action, &at, &follower.variables, report)? {
+                        *installs = Installs::default();
+                        break 'stage;
+                    }
+                }
+            }
+            let is_deep = given.is_deep && index + 1 == dockerfile.stages.len();
+            installs.judge(&apt.image(locator, &context, follower), is_deep, report)?;
+        }
+        ended.push(current);
+    }
+    Ok(())
+}

@@ -1,0 +1,440 @@
+//! A Dockerfile as a spec and lists. What is not understood stays as steps, and what cannot stay is reported.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_yaml::{Mapping, Value};
+
+use super::action::{Action, Event};
+use super::check::{context, with_platform};
+use super::convert_python;
+use super::files::Files;
+use super::follow::Follower;
+use super::parts::Parts;
+use super::python_action::PythonAction;
+use super::secrets;
+use super::syntax::{self, Copy, Dockerfile, Item, Run};
+use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
+use crate::ecosystems::apt::{Keyring, sources_list};
+use crate::ecosystems::base::Locator;
+use crate::formats::shell::{self, Mode};
+use crate::formats::yaml::de::Either;
+use crate::model::{Platform, Variables, limits, slug};
+use crate::spec::{self, Root};
+
+pub(super) fn map<const N: usize>(entries: [(&str, Value); N]) -> Value {
+    let is_empty = |value: &Value| {
+        value.is_null()
+            || value.as_sequence().is_some_and(Vec::is_empty)
+            || value.as_mapping().is_some_and(Mapping::is_empty)
+    };
+    Value::Mapping(
+        entries.into_iter().filter(|(_, value)| !is_empty(value)).map(|(key, value)| (key.into(), value)).collect(),
+    )
+}
+
+pub(super) fn value(from: impl Serialize) -> Value {
+    serde_yaml::to_value(from).unwrap_or_default()
+}
+
+struct Converter<'a> {
+    locator: Locator<'a>,
+    root: &'a Root,
+    names: &'a [String],
+    /// The build arguments whose values are withheld.
+    secrets: &'a [String],
+    dockerfile: &'a Dockerfile,
+    index: usize,
+    follower: Follower,
+    report: &'a mut Report,
+    keys: Keys,
+    /// The venvs and prefixes of the stages below.
+    inherited: Vec<String>,
+    /// This stage or one below it installs a Python with apt.
+    has_apts_python: bool,
+}
+
+/// One environment as it takes shape.
+#[derive(Default)]
+struct Keys {
+    sources: Vec<Value>,
+    entries: Vec<(sources_list::Entry, String)>,
+    keyring: Keyring,
+    pythons: convert_python::Keys,
+    manifests: Vec<String>,
+    packages: Vec<String>,
+    allow_downgrade: Vec<String>,
+    allow_held_change: Vec<String>,
+    env: Mapping,
+    labels: Mapping,
+    /// Each with the folder that it runs in.
+    steps: Vec<(Mapping, String)>,
+    user: Option<String>,
+    entrypoint: Option<Value>,
+    cmd: Option<Value>,
+}
+
+/// The files of the new project by their path: the spec, lists and keys. `root` is where the spec will stand.
+pub fn convert(
+    locator: Locator,
+    file: &Arc<SourceFile>,
+    root: &Root,
+    given: Variables,
+    report: &mut Report,
+) -> Result<BTreeMap<String, String>> {
+    let (context, mut given) = (context(file, None)?, with_platform(given, Platform::Amd64));
+    let secrets = secrets::withhold(&mut given, report);
+    let dockerfile = Dockerfile::read(file, &given)?;
+    let last = dockerfile.stages.len().saturating_sub(1);
+    let name = |(index, stage): (usize, &syntax::Stage)| {
+        stage.name.as_deref().map_or(if index == last { "devel".to_owned() } else { format!("stage-{index}") }, slug)
+    };
+    let names: Vec<String> = dockerfile.stages.iter().enumerate().map(name).collect();
+    let (mut files, mut environments, mut ended) = (BTreeMap::new(), Mapping::new(), Vec::<(Follower, bool)>::new());
+    for (index, stage) in dockerfile.stages.iter().enumerate() {
+        let parent = dockerfile.stage(&stage.from, index);
+        let mut follower = parent.map_or_else(
+            || Follower::new(Files::new(context.clone(), None), Platform::Amd64, true),
+            |parent| ended[parent].0.clone(),
+        );
+        follower.arguments.clear();
+        follower.seen.note(&stage.from);
+        let mut converter = Converter {
+            inherited: follower.seen.pythons.folders.iter().cloned().collect(),
+            has_apts_python: parent.is_some_and(|parent| ended[parent].1),
+            locator,
+            root,
+            names: &names,
+            secrets: &secrets,
+            dockerfile: &dockerfile,
+            index,
+            follower,
+            report,
+            keys: Keys::default(),
+        };
+        stage.items.iter().for_each(|(item, at)| converter.item(item, at, &given));
+        ended.push((converter.follower.clone(), converter.has_apts_python));
+        let base = parent.map_or(value(&stage.from), |parent| map([("environment", value(&names[parent]))]));
+        environments.insert(value(&names[index]), converter.finish(base, index < last, &mut files));
+    }
+    let spec = serde_yaml::to_string(&map([("version", 1.into()), ("environments", environments.into())]))?;
+    files.insert(spec::FILE_NAME.to_owned(), format!("# Converted from {}.\n{spec}", file.name.escape_debug()));
+    Ok(files)
+}
+
+impl Converter<'_> {
+    fn lost(&mut self, what: &str, at: &Position) {
+        self.report.push(Diagnostic::warning(Code::NotFollowed, format!("{what} was not carried over")).at(at));
+    }
+
+    fn relative(&self, path: &Path) -> Option<String> {
+        let relative = path.canonicalize().ok()?.strip_prefix(&self.root.0).ok()?.to_string_lossy().into_owned();
+        Some(if relative.is_empty() { ".".to_owned() } else { relative })
+    }
+
+    fn item(&mut self, item: &Item, at: &Position, given: &Variables) {
+        let before = self.follower.clone();
+        let command = |command: &Either<String, Vec<String>>| match command {
+            Either::Short(script) => Some(value(script.trim())),
+            Either::Long(words) => Some(value(words)),
+        };
+        let actions = self.follower.item(item, at, &self.dockerfile.arguments, given, &mut Report::default());
+        match item {
+            Item::Env(text) => self.env(text, &before),
+            Item::Label(text) => {
+                let pairs = syntax::pairs(text, Mode::Dockerfile, &mut |name| before.lookup(name));
+                self.keys
+                    .labels
+                    .extend(pairs.into_iter().map(|(name, new)| (name.into(), new.unwrap_or_default().into())));
+            }
+            Item::User(user) => self.keys.user = Some(before.expanded(user)),
+            Item::Entrypoint(words) => self.keys.entrypoint = command(words),
+            Item::Cmd(words) => self.keys.cmd = command(words),
+            Item::Copy(copy) => {
+                if actions.is_empty() || !self.take(actions) {
+                    self.copy(copy, at)
+                }
+            }
+            Item::Run(run) => {
+                if run.has_options {
+                    self.lost("an option of this RUN", at);
+                }
+                self.run(run, actions, at);
+            }
+            Item::Other | Item::Shell(_) => self.lost(&format!("this {}", at.text()), at),
+            Item::Arg(_) | Item::Workdir(_) => {}
+        }
+    }
+
+    /// A spec sets each variable once, so an earlier value is written out where it is plain or is being replaced. The
+    /// variables of the base and of earlier stages stay as references.
+    fn env(&mut self, text: &str, before: &Follower) {
+        let assigned = syntax::pairs(text, Mode::Dockerfile, &mut |_| None);
+        let mut known = |name: &str| match self.keys.env.get(name).and_then(Value::as_str) {
+            Some(own) => {
+                (!own.contains('$') || assigned.iter().any(|(other, _)| other == name)).then(|| own.to_owned())
+            }
+            None => before.arguments.get(name).filter(|_| !before.variables.contains_key(name)).cloned(),
+        };
+        for (name, new) in syntax::pairs(text, Mode::Spec, &mut known) {
+            self.keys.env.shift_remove(&name);
+            self.keys.env.insert(name.into(), new.unwrap_or_default().into());
+        }
+    }
+
+    /// Why the calls of pip or conda among these actions cannot become keys.
+    fn obstacle(&self, actions: &[Event]) -> Option<&'static str> {
+        let mut made = self.inherited.clone();
+        actions.iter().find_map(|event| {
+            let Action::Python(action) = &event.action else { return None };
+            let obstacle = self.keys.pythons.obstacle(action, &self.root.0, &made);
+            made.extend(if let PythonAction::Venv(venv) = action { Some(venv.folder.clone()) } else { None });
+            obstacle
+        })
+    }
+
+    /// Turns actions into keys, provided that all of them can be.
+    fn take(&mut self, actions: Vec<Event>) -> bool {
+        let is_plain = |action: &Action| match action {
+            Action::Install(install) => {
+                !install.is_conditional
+                    && install
+                        .lists
+                        .iter()
+                        .filter_map(|list| list.file.as_ref())
+                        .all(|file| self.relative(&file.path).is_some())
+            }
+            Action::Remove(_)
+            | Action::Hold(..)
+            | Action::DropSource(_)
+            | Action::Unnamed
+            | Action::Lost(_)
+            | Action::Unread(_) => false,
+            Action::Python(_) => self.obstacle(&actions).is_none(),
+            _ => true,
+        };
+        if !actions.iter().all(|event| is_plain(&event.action)) {
+            return false;
+        }
+        for Event { action, at, .. } in actions {
+            let key = match action {
+                Action::KeyFile(path) => std::fs::read(path).ok(),
+                Action::KeyUrl(url) => self.locator.fetcher.get(&url, limits::TEXT_BYTES).ok(),
+                other => {
+                    self.add(other, &at);
+                    continue;
+                }
+            };
+            match key.and_then(|bytes| Keyring::parse(&bytes).ok()) {
+                Some(keyring) => self.keys.keyring.extend(&keyring),
+                None => self.lost("this key, which cannot be read,", &at),
+            }
+        }
+        true
+    }
+
+    fn add(&mut self, action: Action, at: &Position) {
+        match action {
+            Action::Python(action) => self.keys.pythons.add(action, at),
+            Action::Upgrade => self.lost("this upgrade of the base's packages", at),
+            Action::Preset(preset, url) => {
+                self.keys.sources.push(map([("preset", preset.to_string().into()), ("url", value(url))]))
+            }
+            Action::Source(entry, stem) => self.keys.entries.push((entry, stem)),
+            Action::Install(install) => {
+                if install.takes_recommends {
+                    self.lost("what these packages recommend, which pinforge never installs,", at);
+                }
+                for list in &install.lists {
+                    let is_python = |name: &str| name.starts_with("python3") || name == "python-is-python3";
+                    self.has_apts_python |= list.requests.iter().any(|request| is_python(&request.name));
+                    match list.file.as_ref().and_then(|file| self.relative(&file.path)) {
+                        Some(path) => self.keys.manifests.push(path),
+                        None => self.keys.packages.extend(list.requests.iter().map(ToString::to_string)),
+                    }
+                    let pinned = || {
+                        list.requests
+                            .iter()
+                            .filter(|request| request.constraint.is_pin())
+                            .map(|request| request.name.to_string())
+                    };
+                    self.keys.allow_downgrade.extend(pinned().filter(|_| install.allow_downgrades));
+                    self.keys.allow_held_change.extend(pinned().filter(|_| install.allow_held_change));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn copy(&mut self, copy: &Copy, at: &Position) {
+        let workdir = self.follower.workdir.to_string_lossy().into_owned();
+        let dest = self.follower.workdir.join(self.follower.expanded(&copy.dest)).to_string_lossy().replace("/./", "/");
+        let dest = dest.strip_suffix("/.").map_or(dest.clone(), |folder| format!("{folder}/"));
+        let stage = copy.stage.as_ref().map(|name| self.dockerfile.stage(name, self.index));
+        if copy.is_special || stage == Some(None) {
+            self.lost("what this does beyond a plain copy from the project or a stage", at);
+        }
+        for source in copy.sources.iter().filter(|source| stage != Some(None) && !source.contains("://")) {
+            let copied: Vec<Option<String>> = match stage {
+                Some(_) => vec![Some(self.follower.expanded(source))],
+                None => self.follower.matches(source, at).iter().map(|path| self.relative(path)).collect(),
+            };
+            for src in copied {
+                let environment = value(stage.flatten().map(|index| &self.names[index]));
+                match src {
+                    Some(src) => self.keys.steps.push((
+                        [(
+                            "copy".into(),
+                            map([("environment", environment), ("src", src.into()), ("dest", value(&dest))]),
+                        )]
+                        .into_iter()
+                        .collect(),
+                        workdir.clone(),
+                    )),
+                    None => self.lost(&format!("`{source}`, which is not in the project,"), at),
+                }
+            }
+        }
+    }
+
+    /// Takes the understood commands out of a plain chain. Any other script stays whole.
+    fn run(&mut self, run: &Run, mut events: Vec<Event>, at: &Position) {
+        let Run { script, offset, .. } = run;
+        let parts = Parts::of(script);
+        let mut kept = Vec::new();
+        for range in parts.ranges.iter().cloned() {
+            let actions: Vec<Event> = events.extract_if(.., |event| range.contains(&event.root)).collect();
+            let is_script = actions.iter().any(|event| event.at.file.name != at.file.name);
+            let changes = actions
+                .iter()
+                .any(|event| matches!(event.action, Action::Install(_) | Action::Remove(_) | Action::Upgrade));
+            let place = at.file.at(offset + range.start..offset + range.end);
+            let calls_pip = actions
+                .iter()
+                .any(|event| matches!(&event.action, Action::Python(own) if !matches!(own, PythonAction::Activate(_))));
+            let obstacle = self.obstacle(&actions).unwrap_or("it is a part of a larger script");
+            if parts.is_chain() && !actions.is_empty() && self.take(actions) {
+                if is_script {
+                    self.lost("whatever this script does beside installing packages", &place);
+                }
+                continue;
+            }
+            let stays = Diagnostic::warning(
+                Code::StepRunsApt,
+                "this stays a step and changes packages, so the image will fail its comparison with the lock",
+            );
+            self.report.extend(changes.then(|| stays.help("move the packages to a list").at(&place)));
+            let unlocked = Diagnostic::warning(
+                Code::NotFollowed,
+                format!("this stays a step, whose packages are not locked: {obstacle}"),
+            );
+            self.report.extend(calls_pip.then(|| unlocked.at(&place)));
+            kept.push(script[range].trim());
+        }
+        // Alone, these leave nothing behind.
+        let is_idle = |command: &&str| {
+            let is_plain = !command.contains(['(', '`', '>', '|', ';', '&', '\n']);
+            is_plain
+                && (["set ", "export ", "cd "].iter().any(|start| command.starts_with(start))
+                    || command.ends_with("/activate")
+                    || command.ends_with("/conda.sh"))
+        };
+        if kept.iter().all(is_idle) {
+            return;
+        }
+        let script = parts.as_step(&kept);
+        let used = self.follower.arguments.iter().filter(|(name, _)| script.contains(*name));
+        let (secret, plain): (Vec<_>, Vec<_>) = used.partition(|(name, _)| self.secrets.contains(name));
+        let secret: Vec<&String> = secret.into_iter().map(|(name, _)| name).collect();
+        let step = map([
+            ("run", secrets::with_variables(&secret, &script).into()),
+            // Any RUN of a Dockerfile has a network.
+            ("network", true.into()),
+            ("env", Value::Mapping(plain.into_iter().map(|(name, new)| (value(name), value(new))).collect())),
+            ("secrets", value(secret)),
+        ]);
+        if let Value::Mapping(step) = step {
+            self.keys.steps.push((step, self.follower.workdir.to_string_lossy().into_owned()));
+        }
+    }
+
+    fn finish(mut self, base: Value, is_internal: bool, files: &mut BTreeMap<String, String>) -> Value {
+        let (name, workdir) = (&self.names[self.index], self.follower.workdir.to_string_lossy().into_owned());
+        let mut keys = std::mem::take(&mut self.keys);
+        if !keys.packages.is_empty() {
+            keys.manifests.push(format!("packages/{name}.packages.txt"));
+            files.insert(format!("packages/{name}.packages.txt"), format!("{}\n", keys.packages.join("\n")));
+        }
+        for (entry, stem) in keys.entries {
+            let (url, key) = (crate::model::redact(&entry.url), format!("keys/{name}.asc"));
+            if keys.keyring.is_empty() {
+                let message = format!("no key was seen for the source {url}");
+                self.report
+                    .push(Diagnostic::warning(Code::NotFollowed, message).help(format!("save its key as {key}")));
+            } else {
+                files.insert(key.clone(), keys.keyring.armoured());
+            }
+            keys.sources.push(map([
+                ("name", slug(&stem).into()),
+                ("url", url.into()),
+                ("suite", entry.suite.into()),
+                ("components", value(entry.components)),
+                ("key", key.into()),
+            ]));
+        }
+        let conda = keys.pythons.conda(&self.root.0, self.report);
+        let python = keys.pythons.python(self.root, name, self.has_apts_python, files, self.report);
+        for folder in keys.pythons.folders() {
+            // The spec sets these itself.
+            let (entry, path) =
+                (format!("{folder}/bin:"), keys.env.get("PATH").and_then(Value::as_str).map(str::to_owned));
+            match path.as_ref().and_then(|path| path.strip_prefix(&entry)) {
+                Some("$PATH" | "${PATH}") => drop(keys.env.shift_remove("PATH")),
+                Some(rest) if !rest.contains("PATH") => {}
+                _ if path.as_ref().is_some_and(|path| path.contains(&entry)) => {}
+                _ => self.report.push(Diagnostic::note(
+                    Code::NotFollowed,
+                    format!("{folder}/bin will be first on the PATH of `{name}`"),
+                )),
+            }
+            keys.env.retain(|name, value| name != "VIRTUAL_ENV" || value != folder);
+        }
+        // A spec has one working directory for all its steps.
+        let step = |(mut step, folder): (Mapping, String)| {
+            if folder != workdir
+                && let Some(Value::String(script)) = step.get_mut("run")
+            {
+                let (folder, is_root) = (shell::quote(&folder), folder == "/");
+                *script = if is_root {
+                    format!("cd / && {script}")
+                } else {
+                    format!("mkdir -p {folder} && cd {folder} && {script}")
+                };
+            }
+            Value::Mapping(step)
+        };
+        let apt = [
+            ("sources", value(keys.sources)),
+            ("manifests", value(keys.manifests)),
+            ("allow-downgrade", value(keys.allow_downgrade)),
+            ("allow-held-change", value(keys.allow_held_change)),
+        ];
+        map([
+            ("base", base),
+            ("internal", value(is_internal.then_some(true))),
+            ("apt", map(apt)),
+            ("conda", conda),
+            ("python", python),
+            ("env", keys.env.into()),
+            ("workdir", value(Some(&workdir).filter(|folder| *folder != "/"))),
+            ("steps", Value::Sequence(keys.steps.into_iter().map(step).collect())),
+            ("labels", keys.labels.into()),
+            ("user", value(keys.user)),
+            ("entrypoint", value(keys.entrypoint)),
+            ("cmd", value(keys.cmd)),
+        ])
+    }
+}

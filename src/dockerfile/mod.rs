@@ -1,0 +1,23 @@
+//! Dockerfiles and the bare package lists that they install, checked as they are or converted.
+
+mod action;
+mod apt_call;
+pub mod check;
+mod conda_call;
+pub mod convert;
+mod convert_python;
+mod documents;
+mod files;
+mod follow;
+mod keys;
+mod lists;
+mod parts;
+mod pip_call;
+pub mod plain_apt;
+mod programs;
+mod python_action;
+pub mod python_check;
+mod pythons;
+mod secrets;
+mod syntax;
+mod walk;

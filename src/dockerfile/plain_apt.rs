@@ -1,0 +1,154 @@
+//! Lists that plain apt will install, one call after another, with no spec and no lock.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::container::oci::ImageFiles;
+use crate::cuda::Tables;
+use crate::diagnostic::{Diagnostic, Position, Report};
+use crate::ecosystems::apt::pins::{self, Options};
+use crate::ecosystems::apt::solve::{Permit, Problem};
+use crate::ecosystems::apt::{self, Installed, List, Source, Universe, lints};
+use crate::ecosystems::base::{Base, Locator, Record};
+use crate::lock::resolve::cuda;
+use crate::model::{Platform, Release};
+use crate::spec::BaseSpec;
+
+/// An image as the calls so far have left it.
+#[derive(Clone)]
+pub struct State {
+    pub named: BaseSpec,
+    pub base: Rc<Base>,
+    pub platform: Platform,
+    pub installed: Vec<Installed>,
+    pub sources: Vec<Source>,
+    /// Where the base is named.
+    pub at: Position,
+    /// A bootstrapped base, until its first packages are in.
+    pending: Option<Release>,
+}
+
+/// One `apt-get install`.
+pub struct Call<'a> {
+    pub lists: &'a [List],
+    pub allow_downgrades: bool,
+    pub allow_held_change: bool,
+    pub at: &'a Position,
+}
+
+pub struct Checker<'a> {
+    pub locator: Locator<'a>,
+    loader: apt::Loader<'a>,
+    tables: Tables,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(locator: Locator<'a>) -> Result<Self, Diagnostic> {
+        Ok(Self { locator, loader: apt::Loader::new(locator.fetcher), tables: Tables::load(None)? })
+    }
+
+    pub fn start(&self, base: &BaseSpec, platform: Platform, at: &Position) -> Result<State, Diagnostic> {
+        let named = base.clone();
+        let (base, pending) = match base {
+            BaseSpec::Bootstrap(release) => (
+                Base { record: Arc::new(Record::bootstrapped(*release)), files: ImageFiles::default() },
+                Some(*release),
+            ),
+            BaseSpec::Image(reference) => (
+                self.locator.current(reference, platform, false).map_err(|error| Diagnostic::from(&error).at(at))?,
+                None,
+            ),
+            BaseSpec::Environment(name) => {
+                return Err(crate::formats::yaml::invalid(format!("`{name}` is no image"), at));
+            }
+        };
+
+        let sources = base.record.sources()?;
+        Ok(State {
+            installed: base.record.apt.packages.clone(),
+            named,
+            base: Rc::new(base),
+            platform,
+            sources,
+            at: at.clone(),
+            pending,
+        })
+    }
+
+    fn universe(&mut self, state: &State, sources: &[Source], report: &mut Report) -> Option<Universe> {
+        let (system, os) = (&state.base.record.apt, &state.base.record.os);
+        let of =
+            apt::Sources { list: sources, system, os, platform: state.platform, snapshot: None, base_at: &state.at };
+        let repositories = self.loader.load(&of, &mut BTreeMap::new(), report)?;
+        Some(Universe::new(state.platform, repositories, system.preferences(), &state.installed, Vec::new()))
+    }
+
+    /// What reading one source finds.
+    pub fn probe(&mut self, state: &State, source: &Source) -> Report {
+        let mut findings = Report::default();
+        self.universe(state, std::slice::from_ref(source), &mut findings);
+        findings
+    }
+
+    /// Checks a call, and installs what can be. `None` when the sources cannot be read, so that no later call can be checked.
+    pub fn install(
+        &mut self,
+        state: &mut State,
+        call: &Call,
+        variables: &BTreeMap<String, String>,
+        report: &mut Report,
+    ) -> Option<()> {
+        report.extend(
+            state
+                .base
+                .record
+                .apt
+                .warnings()
+                .map(|warning| warning.at(&state.at))
+                .chain(lints::releases(&state.sources, &state.base.record.os)),
+        );
+        let mut universe = self.universe(state, &state.sources, report)?;
+        if let Some(release) = state.pending.take() {
+            let list = apt::bootstrap::list(release, &universe, &state.at);
+            let solved = pins::check(
+                &Problem::new(&universe, Vec::new()),
+                &[list],
+                Options { plain_apt: false, name_platform: false },
+                report,
+            )?;
+            state.installed = solved
+                .selection
+                .iter()
+                .map(|package| Installed { control: package.control.clone(), held: false })
+                .collect();
+            universe = self.universe(state, &state.sources, report)?;
+        }
+        report.extend(lints::cuda_keyring(call.lists, &state.sources, &universe));
+        let permit = |all| Permit { all, ..Permit::default() };
+        let problem = Problem {
+            downgrade: permit(call.allow_downgrades),
+            held_change: permit(call.allow_held_change),
+            ..Problem::new(&universe, Vec::new())
+        };
+        if let Some(checked) =
+            pins::check(&problem, call.lists, Options { plain_apt: true, name_platform: false }, report)
+        {
+            report.extend(cuda::rules_without_spec(
+                &checked,
+                call.lists,
+                &state.base.record,
+                variables,
+                call.at,
+                &self.tables,
+            ));
+            state.installed = checked
+                .selection
+                .iter()
+                .map(|package| Installed { control: package.control.clone(), held: package.held })
+                .collect();
+        }
+        report.extend(lints::skipped(&universe));
+        Some(())
+    }
+}

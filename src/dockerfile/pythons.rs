@@ -1,0 +1,176 @@
+//! Which interpreter a name such as `pip` or `python3` leads to, by what the Dockerfile has made so far.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::action::Action;
+use super::programs::Line;
+use super::python_action::{Python, PythonAction, Venv};
+use super::walk::Walk;
+use crate::formats::shell::{Call, Certainty, Text};
+use crate::model::PythonVersion;
+
+/// A folder on the PATH with one of these in its name holds a Python of its own.
+const SIGNS: [&str; 7] = ["conda", "mamba", "forge", "pyenv", "env/", "python", "Python"];
+
+#[derive(Clone, Default)]
+pub struct Pythons {
+    /// The venvs and conda prefixes that have been made.
+    pub folders: BTreeSet<String>,
+    /// What a link or an alternative has made of a name such as `python3`.
+    aliases: BTreeMap<String, Python>,
+    /// A Python has been built from source, so the system's is not known.
+    pub is_own_build: bool,
+    /// The mark of an externally managed Python is gone, or pip is set to pass it.
+    pub breaks_system: bool,
+    /// What `pip config set` has said, as lines of a requirements file.
+    pub options: Vec<String>,
+    /// What `conda config` has added, the most preferred first.
+    pub channels: Vec<String>,
+    /// Miniforge, or another conda that reads conda-forge alone, has been met.
+    pub is_forge: bool,
+    pub has_condarc: bool,
+    pub has_pip_settings: bool,
+    /// The prefix that `conda activate` or `conda run` has chosen, until its instruction ends.
+    pub active: Option<String>,
+}
+
+impl Pythons {
+    pub fn note(&mut self, text: &str) {
+        self.breaks_system |= text.contains("EXTERNALLY-MANAGED")
+            || text.contains("pip.conf")
+            || text.contains("global.break-system-packages");
+        self.is_forge |=
+            text.to_lowercase().contains("forge3") || text.contains("miniforge") || text.contains("ambaforge");
+        self.has_pip_settings |= ["pip.conf", "uv.toml", "PIP_CONFIG_FILE"].iter().any(|sign| text.contains(sign));
+        self.has_condarc |= text.contains("condarc") || text.contains("mambarc");
+        self.is_own_build |= text.contains("python.org/ftp/python") || text.contains("make altinstall");
+    }
+}
+
+/// `Some` for `python3`, `pip3.11` and their kin, with the version that the name holds.
+pub fn named(program: &str, stem: &str) -> Option<Option<PythonVersion>> {
+    match program.strip_prefix(stem)? {
+        "" | "3" => Some(None),
+        version => {
+            version.parse().ok().filter(|own: &PythonVersion| own.parts().len() == 2 && own.major() == 3).map(Some)
+        }
+    }
+}
+
+impl Walk<'_> {
+    pub fn add_python(&mut self, action: PythonAction) {
+        self.add(Action::Python(action));
+    }
+
+    /// The interpreter of a program, by its path or its name. `None` if that is not known.
+    pub fn python_of(&self, call: &Call, written: &str) -> Option<Python> {
+        let (pythons, name) = (&self.follower.seen.pythons, written.rsplit('/').next()?);
+        let of_base = self.follower.files.base.as_ref().and_then(|base| base.record.env.get("PATH"));
+        let is_foreign = |folder: &str| {
+            folder.contains('\0')
+                || (SIGNS.iter().any(|sign| format!("{folder}/").contains(sign))
+                    && !of_base.is_some_and(|path| path.split(':').any(|own| own == folder)))
+        };
+        let path = match written.contains('/') {
+            true => Line::new(call, &[]).path(written).rsplit_once('/')?.0.to_owned(),
+            false if let Some(active) = &pythons.active => format!("{active}/bin"),
+            false => (call.variable)("PATH")?,
+        };
+        for folder in path.split(':').map(|folder| folder.trim_end_matches('/')) {
+            match folder.strip_suffix("/bin").filter(|own| pythons.folders.contains(*own)) {
+                Some(own) => return Some(Python::In(own.to_owned())),
+                None if is_foreign(folder) => return None,
+                None => {}
+            }
+        }
+        // Debian's pip starts with whatever /usr/bin/python3 is.
+        let alias = |name: &str| pythons.aliases.get(name).cloned();
+        let own = named(name, "python").or(named(name, "pip")).flatten().map(|version| Python::System(Some(version)));
+        let python = own.or(alias(name)).or(alias("python3")).unwrap_or(Python::System(None));
+        (!pythons.is_own_build).then_some(python)
+    }
+
+    /// Follows a call of Python itself.
+    pub fn python(&mut self, call: &Call) {
+        let python = self.python_of(call, call.name.written());
+        let module = call.arguments.iter().position(|word| word.written() == "-m");
+        let (name, rest) = match module.and_then(|place| call.arguments[place + 1..].split_first()) {
+            Some((name, rest)) => (name.written(), Call { arguments: rest, ..*call }),
+            None => {
+                // get-pip.py, by its name or through a pipe, gives the name `pip` to this interpreter.
+                let origins = call.input.into_iter().flat_map(Text::origins);
+                let is_get_pip = call
+                    .arguments
+                    .iter()
+                    .map(|word| word.written())
+                    .chain(origins)
+                    .any(|word| word.ends_with("get-pip.py"));
+                if let (true, Some(python @ Python::System(Some(_)))) = (is_get_pip, python) {
+                    self.follower
+                        .seen
+                        .pythons
+                        .aliases
+                        .extend(["pip", "pip3"].map(|name| (name.to_owned(), python.clone())));
+                }
+                return;
+            }
+        };
+        match name {
+            "pip" => self.pip(&rest, python),
+            "uv" => self.uv(&rest),
+            "venv" | "virtualenv" => self.venv(&rest, python, name == "venv"),
+            _ => {}
+        }
+    }
+
+    pub fn venv(&mut self, call: &Call, python: Option<Python>, is_standard: bool) {
+        let line = Line::new(call, &["-p", "--python", "--prompt"]);
+        let of = line.value(&["-p", "--python"]).map_or(python, |chosen| self.python_named(call, chosen));
+        for folder in line.words().map(|word| line.path(word)) {
+            let (sees_below, needs_ensurepip) =
+                (line.has(&["--system-site-packages"]), is_standard && !line.has(&["--without-pip"]));
+            self.make_venv(of.clone().map(|of| Venv {
+                folder,
+                of,
+                sees_below,
+                needs_ensurepip,
+                is_uvs: false,
+                is_conditional: self.certainty != Certainty::Sure,
+            }));
+        }
+    }
+
+    /// What `--python` names: a version, a program or a venv.
+    pub fn python_named(&self, call: &Call, text: &str) -> Option<Python> {
+        let folder = Line::new(call, &[]).path(text);
+        match text.parse::<PythonVersion>() {
+            Ok(version) => Some(Python::System(
+                (version.parts().len() > 1).then(|| PythonVersion { number: version.cut(2), ..version }),
+            )),
+            Err(_) if self.follower.seen.pythons.folders.contains(&folder) => Some(Python::In(folder)),
+            Err(_) => self.python_of(call, text),
+        }
+    }
+
+    pub fn make_venv(&mut self, venv: Option<Venv>) {
+        let Some(venv) = venv.filter(|venv| !venv.folder.contains('\0')) else {
+            return self.add_python(PythonAction::Lost("it is not known which Python this venv is made of, or where"));
+        };
+        let folder = crate::formats::shell::quote(&venv.folder);
+        let script = format!("export VIRTUAL_ENV={folder} PATH={folder}/bin:\"$PATH\"\n");
+        self.follower.files.write(&format!("{}/bin/activate", venv.folder), Text::from(script), false, true);
+        self.follower.seen.pythons.folders.insert(venv.folder.clone());
+        self.add_python(PythonAction::Venv(venv));
+    }
+
+    /// Takes note of `ln -s /usr/bin/python3.11 /usr/bin/python`, and of the same by `update-alternatives`.
+    pub fn alias(&mut self, words: &[&str]) {
+        let names = || words.iter().filter_map(|word| word.rsplit('/').next());
+        let version = names().find_map(|name| named(name, "python").or(named(name, "pip")).flatten());
+        let plain = names().rfind(|name| ["python", "python3", "pip", "pip3"].contains(name));
+        let pythons = &mut self.follower.seen.pythons;
+        let folder = words.iter().find_map(|word| pythons.folders.get(word.rsplit_once("/bin/")?.0));
+        let python = folder.cloned().map(Python::In).or(version.map(|version| Python::System(Some(version))));
+        pythons.aliases.extend(plain.map(str::to_owned).zip(python));
+    }
+}

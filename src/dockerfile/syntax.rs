@@ -1,0 +1,263 @@
+//! A Dockerfile's stages, with the instructions that matter here and their positions.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parse_dockerfile as parser;
+use parse_dockerfile::{Command, Instruction};
+
+use super::documents::{self, Documents};
+use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
+use crate::formats::shell::{self, Mode};
+use crate::formats::yaml::de::Either;
+use crate::model::Variables;
+
+pub struct Stage {
+    pub name: Option<String>,
+    /// With its arguments filled in.
+    pub from: String,
+    pub at: Position,
+    pub items: Vec<(Item, Position)>,
+}
+
+pub enum Item {
+    Arg(String),
+    Env(String),
+    Label(String),
+    Workdir(String),
+    User(String),
+    Entrypoint(Either<String, Vec<String>>),
+    Cmd(Either<String, Vec<String>>),
+    Copy(Copy),
+    Run(Run),
+    Shell(Vec<String>),
+    /// An instruction that no spec key stands for.
+    Other,
+}
+
+pub struct Run {
+    pub script: String,
+    /// Where the script starts in the file.
+    pub offset: usize,
+    /// The program and options that read the script, where they are not those of SHELL.
+    pub shell: Option<Vec<String>>,
+    /// What it has bind-mounted.
+    pub mounts: Vec<Copy>,
+    pub has_options: bool,
+}
+
+/// A here-document that a COPY writes.
+pub struct Document {
+    pub text: String,
+    pub expands: bool,
+}
+
+pub struct Copy {
+    pub stage: Option<String>,
+    pub sources: Vec<String>,
+    pub documents: Vec<Document>,
+    pub dest: String,
+    /// It does more than copy: it is an ADD, sets an owner or mode, or holds a here-document.
+    pub is_special: bool,
+}
+
+pub struct Dockerfile {
+    /// The arguments before the first stage, with their values.
+    pub arguments: Variables,
+    pub stages: Vec<Stage>,
+}
+
+/// The `NAME=value` pairs of an ENV or LABEL. The old form is a name, a space and the rest of the line.
+pub fn pairs(text: &str, mode: Mode, lookup: shell::Lookup) -> Vec<(String, Option<String>)> {
+    let words: Vec<String> = shell::words(text, mode, lookup).into_iter().map(|word| word.text).collect();
+    match &words[..] {
+        [name, value @ ..] if !name.contains('=') && !value.is_empty() => vec![(name.clone(), Some(value.join(" ")))],
+        _ => words.iter().map(|word| pair(word)).collect(),
+    }
+}
+
+/// The names that an ARG declares, each with its default.
+pub fn declared(text: &str, lookup: shell::Lookup) -> Vec<(String, Option<String>)> {
+    shell::words(text, Mode::Dockerfile, lookup).iter().map(|word| pair(&word.text)).collect()
+}
+
+fn pair(word: &str) -> (String, Option<String>) {
+    word.split_once('=').map_or((word.to_owned(), None), |(name, value)| (name.to_owned(), Some(value.to_owned())))
+}
+
+/// A Dockerfile's continued lines as one, with blanks for the marks and comments so that every offset stays.
+pub fn joined(text: &str, escape: char) -> String {
+    let mut result = String::new();
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        let is_dropped = index > 0 && (line.trim().is_empty() || line.trim_start().starts_with('#'));
+        let kept = if is_dropped { "" } else { line.trim_end().strip_suffix(escape).unwrap_or(line.trim_end()) };
+        result += &format!("{kept}{}", " ".repeat(line.len() - kept.len()));
+    }
+    result
+}
+
+impl Dockerfile {
+    pub fn read(file: &Arc<SourceFile>, given: &Variables) -> Result<Self, Diagnostic> {
+        let (text, documents) = documents::hidden(file);
+        let parsed = parser::parse(&text).map_err(|error| {
+            let (start, line) = file.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+            Diagnostic::error(Code::NotFollowed, format!("this is not a valid Dockerfile: {error}"))
+                .at(&file.at(start..start + line.len()))
+        })?;
+        let reader = Reader {
+            file,
+            documents,
+            escape: parsed.parser_directives.escape.as_ref().map_or('\\', |directive| directive.value.value),
+        };
+        let mut arguments = given
+            .iter()
+            .filter(|(name, _)| name.starts_with("TARGET"))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect::<Variables>();
+        for argument in parsed.global_args() {
+            for (name, default) in
+                declared(&reader.line(&argument.arguments.span), &mut |name| arguments.get(name).cloned())
+            {
+                arguments.extend(given.get(&name).cloned().or(default).map(|value| (name, value)));
+            }
+        }
+        let stage = |stage: parser::Stage| Stage {
+            name: stage.from.as_.as_ref().map(|(_, name)| name.value.to_lowercase()),
+            from: shell::words(&stage.from.image.value, Mode::Dockerfile, &mut |name| arguments.get(name).cloned())
+                .into_iter()
+                .map(|word| word.text)
+                .collect(),
+            at: file.at(stage.from.image.span.clone()),
+            items: stage.instructions.iter().filter_map(|instruction| reader.item(instruction)).collect(),
+        };
+        Ok(Self { stages: parsed.stages().map(stage).collect(), arguments })
+    }
+
+    /// The place of the stage that a FROM or `--from` of stage `before` names, by its name or number.
+    pub fn stage(&self, name: &str, before: usize) -> Option<usize> {
+        let by_name =
+            self.stages.iter().take(before).position(|stage| stage.name.as_deref() == Some(&name.to_lowercase()));
+        by_name.or_else(|| name.parse().ok().filter(|number| *number < before))
+    }
+}
+
+struct Reader<'a> {
+    file: &'a Arc<SourceFile>,
+    documents: Vec<Documents>,
+    escape: char,
+}
+
+impl Reader<'_> {
+    fn line(&self, span: &Range<usize>) -> String {
+        joined(self.file.at(span.clone()).text(), self.escape)
+    }
+
+    fn command(&self, command: &Command) -> Either<String, Vec<String>> {
+        match command {
+            Command::Exec(words) => Either::Long(words.value.iter().map(|word| word.value.to_string()).collect()),
+            Command::Shell(script) => Either::Short(self.line(&script.span)),
+            _ => Either::Long(Vec::new()),
+        }
+    }
+
+    fn run(&self, run: &parser::RunInstruction) -> Item {
+        let start = match &run.arguments {
+            Command::Shell(script) => script.span.start,
+            Command::Exec(words) => words.span.start,
+            _ => run.run.span.end,
+        };
+        let documents = self.documents.iter().find(|documents| documents.line.contains(&start));
+        let (script, offset, shell) = match (self.command(&run.arguments), documents) {
+            // Alone on its line, the document is the script.
+            (Either::Short(line), Some(Documents { first, .. }))
+                if line.replace("<< ", "<<").split_whitespace().count() == 1 =>
+            {
+                let body = self.file.at(first.clone()).text().to_owned();
+                let program = body.lines().next().and_then(|line| line.strip_prefix("#!"));
+                let program = program.map(|line| line.split_whitespace().map(str::to_owned).collect());
+                (body, first.start, program)
+            }
+            (Either::Short(line), Some(documents)) => {
+                let rest = self.file.at(start + line.len()..documents.end);
+                (line + rest.text(), start, None)
+            }
+            (Either::Short(line), None) => (line, start, None),
+            (Either::Long(words), _) => {
+                let script = crate::model::wording::join(words.iter().map(|word| shell::quote(word)), " ");
+                (script, start, Some(vec!["sh".to_owned()]))
+            }
+        };
+        let bind = |flag: &parser::Flag| {
+            let field = |names: &[&str]| {
+                flag.value
+                    .as_ref()?
+                    .value
+                    .split(',')
+                    .find_map(|field| field.split_once('=').filter(|(name, _)| names.contains(name)))
+                    .map(|(_, value)| value.to_owned())
+            };
+            let sources = vec![field(&["source", "src"]).unwrap_or(".".to_owned())];
+            let dest = field(&["target", "dst", "destination"])
+                .filter(|_| field(&["type"]).is_none_or(|kind| kind == "bind"))?;
+            Some(Copy { stage: field(&["from"]), sources, documents: Vec::new(), dest, is_special: true })
+        };
+        Item::Run(Run {
+            script,
+            offset,
+            shell,
+            mounts: run.options.iter().filter_map(bind).collect(),
+            has_options: !run.options.is_empty(),
+        })
+    }
+
+    fn item(&self, instruction: &Instruction) -> Option<(Item, Position)> {
+        let copy =
+            |options: &[parser::Flag], sources: &[parser::Source], dest: &parser::UnescapedString, is_add: bool| {
+                let paths: Vec<String> = sources
+                    .iter()
+                    .filter_map(|source| {
+                        if let parser::Source::Path(path) = source { Some(path.value.to_string()) } else { None }
+                    })
+                    .collect();
+                let stage = options
+                    .iter()
+                    .find(|flag| flag.name.value == "from")
+                    .and_then(|flag| Some(flag.value.as_ref()?.value.to_string()));
+                let unpacks = is_add
+                    && paths.iter().any(|path| path.contains("://") || path.contains(".tar") || path.ends_with(".tgz"));
+                let is_special = unpacks
+                    || paths.len() < sources.len()
+                    || options.iter().any(|flag| !matches!(&*flag.name.value, "from" | "link"));
+                let document = |source: &parser::Source| match source {
+                    parser::Source::HereDoc(document) => {
+                        Some(Document { text: document.value.to_string(), expands: document.expand })
+                    }
+                    _ => None,
+                };
+                let documents = sources.iter().filter_map(document).collect();
+                Item::Copy(Copy { stage, sources: paths, documents, dest: dest.value.to_string(), is_special })
+            };
+        let (item, keyword) = match instruction {
+            Instruction::Arg(it) => (Item::Arg(self.line(&it.arguments.span)), &it.arg),
+            Instruction::Env(it) => (Item::Env(self.line(&it.arguments.span)), &it.env),
+            Instruction::Label(it) => (Item::Label(self.line(&it.arguments.span)), &it.label),
+            Instruction::Workdir(it) => (Item::Workdir(it.arguments.value.to_string()), &it.workdir),
+            Instruction::User(it) => (Item::User(it.arguments.value.to_string()), &it.user),
+            Instruction::Entrypoint(it) => (Item::Entrypoint(self.command(&it.arguments)), &it.entrypoint),
+            Instruction::Cmd(it) => (Item::Cmd(self.command(&it.arguments)), &it.cmd),
+            Instruction::Copy(it) => (copy(&it.options, &it.src, &it.dest, false), &it.copy),
+            Instruction::Add(it) => (copy(&it.options, &it.src, &it.dest, true), &it.add),
+            Instruction::Run(it) => (self.run(it), &it.run),
+            Instruction::Expose(it) => (Item::Other, &it.expose),
+            Instruction::Healthcheck(it) => (Item::Other, &it.healthcheck),
+            Instruction::Onbuild(it) => (Item::Other, &it.onbuild),
+            Instruction::Shell(it) => {
+                (Item::Shell(it.arguments.iter().map(|word| word.value.to_string()).collect()), &it.shell)
+            }
+            Instruction::Stopsignal(it) => (Item::Other, &it.stopsignal),
+            Instruction::Volume(it) => (Item::Other, &it.volume),
+            _ => return None,
+        };
+        Some((item, self.file.at(keyword.span.clone())))
+    }
+}

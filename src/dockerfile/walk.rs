@@ -1,0 +1,311 @@
+//! One instruction on its way through the shell's evaluator: the stage as the evaluator's world, and the files of
+//! apt's that get written.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::action::{Action, Event};
+use super::files::{Origin, origins};
+use super::follow::Follower;
+use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
+use crate::ecosystems::apt::sources_list;
+use crate::formats::shell::{Call, Certainty, FileTest, Gap, Outcome, Place, Site, Text, World, Write};
+use crate::model::{Address, Platform};
+
+pub const SOURCES: &str = "/etc/apt/sources.list";
+pub const PREFERENCES: &str = "/etc/apt/preferences";
+const MORE_SOURCES: &str = "/etc/apt/sources.list.d";
+/// Where keys are put for apt and for nothing else.
+const KEY_FOLDERS: [&str; 3] = ["/etc/apt/trusted.gpg.d", "/etc/apt/keyrings", "/usr/share/keyrings"];
+
+/// What one command leaves for later ones, also in other instructions.
+#[derive(Clone, Default)]
+pub struct Seen {
+    /// apt may have been told to take keys that it would refuse.
+    pub key_policy: bool,
+    /// apt's settings answer its questions.
+    pub assumes_yes: bool,
+    /// The repository that cuda-keyring was last downloaded from, which is the one that it adds.
+    pub nvidia_repository: Option<Address>,
+    /// What gpg's own keyring was filled from.
+    pub gpg_keys: Vec<String>,
+    /// The paths that sources name as their keys.
+    signed_by: Vec<String>,
+    /// How many paths `mktemp` has made up.
+    pub temporaries: usize,
+    pub pythons: super::pythons::Pythons,
+    /// A command or a copy may have brought libraries that no package holds.
+    pub has_own_libraries: bool,
+}
+
+impl Seen {
+    /// Looks for a file, a setting or a variable that loosens what apt asks of a key.
+    pub fn note(&mut self, text: &str) {
+        let signs = [
+            "sequoia.config",
+            "SEQUOIA_CRYPTO_POLICY",
+            "APT::Key::",
+            "AllowInsecureRepositories",
+            "allow-insecure-repositories",
+        ];
+        self.key_policy |= signs.iter().any(|sign| text.contains(sign));
+        self.pythons.note(text);
+    }
+}
+
+pub struct Walk<'a> {
+    pub follower: &'a mut Follower,
+    pub report: &'a mut Report,
+    instruction: &'a Position,
+    /// Where the RUN's script starts in the Dockerfile.
+    offset: usize,
+    /// The command at hand.
+    pub at: Position,
+    root: usize,
+    pub certainty: Certainty,
+    /// The context's files by their paths in the image, as they were when they were last read.
+    sources: BTreeMap<String, Arc<SourceFile>>,
+    /// Lists of sources that may not be complete yet, each with the event of its last write.
+    unread: Vec<(String, Text, Event)>,
+    /// The installs so far, so that a retry is not checked again.
+    pub installs: BTreeMap<Vec<String>, Certainty>,
+    events: Vec<Event>,
+}
+
+pub fn stem(path: &str) -> String {
+    Path::new(path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn is_in(path: &str, folder: &str) -> bool {
+    Path::new(path).parent() == Some(Path::new(folder))
+}
+
+pub fn is_source_list(path: &str) -> bool {
+    path == SOURCES
+        || (is_in(path, MORE_SOURCES)
+            && (path.ends_with(".list") || path.ends_with(".sources") || path.ends_with('\0')))
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(follower: &'a mut Follower, instruction: &'a Position, offset: usize, report: &'a mut Report) -> Self {
+        Self {
+            follower,
+            report,
+            instruction,
+            offset,
+            at: instruction.clone(),
+            root: 0,
+            certainty: Certainty::Sure,
+            sources: BTreeMap::new(),
+            unread: Vec::new(),
+            installs: BTreeMap::new(),
+            events: Vec::new(),
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<Event> {
+        self.read_sources();
+        self.events
+    }
+
+    pub fn position(&self, place: &Place) -> Position {
+        let dockerfile = &self.instruction.file;
+        let shifted = |offset: usize| dockerfile.at(offset + place.range.start..offset + place.range.end);
+        match self.sources.get(&place.source.name) {
+            _ if place.source.name.is_empty() => {
+                let at = shifted(self.offset);
+                if at.text().split_whitespace().next() == place.text().split_whitespace().next() {
+                    return at;
+                }
+                // A RUN in the form of a JSON list is spelt in another way than its script.
+                let line = dockerfile.text.get(self.offset..).and_then(|rest| rest.lines().next()).unwrap_or_default();
+                dockerfile.at(self.offset..self.offset + line.len()).narrowed(place.text())
+            }
+            Some(file) => file.at(place.range.clone()),
+            // The Dockerfile has written this script.
+            None => dockerfile.text.find(&place.source.text).map_or_else(|| self.instruction.clone(), shifted),
+        }
+    }
+
+    fn enter(&mut self, site: &Site) {
+        (self.at, self.root, self.certainty) = (self.position(&site.place), site.root.range.start, site.certainty);
+    }
+
+    fn event(&self, action: Action) -> Event {
+        Event { action, at: self.at.clone(), root: self.root }
+    }
+
+    pub fn add(&mut self, action: Action) {
+        // What takes something away makes later commands fail, which needs proof.
+        let takes_away = matches!(action, Action::Indexes(false) | Action::Hold(_, true) | Action::DropSource(_));
+        if !takes_away || self.certainty != Certainty::MayNotRun {
+            self.events.push(self.event(action));
+        }
+    }
+
+    pub fn not_followed(&mut self, message: impl Into<String>) {
+        self.report.push(Diagnostic::warning(Code::NotFollowed, message.into()).at(&self.at));
+    }
+
+    pub fn unknown_script(&mut self, path: Option<&str>) {
+        if path.is_none_or(|path| path.ends_with(".sh") && !path.contains("/etc/")) {
+            self.follower.seen.has_own_libraries = true;
+            self.not_followed("this script is not among the copied files, so whatever it installs was not checked");
+        }
+    }
+
+    /// Where a file called `name` lands if it is copied to `written`, whose absolute path is `place`. Whether that is
+    /// a folder is the image's to say, so a file may be known under two names.
+    pub fn targets(&self, written: &str, place: &str, name: &str) -> Vec<String> {
+        let inside = format!("{}/{}", place.trim_end_matches('/'), name.rsplit('/').next().unwrap_or_default());
+        let is_folder = written.ends_with(['/', '.'])
+            || place.ends_with(".d")
+            || KEY_FOLDERS.contains(&place)
+            || ["/tmp", "/etc/apt"].contains(&place);
+        match self.follower.files.test(place, FileTest::Folder) {
+            Some(true) => vec![inside],
+            _ if is_folder => vec![inside],
+            _ if Path::new(place).extension().is_some() || place.starts_with("/etc/apt/") => vec![place.to_owned()],
+            _ => vec![place.to_owned(), inside],
+        }
+    }
+
+    pub fn store(&mut self, path: &str, text: Text, appends: bool) {
+        self.changed(path, &text, appends);
+        self.follower.files.write(path, text, appends, self.certainty != Certainty::MayNotRun);
+    }
+
+    /// A file or a folder of the context has come to `path`.
+    pub fn arrived(&mut self, path: &str) {
+        let files = &self.follower.files;
+        let folders =
+            ["/etc/apt", MORE_SOURCES, "/etc/apt/preferences.d", "/etc/apt/apt.conf.d"].into_iter().chain(KEY_FOLDERS);
+        let below = folders
+            .filter(|folder| Path::new(folder).starts_with(path))
+            .flat_map(|folder| files.matching(&format!("{folder}/*")));
+        let paths: Vec<String> = below.chain([path.to_owned()]).filter(|path| files.is_copied_file(path)).collect();
+        for path in paths {
+            if path.starts_with("/etc/apt/") || self.is_key(&path) {
+                self.changed(&path, &self.follower.files.read(&path), false);
+            }
+        }
+    }
+
+    pub fn is_key(&self, path: &str) -> bool {
+        path == "/etc/apt/trusted.gpg"
+            || KEY_FOLDERS.iter().any(|folder| is_in(path, folder))
+            || self.follower.seen.signed_by.iter().any(|named| named == path)
+    }
+
+    /// Takes note of `text` going to `path`, if that is a file of apt's.
+    pub fn changed(&mut self, path: &str, text: &Text, appends: bool) {
+        self.follower.seen.note(path);
+        if is_source_list(path) {
+            let earlier = self.unread.extract_if(.., |(other, ..)| other == path).last();
+            let kept = earlier.filter(|_| appends || self.certainty == Certainty::MayNotRun).map(|(_, text, _)| text);
+            let text = Text::joined(kept.iter().chain([text]), if appends { "" } else { "\n" });
+            self.unread.push((path.to_owned(), text, self.event(Action::Upkeep)));
+            self.add(Action::Upkeep);
+        } else if path.starts_with(PREFERENCES) {
+            self.add(Action::Lost("this changes what apt sees"));
+        } else if path.starts_with("/etc/apt/apt.conf") {
+            self.follower.seen.note(text.raw());
+            self.follower.seen.assumes_yes |= text.raw().to_lowercase().contains("assume-yes");
+        } else if self.is_key(path) {
+            self.trust(text);
+        }
+    }
+
+    /// Hands apt the keys that `text` was made from.
+    pub fn trust(&mut self, text: &Text) {
+        for origin in origins(text) {
+            self.add(match origin {
+                Origin::Url(url) => Action::KeyUrl(url.to_owned()),
+                Origin::Context(path) => Action::KeyFile(path.to_owned()),
+            });
+        }
+    }
+
+    /// Reads the lists that were written since apt last ran.
+    pub fn read_sources(&mut self) {
+        for (path, text, event) in std::mem::take(&mut self.unread) {
+            let outer = (std::mem::replace(&mut self.at, event.at), std::mem::replace(&mut self.root, event.root));
+            let entries = text.known().map(|text| sources_list::parse(&path, text)).unwrap_or_default();
+            let is_idle =
+                |line: &str| line.trim().is_empty() || line.trim().starts_with('#') || line.starts_with("deb-src");
+            if entries.is_empty() && !text.raw().lines().all(is_idle) {
+                self.add(Action::Lost("this source could not be read"));
+            }
+            entries.into_iter().for_each(|entry| self.add_source(entry, stem(&path)));
+            (self.at, self.root) = outer;
+        }
+    }
+
+    pub fn add_source(&mut self, entry: sources_list::Entry, stem: String) {
+        let named =
+            entry.signed_by.iter().flat_map(|paths| paths.split([',', ' '])).filter(|path| path.starts_with('/'));
+        for path in named {
+            if !self.is_key(path) {
+                self.follower.seen.signed_by.push(path.to_owned());
+                self.trust(&self.follower.files.read(path));
+            }
+        }
+        self.add(Action::Source(entry, stem));
+    }
+}
+
+impl World for Walk<'_> {
+    fn platform(&self) -> Platform {
+        self.follower.platform
+    }
+
+    fn test(&mut self, path: &str, test: FileTest) -> Option<bool> {
+        self.follower.files.test(path, test)
+    }
+
+    fn read(&mut self, path: &str) -> Text {
+        match self.follower.files.source_at(path) {
+            Some(file) => self.sources.insert(path.to_owned(), file),
+            None => self.sources.remove(path),
+        };
+        let text = self.follower.files.read(path);
+        self.follower.seen.note(text.raw());
+        text
+    }
+
+    fn has_script(&mut self, path: &str) -> bool {
+        self.follower.files.has_text(path)
+    }
+
+    fn write(&mut self, write: &Write) {
+        self.enter(write.site);
+        self.store(write.path.raw(), write.text.clone(), write.appends);
+    }
+
+    fn run(&mut self, call: &Call) -> Outcome {
+        self.enter(call.site);
+        self.program(call)
+    }
+
+    fn gap(&mut self, gap: Gap, site: &Site) {
+        self.enter(site);
+        match gap {
+            // `source activate NAME`, which conda's own scripts answer.
+            Gap::Script(Some(path)) if path.raw().ends_with("/activate") => {
+                let (name, variables) =
+                    (self.at.text().split_whitespace().nth(2).unwrap_or("base"), &self.follower.variables);
+                let prefix = self.prefix_named(&|name| variables.get(name).cloned(), path.raw(), name);
+                self.follower.seen.pythons.active = Some(prefix);
+            }
+            Gap::Script(Some(path)) if path.raw().ends_with("/profile.d/conda.sh") => {}
+            Gap::Script(path) => self.unknown_script(path.as_ref().map(Text::raw)),
+            Gap::Syntax(_) | Gap::Limit => {
+                self.at = self.at.narrowed(self.at.text().lines().next().unwrap_or_default());
+                self.add(Action::Unread(gap));
+            }
+            // As in `eval "$(conda shell.bash hook)"`. Like any other program, it is taken to leave apt alone.
+            Gap::Name => {}
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Readers and writers of file formats. Each module imports only those that stand below it here.
+
+pub mod contents;
+
+pub mod yaml;
+
+pub mod shell;
+
+pub mod archive;

@@ -1,0 +1,143 @@
+//! What conda's activation scripts do to the environment, worked out without running them.
+
+use super::eval::{Dialect, Shell};
+use super::text::{Status, Text};
+use super::world::{Call, FileTest, Gap, Outcome, Place, Site, World, Write};
+use crate::model::{Platform, Variables, wording};
+
+pub struct Activation {
+    /// The exported variables that were added or changed.
+    pub variables: Variables,
+    /// A script's path, and a sentence on what could not be followed in it and which variables that affects.
+    pub unknown: Vec<(String, String)>,
+}
+
+/// Sources `scripts`, each a path and its text, in order. `exists` answers for absolute paths in the conda prefix.
+///
+/// A variable that a script leaves unknown keeps the value that it had before that script.
+pub fn activate(
+    before: &Variables,
+    scripts: &[(String, String)],
+    platform: Platform,
+    exists: &dyn Fn(&str) -> bool,
+) -> Activation {
+    let doubts = std::cell::RefCell::new(Doubts::default());
+    let prefix = before.get("CONDA_PREFIX").map(|prefix| format!("{}/", prefix.trim_end_matches('/')));
+    let mut world = Prefix { prefix, platform, exists, scripts, changed: Vec::new(), doubts: &doubts };
+    let mut shell = Shell::new(&mut world, Dialect::Bash, before, Text::unknown());
+    let mut unknown = Vec::new();
+    for (path, text) in scripts {
+        let earlier = shell.environment();
+        shell.run(&Place::whole(path, text));
+        shell.set_open(false);
+        let mut affected = Vec::new();
+        for (name, _) in shell.environment().into_iter().filter(|(_, value)| value.known().is_none()) {
+            shell.export(&name, earlier.get(&name).cloned());
+            affected.extend((!serves_deactivation(&name)).then_some(name));
+        }
+        unknown.extend(doubts.take().sentence(&affected).map(|sentence| (path.clone(), sentence)));
+    }
+    let known = shell.environment().into_iter().filter_map(|(name, value)| Some((name, value.known()?.to_owned())));
+    let variables =
+        known.filter(|(name, value)| before.get(name) != Some(value) && !serves_deactivation(name)).collect();
+    Activation { variables, unknown }
+}
+
+/// Whether a variable only keeps an earlier value for the deactivation script.
+fn serves_deactivation(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let words: Vec<&str> = name.split('_').collect();
+    name.starts_with("_CONDA_SET_")
+        || name.starts_with("_OLD_")
+        || name.ends_with("_BACKUP")
+        || (words.contains(&"CONDA") && words.iter().any(|word| ["BACKUP", "BAK", "OLD", "SAVED"].contains(word)))
+}
+
+/// What one script met that is not known.
+#[derive(Default)]
+struct Doubts {
+    /// Code that was not evaluated, which may set anything.
+    gaps: Vec<String>,
+    /// Programs and files, which matter only if a variable depends on them.
+    questions: Vec<String>,
+}
+
+fn note(list: &mut Vec<String>, text: String) {
+    if list.len() < 16 && !list.contains(&text) {
+        list.push(text);
+    }
+}
+
+impl Doubts {
+    fn sentence(&self, affected: &[String]) -> Option<String> {
+        let causes = match &self.questions[..] {
+            [] => "something that is known only when it runs".to_owned(),
+            questions => wording::some_of(questions, 3),
+        };
+        let gap = self.gaps.first().map(|gap| format!("{gap}, so any variable that it sets may be missing"));
+        let values = (!affected.is_empty())
+            .then(|| format!("it depends on {causes}, so its changes to {} are left out", wording::quoted(affected)));
+        [gap, values].into_iter().flatten().reduce(|gap, values| format!("{gap}; {values}"))
+    }
+}
+
+struct Prefix<'a> {
+    /// With a slash at its end.
+    prefix: Option<String>,
+    platform: Platform,
+    exists: &'a dyn Fn(&str) -> bool,
+    scripts: &'a [(String, String)],
+    /// Paths that a script would have made or removed.
+    changed: Vec<String>,
+    doubts: &'a std::cell::RefCell<Doubts>,
+}
+
+impl Prefix<'_> {
+    fn ask(&self, question: String) {
+        note(&mut self.doubts.borrow_mut().questions, question);
+    }
+}
+
+impl World for Prefix<'_> {
+    fn platform(&self) -> Platform {
+        self.platform
+    }
+
+    fn test(&mut self, path: &str, test: FileTest) -> Option<bool> {
+        let is_inside = self.prefix.as_ref().is_some_and(|prefix| format!("{path}/").starts_with(prefix));
+        let exists = (is_inside && !self.changed.iter().any(|changed| changed == path))
+            .then(|| self.prefix.as_deref() == Some(&format!("{path}/")) || (self.exists)(path));
+        let answer = exists.filter(|exists| !exists || test != FileTest::Other);
+        if answer.is_none() {
+            self.ask(format!("the file {path}"));
+        }
+        answer
+    }
+
+    fn read(&mut self, path: &str) -> Text {
+        let script = self.scripts.iter().find(|(name, _)| name == path);
+        script.map(|(_, text)| Text::from(text)).unwrap_or_else(|| {
+            self.ask(format!("the file {path}"));
+            Text::unknown()
+        })
+    }
+
+    fn write(&mut self, write: &Write) {
+        note(&mut self.changed, write.path.raw().to_owned());
+    }
+
+    fn run(&mut self, call: &Call) -> Outcome {
+        if ["mkdir", "ln", "cp", "mv", "rm", "touch", "chmod"].contains(&call.program()) {
+            call.arguments.iter().for_each(|word| note(&mut self.changed, word.written().to_owned()));
+            return Outcome { status: Status::Presumed, output: Text::default() };
+        }
+        self.ask(format!("the program {}", Text::from(call.program())));
+        Outcome { status: Status::Unknown, output: Text::unknown() }
+    }
+
+    fn gap(&mut self, gap: Gap, site: &Site) {
+        let line =
+            if matches!(gap, Gap::Syntax(_)) { String::new() } else { format!("at line {}, ", site.place.line()) };
+        note(&mut self.doubts.borrow_mut().gaps, format!("{line}{gap}"));
+    }
+}

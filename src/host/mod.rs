@@ -1,0 +1,9 @@
+//! The machine that pinforge runs on. Each module imports only those that stand below it here.
+
+pub mod disk;
+
+pub mod system;
+
+pub mod parallel;
+
+pub mod console;

@@ -1,0 +1,61 @@
+//! An image that is being assembled: a base, the layers on it, and its settings.
+
+use std::sync::Arc;
+
+use super::store::Layers;
+use crate::container::oci;
+use crate::model::{ImageConfig, ImageRecord, LayerSize, Manifest, Platform, Sha256};
+
+/// Where the layers below pinforge's own are.
+pub enum Origin {
+    Scratch,
+    /// By the image's ID.
+    Engine(String),
+    Registry(ImageRecord, Manifest),
+}
+
+pub struct Base {
+    pub origin: Origin,
+    /// The hashes of their plain archives.
+    pub layers: Vec<Sha256>,
+}
+
+#[derive(Clone)]
+pub struct Draft {
+    pub platform: Platform,
+    pub base: Arc<Base>,
+    pub layers: Layers,
+    pub config: ImageConfig,
+}
+
+impl Draft {
+    pub fn hashes(&self) -> Vec<&Sha256> {
+        self.base.layers.iter().chain(self.layers.iter().map(|layer| &layer.sha256)).collect()
+    }
+
+    pub fn with(&self, layers: &Layers) -> Self {
+        Self { layers: [&self.layers[..], layers].concat(), ..self.clone() }
+    }
+
+    pub fn descriptions(&self) -> impl Iterator<Item = &str> {
+        self.base.layers.iter().map(|_| "the base").chain(self.layers.iter().map(|layer| &*layer.description))
+    }
+
+    /// The image's configuration, whose hash is its ID.
+    pub fn document(&self) -> Vec<u8> {
+        oci::config(
+            self.platform,
+            &self.config,
+            &self.hashes().into_iter().zip(self.descriptions()).collect::<Vec<_>>(),
+        )
+    }
+
+    pub fn sizes(&self) -> Vec<LayerSize> {
+        let base = self.base.layers.first().map(|_| LayerSize { description: "the base".to_owned(), size: None });
+        let own = self
+            .layers
+            .iter()
+            .map(|layer| LayerSize { description: layer.description.clone(), size: Some(layer.size) });
+        base.into_iter().chain(own).collect()
+    }
+}

@@ -1,0 +1,124 @@
+//! Hands an image to the engine, without the layers that the engine has.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::draft::{Draft, Origin};
+use super::store::is_damaged;
+use super::{Assembler, LARGE, Unable};
+use crate::container::engine::{Engine, Image};
+use crate::container::oci::{self, Descriptor, Packed, PackedLayer};
+use crate::diagnostic::Diagnostic;
+use crate::host::console;
+use crate::model::{Reference, Sha256, wording};
+
+/// Docker refuses an image with more than 125.
+pub const MOST_LAYERS: usize = 122;
+
+fn shared_start(ours: &[&Sha256], theirs: &[impl AsRef<str>]) -> usize {
+    ours.iter().zip(theirs).take_while(|(ours, theirs)| ours.digest() == theirs.as_ref()).count()
+}
+
+/// An image as commands are run in it while building, and the hash that names it.
+pub(super) fn for_work(draft: &Draft) -> (Draft, Sha256) {
+    let mut work = draft.clone();
+    // What is written to a volume would be lost.
+    (work.config.user, work.config.volumes) = Default::default();
+    let hash = Sha256::of(work.document());
+    (work, hash)
+}
+
+impl Assembler<'_> {
+    pub(super) fn load_for_work(&self, draft: &Draft) -> Result<Image> {
+        let (work, hash) = for_work(draft);
+        self.locator.fetcher.cache.mark_image(&hash)?;
+        match self.locator.engine.get()?.image(&Reference::layer(&hash))? {
+            Some(image) => Ok(image),
+            None => self.load(&work, &hash),
+        }
+    }
+
+    /// How many of the lowest layers the engine has, in an image that pinforge has loaded or in the base.
+    fn present(&self, engine: &Engine, draft: &Draft) -> Result<usize> {
+        let (cache, ours, mut best) = (&self.locator.fetcher.cache, draft.hashes(), draft.base.layers.len());
+        let recorded =
+            |hash: Sha256| Some((shared_start(&ours, &cache.recall::<Vec<String>>(&("layers of", &hash))?), hash));
+        let mut candidates: Vec<_> = engine.layer_hashes()?.into_iter().filter_map(recorded).collect();
+        candidates.sort();
+        // A name may have gone to another image since it was recorded.
+        while let Some((_, hash)) = candidates.pop().filter(|(count, _)| *count > best) {
+            best =
+                best.max(engine.image(&Reference::layer(&hash))?.map_or(0, |image| shared_start(&ours, &image.layers)));
+        }
+        Ok(best)
+    }
+
+    /// Puts the image into the engine, under the layer name of `hash`.
+    pub fn load(&self, draft: &Draft, hash: &Sha256) -> Result<Image> {
+        let (engine, cache, hashes) = (self.locator.engine.get()?, &self.locator.fetcher.cache, draft.hashes());
+        if hashes.len() > MOST_LAYERS {
+            return Err(Unable(format!("it would have {} layers", hashes.len())).into());
+        }
+        // Another thread or process may be loading the very layers that are missing.
+        let (present, _turn) = loop {
+            let before = self.present(engine, draft)?;
+            let turn = cache.lock(&("loading", hashes.get(..=before)))?;
+            if before == hashes.len() || self.present(engine, draft)? == before {
+                break (before, turn);
+            }
+        };
+        let missing = &draft.layers[present - draft.base.layers.len()..];
+        let size = missing.iter().map(|layer| layer.size).sum();
+        let what = format!("{} ({}) into the engine", wording::count(missing.len(), "layer"), console::bytes(size));
+        if size >= LARGE {
+            console::status("Loading", &what)
+        } else if size > 0 {
+            console::detail(format!("loading {what}"))
+        }
+        let bar = console::bar(&format!("loading {what}"), Some(size));
+        let open = |path: &Path| Ok(Box::new(bar.wrap_read(self.store.open(path, missing)?)) as Box<dyn std::io::Read>);
+        let files = std::iter::repeat_n(None, present).chain(missing.iter().map(|layer| Some(self.store.path(layer))));
+        let (name, config) = (Reference::layer(hash), draft.document());
+        cache.mark_image(hash)?;
+        let descriptors = engine.has_containerd_store()?.then(|| self.descriptors(engine, draft)).transpose()?;
+        let loaded = match &descriptors {
+            Some(descriptors) => {
+                let layers =
+                    descriptors.iter().cloned().zip(files).map(|(descriptor, file)| PackedLayer { descriptor, file });
+                let images = [(name.clone(), Packed { platform: draft.platform, config, layers: layers.collect() })];
+                engine.load(|out| oci::write_oci_archive(out, &images, &open))
+            }
+            None => engine.load(|out| {
+                oci::write_docker_archive(out, &name, &config, &files.collect::<Vec<_>>(), &open, &cache.root)
+            }),
+        };
+        match loaded {
+            Err(error) if !is_damaged(&error) && error.is::<Diagnostic>() && engine.image(&name).is_ok() => {
+                return Err(Unable(error.to_string()).into());
+            }
+            other => other?,
+        }
+        let image = engine.new_image(&name)?;
+        cache.record(&("layers of", hash), &image.layers)?;
+        cache.record(&("descriptions", &image.id), &draft.descriptions().collect::<Vec<_>>())?;
+        descriptors.iter().try_for_each(|descriptors| cache.record(&("descriptors", &image.id), descriptors))?;
+        Ok(image)
+    }
+
+    /// The containerd store knows a layer by the hash of the file that it came in, which for a base only its saved form tells.
+    fn descriptors(&self, engine: &Engine, draft: &Draft) -> Result<Vec<Descriptor>> {
+        let (cache, mut all) = (&self.locator.fetcher.cache, Vec::new());
+        if let Origin::Engine(id) = &draft.base.origin {
+            let _turn = cache.lock(&("descriptors", id))?;
+            all = cache.remember(&("descriptors", id), || {
+                let saved = oci::read_saved(engine.save(id)?, draft.platform, cache.scratch()?.path());
+                let saved =
+                    saved.map_err(|error| Unable(format!("the engine cannot tell the base's layers: {error:#}")))?;
+                Ok(saved.layers.into_iter().map(|layer| layer.descriptor).collect())
+            })?;
+        }
+        all.extend(draft.layers.iter().map(|layer| layer.descriptor()));
+        Ok(all)
+    }
+}

@@ -1,0 +1,94 @@
+//! Other tools' formats, made from plans before any build.
+
+pub mod ci;
+pub mod sbom;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use crate::image::plan::{LAST_STAGE, Plan, Stage};
+use crate::model::{Reference, distinct, slug};
+use crate::project::Target;
+use crate::spec::{self, SecretSource};
+
+/// A plan with its image's shared name, and its rendered folder from the project's top.
+pub struct Item {
+    pub plan: Arc<Plan>,
+    pub name: Reference,
+    pub context: String,
+    /// What bake calls it.
+    pub key: String,
+}
+
+/// A key for each target, and no two the same.
+pub fn keys(targets: &[Target]) -> Vec<String> {
+    let key = |target: &Target| {
+        let arch = if target.environment.platforms.len() > 1 { target.platform.arch() } else { "" };
+        (target.to_string(), slug(&format!("{} {arch}", target.environment.id)).replace('.', "_"))
+    };
+    distinct(targets.iter().map(key))
+}
+
+impl Item {
+    fn tag(&self) -> Reference {
+        crate::image::build::publish::local_name(&self.name, &self.plan.target, None)
+    }
+}
+
+fn secrets(plan: &Arc<Plan>) -> BTreeSet<String> {
+    let steps = plan.with_needs().into_iter().flat_map(|plan| &plan.stages).filter_map(Stage::run);
+    let flag = |spec::Secret { id, source }: &spec::Secret| match source {
+        SecretSource::Variable(name) => format!("id={id},env={name}"),
+        SecretSource::File(file) => format!("id={id},src={}", file.value),
+    };
+    steps.flat_map(|step| &step.secrets).map(flag).collect()
+}
+
+/// Each target writes its own tag of the `cache` repository and reads those of its environment, whose layers it shares.
+pub fn bake(items: &[Item], cache: Option<&Reference>) -> Value {
+    let reference = |item: &Item| cache.map(|cache| format!("type=registry,ref={}:{}", cache.name(), item.key));
+    let mut targets = Map::new();
+    for item in items {
+        let mut target = json!({"context": item.context, "target": LAST_STAGE, "platforms": [item.plan.target.platform], "tags": [item.tag()]});
+        if let Some(own) = reference(item) {
+            let is_kin = |other: &&Item| {
+                (&other.plan.target.environment.name, other.plan.target.platform)
+                    == (&item.plan.target.environment.name, item.plan.target.platform)
+            };
+            target["cache-from"] = items.iter().filter(is_kin).filter_map(reference).collect();
+            target["cache-to"] = json!([format!("{own},mode=max")]);
+        }
+        let secrets = secrets(&item.plan);
+        if !secrets.is_empty() {
+            target["secret"] = json!(secrets);
+        }
+        targets.insert(item.key.clone(), target);
+    }
+    json!({"group": {"default": {"targets": targets.keys().collect::<Vec<_>>()}}, "target": targets})
+}
+
+pub fn github_matrix(items: &[Item]) -> Value {
+    let cell = |item: &Item| {
+        let target = &item.plan.target;
+        let values: Map<String, Value> =
+            target.environment.cell.values().map(|(axis, value)| (axis.to_owned(), json!(value))).collect();
+        json!({"environment": target.environment.id, "platform": target.platform, "cell": values, "tag": item.tag(), "context": item.context, "bake-target": item.key})
+    };
+    json!({"include": items.iter().map(cell).collect::<Vec<_>>()})
+}
+
+/// For `.devcontainer/devcontainer.json`, whose paths start at its own folder.
+pub fn devcontainer(item: &Item) -> Value {
+    let (plan, context) = (&item.plan, Path::new("..").join(&item.context));
+    let mut file = json!({"name": plan.target.environment.id, "build": {"dockerfile": context.join("Dockerfile"), "context": context, "target": LAST_STAGE}});
+    if plan.target.lineage().iter().any(|one| one.environment.cuda.is_some()) {
+        file["hostRequirements"] = json!({"gpu": "optional"});
+    }
+    if let Some(user) = &plan.user {
+        file["containerUser"] = json!(user);
+    }
+    file
+}

@@ -1,0 +1,139 @@
+//! Fetches a plan's locked files, and says whose fault it is when one cannot be had.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{Known, Plan};
+use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::ecosystems::{apt, python};
+use crate::fetch::{Arrival, Failure, Fetcher, Wanted};
+use crate::model::{Address, Sha256, redact, wording};
+use crate::spec;
+
+/// Each downloaded file's name and verified path.
+pub type Fetched = HashMap<Sha256, (String, PathBuf)>;
+
+enum Subject<'a> {
+    Package(&'a apt::Deb),
+    /// A wheel, a conda package or a package's source.
+    Other,
+    Tool(&'a spec::Tool, &'a Address),
+}
+
+impl Plan {
+    /// Those of its packages, wheels and tools that `is_needed` takes.
+    pub fn fetch(&self, fetcher: &Fetcher, is_needed: &dyn Fn(&Sha256) -> bool) -> Result<Fetched> {
+        self.fetch_each(fetcher, is_needed, &|_| {})
+    }
+
+    pub fn fetch_each(
+        &self,
+        fetcher: &Fetcher,
+        is_needed: &dyn Fn(&Sha256) -> bool,
+        arrived: Arrival,
+    ) -> Result<Fetched> {
+        let (wanted, subjects): (Vec<Wanted>, Vec<Subject>) = self.downloads(fetcher, is_needed)?.into_iter().unzip();
+        let (mut fetched, mut report, mut gone, mut absent) =
+            (Fetched::new(), Report::default(), Vec::new(), Vec::new());
+        for ((file, subject), result) in wanted.iter().zip(&subjects).zip(fetcher.fetch_each(&wanted, arrived)) {
+            match (result, subject) {
+                (None, _) => {}
+                (Some(Ok(path)), _) => drop(fetched.insert(file.sha256.clone(), (file.label.clone(), path))),
+                // Only a tool's own address can prove its hash wrong, and not a mirror of it.
+                (Some(Err(failure @ (Failure::NotFound | Failure::WrongBytes(_)))), Subject::Tool(tool, url))
+                    if file.request.url == ***url =>
+                {
+                    let wrong = Diagnostic::error(
+                        Code::ToolMismatch,
+                        format!("cannot fetch the tool `{}`: {failure}", tool.name),
+                    );
+                    report.push(wrong.help("compare its `url` and `sha256` with what its makers publish").at(&tool.at));
+                }
+                (Some(Err(Failure::NotFound)), Subject::Package(_) | Subject::Other) => gone.push((file, subject)),
+                (Some(Err(Failure::Offline)), _) => absent.push(&file.label),
+                (Some(Err(failure)), _) if report.len() < 3 => {
+                    report.push(failure.outage_at(&file.label, &file.request.url))
+                }
+                (Some(Err(_)), _) => {}
+            }
+        }
+        report.extend(self.locked.as_ref().and_then(|locked| self.blame_gone(fetcher, locked, &gone)));
+        report.extend((!absent.is_empty()).then(|| Failure::Offline.outage(wording::some_of(absent, 3))));
+        report.or_fail()?;
+        Ok(fetched)
+    }
+
+    fn downloads(&self, fetcher: &Fetcher, is_needed: &dyn Fn(&Sha256) -> bool) -> Result<Vec<(Wanted, Subject<'_>)>> {
+        let mut all = Vec::new();
+        if let Some(Known { entry, sources, .. }) = &self.locked {
+            for deb in entry.apt.debs().filter(|deb| is_needed(&deb.archive.sha256)) {
+                all.push((apt::download(fetcher, sources, &deb.archive)?, Subject::Package(deb)));
+            }
+            let packages = entry
+                .prefixes
+                .iter()
+                .flat_map(|prefix| &prefix.packages)
+                .filter(|package| is_needed(&package.record.sha256));
+            all.extend(packages.map(|package| (package.download(fetcher), Subject::Other)));
+            for source in entry
+                .venvs
+                .iter()
+                .flat_map(|venv| &venv.sources)
+                .filter(|source| source.sha256.as_ref().is_some_and(is_needed))
+            {
+                all.extend(source.download(fetcher)?.map(|wanted| (wanted, Subject::Other)));
+            }
+            for (requests, venv) in self.target.environment.venvs.iter().zip(&entry.venvs) {
+                let wheels: Vec<_> = venv.wheels.iter().filter(|wheel| is_needed(&wheel.sha256)).collect();
+                all.extend(
+                    python::downloads(fetcher, requests, &entry.interpreter(venv), &wheels)?
+                        .into_iter()
+                        .map(|wanted| (wanted, Subject::Other)),
+                );
+            }
+        }
+        let tools = self.target.tools().into_iter().filter(|file| is_needed(file.sha256));
+        all.extend(tools.map(|file| (file.download(fetcher), Subject::Tool(file.tool, file.url))));
+        Ok(all)
+    }
+
+    /// A file that the server's own index still lists has not gone: the server is out of step with itself.
+    fn blame_gone(&self, fetcher: &Fetcher, locked: &Known, gone: &[(&Wanted, &Subject)]) -> Option<Diagnostic> {
+        let (first, _) = gone.first()?;
+        let (environment, base) = (&self.target.environment, &locked.entry.base);
+        let of = apt::Sources {
+            list: &locked.sources,
+            system: &base.apt,
+            os: &base.os,
+            platform: self.target.platform,
+            snapshot: environment.apt.snapshot.as_ref(),
+            base_at: &environment.base.at,
+        };
+        // Indexes that cannot be read prove nothing, and the file is then told as gone.
+        let repositories =
+            apt::Loader::new(fetcher).load(&of, &mut locked.entry.apt.keys.clone(), &mut Report::default());
+        let is_listed = |subject: &Subject| match (subject, &repositories) {
+            (Subject::Package(deb), Some(repositories)) => {
+                apt::repository::listings(repositories, deb).any(|listed| listed.archive.path == deb.archive.path)
+            }
+            _ => false,
+        };
+        if let Some((file, _)) = gone.iter().find(|(_, subject)| is_listed(subject)) {
+            return Some(
+                Failure::NotFound.outage_at(format!("{}, which its index lists", file.label), &file.request.url),
+            );
+        }
+        let (names, address) =
+            (wording::some_of(gone.iter().map(|(file, _)| &file.label), 5), redact(&first.request.url));
+        let message = format!(
+            "no cache, mirror or snapshot service has the locked {names}\nasked for at {}",
+            address.split_once('?').map_or(&*address, |(path, _)| path)
+        );
+        Some(
+            Diagnostic::error(Code::LockedFileGone, message)
+                .help("run `pinforge update --missing`, which moves as little as it can"),
+        )
+    }
+}

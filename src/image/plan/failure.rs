@@ -1,0 +1,67 @@
+//! What the user is told while a stage runs, and when it fails.
+
+use super::Stage;
+use crate::container::engine::{BuildFailure, Cause, Event};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::formats::shell;
+use crate::host::console;
+use crate::model::{Platform, Reference, wording};
+use crate::project::Target;
+
+/// Shows each line under `--verbose`, and on a terminal the last one.
+pub fn show_output() -> impl FnMut(Event) {
+    let ticker = console::ticker();
+    move |(Event::Instruction(line) | Event::Output(line))| {
+        console::detail(line);
+        ticker.set_message(console::printable(line));
+    }
+}
+
+pub fn foreign(platform: Platform) -> Diagnostic {
+    let help = "build it on a machine of that platform, or install emulation (Debian's qemu-user-static) on the engine's machine; `lock` and `render` work anywhere, and so does `build --no-engine` where only files are added";
+    Diagnostic::error(Code::PlatformUnsupported, format!("the engine cannot run programs for {platform}")).help(help)
+}
+
+impl Stage {
+    /// `below` is the image that it ran in.
+    pub fn failure(
+        &self,
+        target: &Target,
+        failure: BuildFailure,
+        is_foreign: bool,
+        below: Option<&Reference>,
+    ) -> Diagnostic {
+        let mut failed = match failure {
+            BuildFailure::Engine(diagnostic) => return diagnostic,
+            BuildFailure::Step(failed) => failed,
+        };
+        if is_foreign && failed.cause == Some(Cause::OtherProcessor) {
+            return foreign(target.platform);
+        }
+        let line = failed.output.iter().rev().find_map(|printed| shell::failed_line(printed));
+        failed.output.retain(|printed| shell::failed_line(printed).is_none());
+        let script = self.run().map_or("", |step| &step.script);
+        let (place, at) = (
+            line.map_or(String::new(), |line| wording::at_line(script, line)),
+            line.and_then(|line| self.at.as_ref()?.of_line(script, line)),
+        );
+        let message = format!(
+            "{} failed in `{target}`{place}: {}\n{}",
+            self.description,
+            failed.reason,
+            failed.output.join("\n")
+        );
+        let code = if failed.cause == Some(Cause::DiskFull) { Code::System } else { Code::StepFailed };
+        let diagnostic = Diagnostic::error(code, message.trim_end()).at(&at).at(&self.at);
+        let is_offline = self.run().is_some_and(|step| !step.network) && failed.cause == Some(Cause::NoNetwork);
+        let diagnostic = if is_offline {
+            diagnostic.help("a step has no network unless it sets `network: true`")
+        } else {
+            diagnostic
+        };
+        below
+            .iter()
+            .filter(|_| code == Code::StepFailed)
+            .fold(diagnostic, |own, image| own.with_shell("the last good image", image, "root"))
+    }
+}

@@ -1,0 +1,87 @@
+//! A stage as the variables that the Dockerfile's template reads. docs/rendering.md lists them.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::templates::json_list;
+use crate::ecosystems::{Script, apt, mounted};
+use crate::image::plan::{Action, Finish, Run, Step};
+
+/// What a stage and those around it are called in one Dockerfile.
+pub struct Place<'a> {
+    pub name: &'a str,
+    pub from: &'a str,
+    pub copied: Option<&'a str>,
+    /// The folder of its environment's files: empty, or ending in a slash.
+    pub folder: &'a str,
+}
+
+pub fn of(action: &Action, place: &Place) -> Value {
+    let script = action.script.as_ref();
+    json!({
+        "name": place.name,
+        "from": place.from,
+        "folder": place.folder,
+        "as_root": action.as_root,
+        "arguments": script.map_or(&[][..], |script| &script.build_arguments),
+        "variables": pairs(&action.variables),
+        "workdir": action.workdir,
+        "bootstrap": action.bootstrap.as_ref().map(|_| json!({"path": apt::bootstrap::PATH})),
+        "script": script.map(self::script),
+        "step": action.step.as_ref().map(|step| self::step(step, place)),
+        "finish": action.finish.as_ref().map(finish),
+    })
+}
+
+fn script(script: &Script) -> Value {
+    let program =
+        |(image, path): &(String, &str)| json!({"image": image, "path": path, "name": path.rsplit('/').next()});
+    json!({
+        "name": script.name,
+        "mounts": script.mounts,
+        "arguments": script.arguments,
+        "archives": script.archives,
+        "programs": script.programs.iter().map(program).collect::<Vec<_>>(),
+        "cache": script.has_cache,
+    })
+}
+
+fn pairs(pairs: &[(impl Serialize, impl Serialize)]) -> Vec<Value> {
+    pairs.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+}
+
+fn step(step: &Step, place: &Place) -> Value {
+    match step {
+        Step::Run(step) => run(step),
+        Step::Copy { from, src, dest } => {
+            let folder = if from.is_some() { "" } else { place.folder };
+            json!({"run": null, "from": place.copied, "copy": [format!("{folder}{src}"), dest]})
+        }
+    }
+}
+
+/// A command goes in as a JSON list, the one form in which a Dockerfile changes nothing of it.
+fn run(step: &Run) -> Value {
+    let command = |words: [&str; 3]| -> Vec<String> {
+        let settings = step.env.iter().map(|(name, value)| format!("{name}={value}"));
+        (!step.env.is_empty())
+            .then(|| "env".to_owned())
+            .into_iter()
+            .chain(settings)
+            .chain(words.map(str::to_owned))
+            .collect()
+    };
+    json!({
+        "run": command(["sh", "-ec", &step.script]),
+        "file": step.file,
+        "run_file": step.file.as_ref().map(|file| command(["sh", "-e", &mounted(file)])),
+        "network": step.network,
+        "caches": step.caches.iter().map(|path| format!("type=cache,target={path}")).collect::<Vec<_>>(),
+        "secrets": step.secrets.iter().map(|secret| &secret.id).collect::<Vec<_>>(),
+    })
+}
+
+fn finish(finish: &Finish) -> Value {
+    let command = |words: &Option<Vec<String>>| words.as_deref().map(json_list);
+    json!({"labels": pairs(&finish.labels), "user": finish.user, "entrypoint": command(&finish.entrypoint), "cmd": command(&finish.cmd)})
+}

@@ -1,0 +1,161 @@
+//! The tests that every image gets, and what a test's output is held against.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Test, last_lines};
+use crate::diagnostic::Position;
+use crate::formats::shell;
+use crate::image::preflight::Import;
+use crate::lock::inventory::Inventory;
+use crate::model::wording::{self, some_of};
+use crate::model::{Artifact, Ecosystem, Installation, Number, Origin, Range};
+
+/// What the standard output of a command that has succeeded must be.
+#[derive(Debug)]
+pub enum Expect {
+    Success,
+    Holds(String),
+    /// A version after the text `after`, which agrees with the lock's and lies in the range.
+    Version {
+        after: &'static str,
+        locked: Number,
+        range: Option<Range>,
+    },
+    /// Lines of a name and a version: these and no others. Names in `free` may differ, and match before a `:`.
+    Listing {
+        locked: BTreeMap<String, String>,
+        free: BTreeSet<String>,
+    },
+}
+
+impl Expect {
+    pub(super) fn judge(&self, stdout: &str) -> Result<(), String> {
+        match self {
+            Self::Holds(text) if !stdout.contains(text) => {
+                Err(format!("its output lacks `{text}`\n{}", last_lines(stdout)))
+            }
+            Self::Success | Self::Holds(_) => Ok(()),
+            Self::Version { after, locked, range } => {
+                let actual = stdout.split_once(after).and_then(|(_, rest)| Number::leading(rest.trim()));
+                match (actual, range) {
+                    (None, _) => Err(format!("it printed no version\n{}", last_lines(stdout))),
+                    (Some(actual), Some(range)) if !range.allows(&actual) => {
+                        Err(format!("it is {actual}, which is outside `{range}`; the lock has {locked}"))
+                    }
+                    (Some(actual), _) if actual.against(locked).is_ne() => {
+                        Err(format!("it is {actual}, and the lock has {locked}"))
+                    }
+                    _ => Ok(()),
+                }
+            }
+            Self::Listing { locked, free } => {
+                let actual: BTreeMap<String, &str> = stdout
+                    .lines()
+                    .filter_map(|line| line.split_once(' '))
+                    .map(|(key, version)| (key.to_owned(), version))
+                    .collect();
+                let difference = |key: &String| match (actual.get(key), locked.get(key)) {
+                    _ if free.contains(key.split_once(':').map_or(&**key, |(name, _)| name)) => None,
+                    (Some(version), None) => Some(format!("{key} {version} is installed and not locked")),
+                    (None, Some(version)) => Some(format!("{key} {version} is locked and not installed")),
+                    (Some(ours), Some(theirs)) if ours != theirs => {
+                        Some(format!("{key} is {ours}, and the lock has {theirs}"))
+                    }
+                    _ => None,
+                };
+                let differences: Vec<String> = actual
+                    .keys()
+                    .chain(locked.keys())
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .filter_map(difference)
+                    .collect();
+                if differences.is_empty() { Ok(()) } else { Err(some_of(differences, 12)) }
+            }
+        }
+    }
+}
+
+fn packages(inventory: &Inventory, free: BTreeSet<String>) -> Test {
+    let script = r"dpkg-query --show --showformat '${db:Status-Status} ${Package}:${Architecture} ${Version}\n' | sed -n 's/^installed //p'";
+    let entry = |package: &Artifact| {
+        (format!("{}:{}", package.name, package.architecture.as_deref().unwrap_or("all")), package.version.clone())
+    };
+    let locked = inventory.of(Ecosystem::Apt).map(entry).collect();
+    Test::built_in("the installed packages equal the lock", script, Expect::Listing { locked, free })
+}
+
+fn audit() -> Test {
+    Test::built_in(
+        "dpkg's audit is clean",
+        r#"found=$(dpkg --audit) || :; echo "$found"; [ -z "$found" ]"#,
+        Expect::Success,
+    )
+}
+
+/// That the image holds what its lock says. `unlocked` are the packages that a step may change.
+pub fn of_inventory(inventory: &Inventory, unlocked: BTreeSet<String>) -> Vec<Test> {
+    let has_apt = inventory.base.as_ref().is_none_or(|base| base.has_apt());
+    let mut tests = if has_apt { vec![packages(inventory, unlocked), audit()] } else { Vec::new() };
+    tests.extend(inventory.prefixes.iter().map(|prefix| conda_packages(inventory, prefix)));
+    tests.extend(inventory.prefixes.first().map(|prefix| activation(prefix)));
+    for Installation { folder, program, .. } in &inventory.pythons {
+        // Only the locked wheels are compared: a step may well install the project's own package.
+        let list = "import sys, importlib.metadata as m\nfor name in sys.argv[1:]: print(name, m.version(name))";
+        let wheels = || inventory.in_venv(folder).filter(|wheel| wheel.origin != Origin::Base);
+        let script = format!(
+            "{} -I -c {} {}",
+            shell::quote(program),
+            shell::quote(list),
+            wording::join(wheels().map(|wheel| &wheel.name), " ")
+        );
+        let locked = wheels().map(|wheel| (wheel.name.clone(), wheel.version.clone())).collect();
+        // A build from source may add to its version, or be the first to tell it.
+        let free = wheels()
+            .filter(|wheel| wheel.sha256.is_none() || !wheel.qualifiers.is_empty())
+            .map(|wheel| wheel.name.clone())
+            .collect();
+        tests.push(Test::built_in(format!("{folder} has the locked wheels"), script, Expect::Listing { locked, free }));
+    }
+    tests
+}
+
+/// In a process of its own, with no GPU.
+pub(super) fn import(import: &Import, at: &Position) -> Test {
+    let (name, role) = (import.package.as_str(), if import.is_needed { "needed" } else { "asked" });
+    let words =
+        [&import.program, "-B", "-W", "ignore", "-c", include_str!("../../../data/probes/imports.py"), name, role];
+    let script =
+        wording::join(words.into_iter().chain(import.modules.iter().map(String::as_str)).map(shell::quote), " ");
+    Test { at: Some(at.clone()), ..Test::built_in(import.test_name(), script, Expect::Success) }
+}
+
+fn conda_packages(inventory: &Inventory, prefix: &str) -> Test {
+    let script = format!(r"ls {prefix}/conda-meta | sed -n 's/^\(.*\)-\([^-]*\)-[^-]*\.json$/\1 \2/p'");
+    let packages = inventory.of(Ecosystem::Conda).filter(|package| package.prefix.as_deref() == Some(prefix));
+    let locked = packages.map(|package| (package.name.clone(), package.version.clone())).collect();
+    Test::built_in(
+        format!("{prefix} has the locked conda packages"),
+        script,
+        Expect::Listing { locked, free: BTreeSet::new() },
+    )
+}
+
+/// The real scripts judge what the host has made of their text.
+fn activation(prefix: &str) -> Test {
+    let compare = format!(
+        r#"before=" $(compgen -e | tr '\n' ' ')"
+           for script in {prefix}/etc/conda/activate.d/*.sh; do [ ! -e "$script" ] || . "$script" >/dev/null 2>&1; done
+           for name in $(compgen -e); do
+             case $name in *BACKUP* | _* | OLDPWD | *_CONDA_* | CONDA_SET_*) continue ;; esac
+             case $before in *" $name "*) ;; *) echo "activation sets $name=${{!name}}, and the image does not; add it under env"; missing=1 ;; esac
+           done
+           [ -z "${{missing:-}}" ]"#
+    );
+    let script = format!(
+        "command -v bash >/dev/null || {{ echo 'it needs bash in the image'; exit {}; }}\nbash -c {}",
+        super::CANNOT_RUN,
+        shell::quote(&compare)
+    );
+    Test::built_in("the image has the variables of conda's activation", script, Expect::Success)
+}

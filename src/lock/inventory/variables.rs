@@ -1,0 +1,118 @@
+//! What an image ends up with once the environments below it are counted in: its variables, and its CUDA layout.
+
+use anyhow::Result;
+
+use super::{Inventory, activation};
+use crate::cuda::{Layout, Stack, Tables};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::ecosystems::base::Record;
+use crate::ecosystems::python;
+use crate::fetch::Fetcher;
+use crate::formats::shell;
+use crate::lock::Locked;
+use crate::model::{Provider, Variables};
+use crate::project::Target;
+use crate::spec;
+
+fn declared(target: &Target) -> impl Iterator<Item = (String, String)> {
+    let of_files = target.environment.prefixes.iter().flat_map(|prefix| &prefix.variables);
+    of_files.chain(&target.environment.env).map(|(name, value)| (name.to_string(), value.to_string()))
+}
+
+fn evaluate(mut variables: Variables, settings: impl Iterator<Item = (String, String)>) -> Variables {
+    for (name, value) in settings {
+        let value = shell::expand(&value, &mut |name| variables.get(name).cloned());
+        variables.insert(name, value);
+    }
+    variables
+}
+
+/// The base's variables under the `env` keys, without those that pinforge adds.
+pub fn declared_variables(target: &Target, base: &Record) -> Variables {
+    evaluate(base.env.clone(), target.lineage().iter().flat_map(declared))
+}
+
+pub struct ImageVariables {
+    /// Those of the finished image.
+    pub all: Variables,
+    /// What its own environment sets, in the syntax of `env`.
+    pub added: Vec<(String, String)>,
+    /// For activation scripts that could not be followed.
+    pub doubts: Vec<Diagnostic>,
+}
+
+pub fn image_variables(fetcher: &Fetcher, target: &Target, locked: &Locked, tables: &Tables) -> Result<ImageVariables> {
+    let (mut own, mut below) =
+        (ImageVariables { all: locked.base.env.clone(), added: Vec::new(), doubts: Vec::new() }, None);
+    for (target, locked) in target.lineage().into_iter().zip(locked.lineage()) {
+        let layout = layout(&target, locked, &Inventory::of_locked(locked), tables);
+        let before = evaluate(own.all.clone(), of_prefix(&target));
+        let activated =
+            locked.prefixes.first().map(|prefix| activation::activate(fetcher, locked, prefix, &before)).transpose()?;
+        let doubt = |(script, why): &(String, String)| {
+            Diagnostic::warning(
+                Code::NotFollowed,
+                format!("conda's activation could not be followed in {script}\n{why}"),
+            )
+            .help("set what it would have set under `env`; a test of the image names any variable that is missing")
+            .at(target.environment.prefixes.first().map(|prefix| &prefix.at))
+        };
+        own.doubts = activated.iter().flat_map(|activated| &activated.unknown).map(doubt).collect();
+        let activated = activated.into_iter().flat_map(|activated| activated.variables);
+        own.added = added_variables(&target, Some(locked), activated.collect(), &layout, below.as_ref());
+        own.all = evaluate(own.all, own.added.iter().cloned());
+        below = Some(layout);
+    }
+    Ok(own)
+}
+
+fn of_prefix(target: &Target) -> impl Iterator<Item = (String, String)> {
+    let folder = target.environment.prefixes.first().map(|requests| &requests.prefix);
+    let pairs = folder
+        .into_iter()
+        .flat_map(|folder| [("CONDA_PREFIX", folder.clone()), ("PATH", format!("{folder}/bin:$PATH"))]);
+    pairs.map(|(name, value)| (name.to_owned(), value))
+}
+
+/// What one environment sets: its conda prefix and what is `activated` there, CUDA's paths where they differ from
+/// those `below`, then its Python, then its own `env`.
+pub fn added_variables(
+    target: &Target,
+    locked: Option<&Locked>,
+    activated: Variables,
+    layout: &Layout,
+    below: Option<&Layout>,
+) -> Vec<(String, String)> {
+    let inherited = below.map_or(Vec::new(), Layout::variables);
+    let mut added: Vec<_> = layout.variables().into_iter().filter(|pair| !inherited.contains(pair)).collect();
+    let (first, venv) = (target.environment.venvs.first(), locked.and_then(|locked| locked.venvs.first()));
+    let folder = match venv {
+        Some(venv) => venv.in_place().is_none().then_some(&*venv.folder),
+        None => first.and_then(|requests| python::unlocked_installation(requests).1),
+    };
+    added.extend(
+        folder
+            .into_iter()
+            .flat_map(|folder| [("VIRTUAL_ENV", folder.to_owned()), ("PATH", format!("{folder}/bin:$PATH"))]),
+    );
+    // A base may have several Pythons, and the one that was asked for need not be its first.
+    let chosen = venv
+        .and_then(python::Venv::in_place)
+        .filter(|_| first.is_some_and(|own| own.provider == Some(Provider::Base) && own.spec.version.is_some()));
+    added.extend(chosen.map(|below| ("PATH", format!("{}/bin:$PATH", below.folder))));
+    let activated = activated.into_iter().map(|(name, value)| (name, value.replace('$', r"\$")));
+    let added = added.into_iter().map(|(name, value)| (name.to_owned(), value));
+    of_prefix(target).chain(activated).chain(added).chain(declared(target)).collect()
+}
+
+/// The nearest `cuda` key of its lineage.
+pub(super) fn declared_cuda(target: &Target) -> spec::Cuda {
+    let nearest = target.lineage().iter().rev().find_map(|target| target.environment.cuda.as_deref().cloned());
+    nearest.unwrap_or_default()
+}
+
+pub fn layout(target: &Target, locked: &Locked, inventory: &Inventory, tables: &Tables) -> Layout {
+    let (cuda, variables) = (declared_cuda(target), declared_variables(target, &locked.base));
+    let stack = Stack::read(inventory.active(), &variables, tables).preferring(cuda.version.as_deref());
+    Layout::new(stack, cuda, inventory.pythons.first().cloned(), &variables, tables)
+}

@@ -1,0 +1,176 @@
+//! A target's conda prefixes.
+
+use anyhow::Result;
+
+use super::{Resolver, Task};
+use crate::cuda::{Component, Part};
+use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::ecosystems;
+use crate::ecosystems::base::Record;
+use crate::ecosystems::conda::{Machine, Package, Prefix, Problem, Request, Requests};
+use crate::lock::Locked;
+use crate::model::Number;
+use crate::spec;
+
+/// A prefix, and the problem that it solves unless the old lock has settled it.
+pub struct Solved<'t> {
+    pub prefix: Prefix,
+    pub problem: Option<Problem<'t>>,
+}
+
+/// Whether a package lies outside what the `cuda` key declares.
+pub fn is_outside(cuda: Option<&spec::Cuda>, name: &str, version: &Number) -> bool {
+    let range = cuda.and_then(|cuda| match Part::component_of_conda(name)? {
+        Component::Cuda => cuda.version.as_ref(),
+        Component::Ptxas => cuda.ptxas.as_ref(),
+        Component::Cudnn => cuda.cudnn.as_ref(),
+        Component::Nccl => cuda.nccl.as_ref(),
+        Component::Tensorrt => cuda.tensorrt.as_ref(),
+    });
+    range.is_some_and(|range| !range.allows(version))
+}
+
+impl Resolver<'_> {
+    /// `None` if one has no solution, which is in `report`. `glibc` is the image's minor.
+    pub(super) fn prefixes<'t>(
+        &mut self,
+        task: &'t Task,
+        base: &Record,
+        glibc: Option<u32>,
+        report: &mut Report,
+    ) -> Result<Option<Vec<Solved<'t>>>> {
+        let (environment, mut all) = (&task.target.environment, Vec::new());
+        for (index, requests) in environment.prefixes.iter().enumerate() {
+            let unsupported = |message: String, help: &str| {
+                Diagnostic::error(Code::BaseUnsupported, message).help(help).at(&requests.at)
+            };
+            let glibc = glibc.ok_or_else(|| {
+                unsupported(
+                    format!("conda packages need glibc, which the base ({}) does not have", base.os.id),
+                    "choose a base with glibc",
+                )
+            })?;
+            let bin = format!("{}/bin", requests.prefix);
+            if base.env.get("PATH").is_some_and(|path| path.split(':').any(|folder| folder == bin)) {
+                let help = "set another `conda.prefix`; or drop `conda`, and add wheels to the base's Python with `from: base`";
+                return Err(unsupported(format!("the base has programs in {} already", requests.prefix), help).into());
+            }
+            let below = task.parent.as_ref().map_or(Vec::new(), |parent| parent.in_prefix(&requests.prefix));
+            if let Some(prefix) = settled(task, base, index, &below) {
+                all.push(Solved { prefix, problem: None });
+                continue;
+            }
+            let machine = Machine { platform: task.target.platform, glibc, cuda: environment.driver_cuda.clone() };
+            match self.solve_prefix(task, index, &machine, &below, task.update.is_some(), report)? {
+                Some(solved) => all.push(solved),
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(all))
+    }
+
+    fn solve_prefix<'t>(
+        &mut self,
+        task: &'t Task,
+        index: usize,
+        machine: &Machine,
+        below: &[&'t Package],
+        refresh: bool,
+        report: &mut Report,
+    ) -> Result<Option<Solved<'t>>> {
+        let (environment, fetcher) = (&task.target.environment, self.locator.fetcher);
+        let requests = &environment.prefixes[index];
+        let indexes = self.channels.load(&requests.channels, machine.platform, refresh)?;
+        let mut kept = task.seed.conda(index, requests, &task.inputs.prefixes[index], machine.platform);
+        let old = kept.clone();
+        let is_moved = |package: &Package| {
+            let is_lost = || {
+                !indexes.iter().any(|index| index.lists(package))
+                    && matches!(fetcher.exists(&package.download(fetcher).request.url), Ok(false))
+            };
+            task.update.is_some_and(|update| update.names(package.name()) || (update.missing && is_lost()))
+        };
+        kept.retain(|package| !is_moved(package));
+        let (own, pinned) =
+            (self.old.get(task.target).map_or(Vec::new(), |own| own.in_prefix(&requests.prefix)), &requests.packages);
+        let loosened = |request: &Request| {
+            let is_exact =
+                own.iter().any(|package| package.name() == request.name && request.is_exact(&package.record.version));
+            let moves = task
+                .update
+                .is_some_and(|update| update.pins && (update.is_everything() || update.names(&request.name)));
+            if is_exact && moves && request.rewrite(request).is_some() {
+                request.with_version(None)
+            } else {
+                Ok(request.clone())
+            }
+        };
+        let wanted = pinned.iter().map(loosened).collect::<Result<Vec<_>, _>>()?;
+        let problem = Problem::new(requests, machine.clone(), indexes, below, kept)?;
+        let avoid = |name: &str, version: &Number| is_outside(environment.cuda.as_deref(), name, version);
+        let elsewhere = task.seed.conda_versions(&requests.prefix, machine.platform);
+        let packages = match problem.solve_like(&wanted, &elsewhere, &avoid)? {
+            Ok(packages) => packages,
+            // What is asked for may be newer than the cache's copy of an index.
+            Err(_) if !problem.is_current() => return self.solve_prefix(task, index, machine, below, true, report),
+            Err(refusal) => {
+                report.extend(problem.explain(&wanted, &refusal)?);
+                return Ok(None);
+            }
+        };
+        for (request, package) in pinned
+            .iter()
+            .filter_map(|request| Some((request, packages.iter().find(|package| package.name() == request.name)?)))
+        {
+            if !package.meets(&request.spec) {
+                self.edits.extend(request.rewrite(&request.with_version(Some(&package.record.version))?));
+            }
+        }
+        let all: Vec<&Package> = below.iter().copied().chain(&packages).collect();
+        let stayed = packages.iter().filter(|package| old.contains(package) && task.seed.own().next().is_some());
+        report.extend(stayed.filter_map(|package| against_index(task, requests, &problem, package, &all)));
+        Ok(Some(Solved { prefix: Prefix { folder: requests.prefix.clone(), packages }, problem: Some(problem) }))
+    }
+}
+
+/// The old entry's prefix, if only another part of the entry has changed.
+fn settled(task: &Task, base: &Record, index: usize, below: &[&Package]) -> Option<Prefix> {
+    let [own] = task.seed.own().collect::<Vec<_>>()[..] else { return None };
+    let (prefix, requests) = (own.prefixes.get(index)?, &task.target.environment.prefixes[index]);
+    let is_alike = |own: &Locked| {
+        own.inputs.prefixes.get(index) == task.inputs.prefixes.get(index)
+            && own.inputs.cuda == task.inputs.cuda
+            && own.base.is_same(base)
+    };
+    let all: Vec<&Package> = below.iter().copied().chain(&prefix.packages).collect();
+    let is_twice = prefix.packages.iter().any(|package| below.iter().any(|other| other.name() == package.name()));
+    let is_whole = !is_twice && own.inputs != task.inputs && requests.faults(&all).is_empty();
+    (!task.is_check && task.update.is_none() && is_alike(own) && is_whole).then(|| prefix.clone())
+}
+
+/// For a locked package that its channel no longer lists, or lists with other bytes. Only `check` fails for one.
+fn against_index(
+    task: &Task,
+    requests: &Requests,
+    problem: &Problem,
+    package: &Package,
+    all: &[&Package],
+) -> Option<Diagnostic> {
+    let (name, record) = (package.name(), &package.record);
+    let diagnostic = match problem.listed_hash(package) {
+        Some(listed) if listed == *record.sha256 => return None,
+        Some(listed) => ecosystems::changed_file(
+            name,
+            &record.version,
+            &format!("the lock has the SHA-256 {}, and its index {listed}", record.sha256),
+        ),
+        None if !task.is_check => return None,
+        None => Diagnostic::warning(
+            Code::LockedFileGone,
+            format!("the locked {package} has left its channel's index, so its file may go soon"),
+        )
+        .help(format!("run `pinforge update {name}`, or keep it with `pinforge vendor`")),
+    };
+    let diagnostic = diagnostic.at(requests.position(all, name));
+    Some(if task.is_check { diagnostic } else { diagnostic.softened() })
+}

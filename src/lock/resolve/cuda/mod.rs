@@ -1,0 +1,161 @@
+//! Where the CUDA rules meet the solver: they steer its choices, and it proves their fixes.
+
+mod conda;
+mod fix;
+mod steer;
+
+use std::collections::BTreeMap;
+
+use crate::cuda::{self, Demands, Finding, Needs, Stack, Tables};
+use crate::diagnostic::{Diagnostic, Position, Severity};
+use crate::ecosystems::apt::List;
+use crate::ecosystems::apt::pins::Checked;
+use crate::ecosystems::apt::solve::Selection;
+use crate::ecosystems::base::{self, Record};
+use crate::lock::Locked;
+use crate::lock::inventory::{self, Inventory};
+use crate::model::{Artifact, Ecosystem, Origin};
+use crate::project::Target;
+use crate::spec;
+pub(super) use fix::addition;
+pub use steer::steer;
+
+fn artifacts(selection: &Selection) -> Vec<Artifact> {
+    selection.iter().map(|package| package.control.artifact(Origin::Unknown)).collect()
+}
+
+/// A solve that has just been made.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub solved: &'a super::apt::Solved<'a>,
+    /// That of the first prefix, unless the old lock has settled it.
+    pub conda: Option<&'a crate::ecosystems::conda::Problem<'a>>,
+    /// Whether every request was met.
+    pub is_complete: bool,
+}
+
+/// The rules' findings for a locked target. With a `context`, each gets its place in the lists and a fix.
+pub(super) fn judge(tables: &Tables, target: &Target, locked: &Locked, context: Option<Context>) -> Vec<Diagnostic> {
+    let environment = &target.environment;
+    let cuda = environment.cuda.as_deref().cloned().unwrap_or_else(spec::Cuda::default);
+    let variables = inventory::declared_variables(target, &locked.base);
+    let own_path = environment
+        .env
+        .iter()
+        .find(|(name, _)| **name == *"LD_LIBRARY_PATH")
+        .map_or(&environment.base.at, |(_, value)| &value.at);
+    let mut stubs = stubs_in(&variables, &locked.base, own_path, &environment.base.at);
+    for script in environment.scripts() {
+        let lines = script.lines().filter(|line| line.contains("ld.so.conf") && line.contains('>'));
+        let words = lines.flat_map(|line| line.split([' ', '"', '\'']));
+        stubs.extend(
+            words
+                .filter(|word| base::is_stub_folder(word) && !word.contains("ld.so"))
+                .map(|word| (word.to_owned(), &script.at)),
+        );
+    }
+    let python = environment
+        .venvs
+        .first()
+        .zip(locked.venvs.first())
+        .map(|(requests, venv)| (venv.version.number.clone(), requests.debian_package().1));
+    let edges = locked.venvs.first().into_iter().flat_map(|venv| venv.edges());
+    let needs =
+        edges.map(|(name, needs)| (name.to_string(), needs.iter().map(ToString::to_string).collect())).collect();
+    let framework = environment.framework.as_ref();
+    let demands = Demands { cuda: &cuda, framework, python, variables: &variables, stubs, needs };
+    let inventory = Inventory::of_locked(locked);
+    let (packages, others): (Vec<&Artifact>, _) =
+        inventory.active().partition(|artifact| artifact.ecosystem == Ecosystem::Apt);
+    let judge = Judge { demands: &demands, tables, others: &others };
+    let declared = environment.framework.as_ref().and_then(|framework| framework.at.as_ref());
+    let fallback = declared.or(environment.cuda.as_ref().map(|cuda| &cuda.at)).unwrap_or(&environment.base.at);
+    let place = |finding: &Finding| {
+        let wheel = judge.wheel(finding)?;
+        let (requests, venv) = environment.venvs.first().zip(locked.venvs.first())?;
+        Some(requests.position_of_root(venv, &wheel.name))
+    };
+    let finish = |finding: &Finding| {
+        let of_conda =
+            judge.mended_in_conda(finding, target, locked, &packages, context.and_then(|context| context.conda));
+        let of_apt = || Some(judge.mended(finding, &context?.solved.checked, &context?.solved.lists));
+        let diagnostic = of_conda.or_else(of_apt).unwrap_or_else(|| finding.diagnostic.clone());
+        let mut diagnostic = diagnostic.at(place(finding).unwrap_or(fallback));
+        let can_be_allowed =
+            diagnostic.severity == Severity::Warning || (diagnostic.is_error() && judge.wheel(finding).is_some());
+        if can_be_allowed && !environment.is_of_stage() {
+            let allow = format!("to accept it, add `allow: [{{code: {}, reason: ...}}]`", diagnostic.code.name());
+            diagnostic.help = Some(diagnostic.help.take().map_or(allow.clone(), |help| format!("{help}\n{allow}")));
+        }
+        super::apply_allow(environment, &mut diagnostic, true);
+        diagnostic
+    };
+    // With a request that failed, a rule that misses its package would only repeat the error.
+    let is_news = |finding: &&Finding| !finding.is_absence || context.is_none_or(|context| context.is_complete);
+    judge.findings(packages.iter().copied()).iter().filter(is_news).map(finish).collect()
+}
+
+/// The rules that need no spec, for lists and Dockerfiles.
+pub fn rules_without_spec(
+    checked: &Checked,
+    lists: &[List],
+    base: &Record,
+    variables: &BTreeMap<String, String>,
+    at: &Position,
+    tables: &Tables,
+) -> Vec<Diagnostic> {
+    let demands = Demands {
+        cuda: &Default::default(),
+        framework: None,
+        python: None,
+        variables,
+        stubs: stubs_in(variables, base, at, at),
+        needs: Needs::default(),
+    };
+    let judge = Judge { demands: &demands, tables, others: &[] };
+    judge
+        .findings(&artifacts(&checked.selection))
+        .iter()
+        .map(|finding| judge.mended(finding, checked, lists).at(at))
+        .collect()
+}
+
+fn stubs_in<'a>(
+    variables: &BTreeMap<String, String>,
+    base: &Record,
+    path_at: &'a Position,
+    base_at: &'a Position,
+) -> Vec<(String, &'a Position)> {
+    let on_path = variables
+        .get("LD_LIBRARY_PATH")
+        .into_iter()
+        .flat_map(|path| path.split(':'))
+        .filter(|folder| base::is_stub_folder(folder));
+    on_path
+        .map(|folder| (folder.to_owned(), path_at))
+        .chain(base.stub_folders.iter().map(|folder| (folder.clone(), base_at)))
+        .collect()
+}
+
+struct Judge<'a> {
+    demands: &'a Demands<'a>,
+    tables: &'a Tables,
+    /// The artifacts that are not apt's, which no fix changes.
+    others: &'a [&'a Artifact],
+}
+
+impl Judge<'_> {
+    fn findings<'p>(&'p self, packages: impl IntoIterator<Item = &'p Artifact>) -> Vec<Finding> {
+        let all = packages.into_iter().chain(self.others.iter().copied());
+        let stack =
+            Stack::read(all, self.demands.variables, self.tables).preferring(self.demands.cuda.version.as_deref());
+        cuda::check(&stack, self.demands, self.tables)
+    }
+
+    /// The wheel that a finding is about, if it is about one.
+    fn wheel(&self, finding: &Finding) -> Option<&Artifact> {
+        self.others.iter().copied().find(|artifact| {
+            artifact.ecosystem == Ecosystem::Python && Some(&artifact.name) == finding.package.as_ref()
+        })
+    }
+}

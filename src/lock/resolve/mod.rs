@@ -1,0 +1,265 @@
+//! From a spec to a checked lock: read the base, let each ecosystem solve on what lies beneath it, and apply the rules.
+
+mod additions;
+mod apt;
+mod base;
+mod conda;
+pub mod cuda;
+mod gone;
+mod python;
+mod seed;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::diagnostic::{Code, Diagnostic, Edit, Report, Severity};
+use crate::ecosystems::apt::{Loader, Universe, lints};
+use crate::ecosystems::base::{Locator, Record};
+use crate::ecosystems::{self, Update};
+use crate::lock::{Inputs, Lock, Locked};
+use crate::model::{Libc, Provider, Sha256};
+use crate::project::{self, Project, Target};
+use crate::spec;
+pub use additions::Additions;
+use seed::Seed;
+pub use seed::predecessor;
+
+pub enum Mode {
+    /// Trust entries that are up to date, and lock the rest.
+    Trust,
+    /// The same, but ask the index whether locked wheels still fit together, as they may not after a merge.
+    Lock,
+    /// Look at everything again, and tell what has gone. With `frugal`, fetch no layer of an image for that.
+    Check {
+        frugal: bool,
+    },
+    Update(Update),
+}
+
+pub struct Resolution {
+    /// Where there are errors, it is not to be kept.
+    pub lock: Lock,
+    pub report: Report,
+    /// What `update --pins` rewrites.
+    pub edits: Vec<Edit>,
+}
+
+struct Resolver<'a> {
+    project: &'a Project,
+    locator: Locator<'a>,
+    mode: &'a Mode,
+    old: &'a Lock,
+    lock: Lock,
+    edits: Vec<Edit>,
+    loader: Loader<'a>,
+    channels: ecosystems::conda::Indexes<'a>,
+    bases: HashMap<base::Question, Result<Arc<Record>, Diagnostic>>,
+    /// The last target's, which the next cell of a matrix can mostly use too.
+    universe: Option<(Sha256, Rc<Universe>)>,
+}
+
+/// One target on its way through the ecosystems.
+struct Task<'a> {
+    target: &'a Target,
+    parent: Option<Arc<Locked>>,
+    inputs: Inputs,
+    seed: Seed<'a>,
+    /// `None` also for a target that is only needed by those that the update names.
+    update: Option<&'a Update>,
+    is_check: bool,
+}
+
+/// The lock with `targets` brought up to date, and all that was found.
+pub fn resolve(project: &Project, locator: Locator, old: &Lock, targets: &[Target], mode: &Mode) -> Resolution {
+    let mut resolver = Resolver::new(project, locator, old, mode);
+    let (mut report, mut failed) = (Report::default(), Vec::new());
+    for target in project::with_needed(targets) {
+        let mut findings = Report::default();
+        let stands_on_failure = target.needs().any(|below| failed.contains(&below));
+        match (!stands_on_failure).then(|| resolver.target(&target, targets.contains(&target), &mut findings)) {
+            Some(Ok(Some(locked))) => resolver.lock.insert(locked),
+            Some(Err(error)) => {
+                findings.fail(&error);
+                failed.push(target.clone());
+            }
+            _ => failed.push(target.clone()),
+        }
+        for mut diagnostic in findings {
+            let can_be_locked = diagnostic.code == Code::LockedFileChanged;
+            apply_allow(&target.environment, &mut diagnostic, can_be_locked);
+            diagnostic.targets = vec![target.to_string()];
+            report.push(diagnostic);
+        }
+    }
+    withhold_partial_fixes(project, &mut report);
+    if project.targets().nth(1).is_none() {
+        report.iter_mut().for_each(|diagnostic| diagnostic.targets.clear());
+    }
+    resolver.lock.prune(project);
+    Resolution { lock: resolver.lock, report, edits: resolver.edits }
+}
+
+/// The finding as a note, if the environment allows it.
+pub fn allowed(environment: &spec::Environment, mut diagnostic: Diagnostic) -> Diagnostic {
+    apply_allow(environment, &mut diagnostic, true);
+    diagnostic
+}
+
+/// Turns a finding that the environment allows into a note. Errors can be allowed only where there is still a lock to write.
+fn apply_allow(environment: &spec::Environment, diagnostic: &mut Diagnostic, errors_too: bool) {
+    let allowable = diagnostic.severity == Severity::Warning || (errors_too && diagnostic.is_error());
+    if allowable && let Some(allow) = environment.allow.iter().find(|allow| allow.code == diagnostic.code) {
+        diagnostic.severity = Severity::Note;
+        diagnostic.help = Some(format!("allowed at {}: {}", allow.at, allow.reason));
+        diagnostic.fix.clear();
+    }
+}
+
+/// A list may serve several targets. A fix is written only if it was solved, and came out the same, in each of them.
+fn withhold_partial_fixes(project: &Project, report: &mut Report) {
+    if report.iter().all(|diagnostic| diagnostic.fix.is_empty()) {
+        return;
+    }
+    let all = report.clone();
+    let uses = |target: &Target, edit: &Edit| {
+        let mut conda = target.environment.prefixes.iter().flat_map(|prefix| &prefix.packages);
+        conda.any(|request| {
+            request.at.file.name == edit.at().file.name && request.at.range.contains(&edit.at().range.start)
+        }) || target.lists().any(|list| match &list.file {
+            Some(file) => file.name == edit.at().file.name,
+            None => list.requests.iter().any(|request| request.at == *edit.at()),
+        })
+    };
+    let proposes = |target: &Target, edit: &Edit| {
+        all.iter().any(|other| other.fix.contains(edit) && other.targets.contains(&target.to_string()))
+    };
+    for diagnostic in report.iter_mut() {
+        if let Some(other) = project
+            .targets()
+            .find(|target| diagnostic.fix.iter().any(|edit| uses(target, edit) && !proposes(target, edit)))
+        {
+            diagnostic.fix.clear();
+            diagnostic.help = diagnostic
+                .help
+                .as_ref()
+                .map(|help| format!("{help}; `{other}` reads the same list, so check it too or give each its own"));
+        }
+    }
+}
+
+impl<'a> Resolver<'a> {
+    fn new(project: &'a Project, locator: Locator<'a>, old: &'a Lock, mode: &'a Mode) -> Self {
+        Self {
+            project,
+            locator,
+            mode,
+            old,
+            lock: Lock { entries: old.entries.clone(), ..Lock::default() },
+            edits: Vec::new(),
+            loader: Loader::new(locator.fetcher),
+            channels: ecosystems::conda::Indexes::new(locator.fetcher),
+            bases: HashMap::new(),
+            universe: None,
+        }
+    }
+    /// `None` when the findings in `report` leave nothing to lock.
+    fn target(&mut self, target: &Target, is_named: bool, report: &mut Report) -> Result<Option<Arc<Locked>>> {
+        let (tables, environment) = (&self.project.tables, &target.environment);
+        let parent = target.parent().and_then(|parent| self.lock.get(&parent)).cloned();
+        let update = match self.mode {
+            Mode::Update(update) if is_named => Some(update),
+            _ => None,
+        };
+        let is_check = matches!(self.mode, Mode::Check { .. });
+        report.extend(lints::steps(environment));
+        let mut fresh = self.old.fresh_on(target, parent.as_ref()).ok();
+        if matches!(self.mode, Mode::Lock) {
+            fresh = fresh.filter(|locked| !python::is_refuted(self.locator.fetcher, target, locked));
+        }
+        if update.is_none()
+            && !is_check
+            && let Some(kept) = &fresh
+        {
+            let findings = cuda::judge(tables, target, kept, None);
+            if !findings.iter().any(Diagnostic::is_error) {
+                report.extend(findings);
+                return Ok(fresh);
+            }
+        }
+
+        let inputs = Inputs::of(target);
+        let seed = if update.is_some_and(Update::is_everything) {
+            Seed::default()
+        } else {
+            Seed::of(self.old, self.project, target, &inputs)
+        };
+        let task = Task { target, parent, inputs, seed, update, is_check };
+        let base = self.base(&task, report).map_err(|diagnostic| diagnostic.at(&environment.base.at))?;
+        self.solve(&task, base, fresh.as_deref(), report)
+    }
+
+    /// Each ecosystem in turn, on what lies beneath it.
+    fn solve(
+        &mut self,
+        task: &Task,
+        base: Arc<Record>,
+        fresh: Option<&Locked>,
+        report: &mut Report,
+    ) -> Result<Option<Arc<Locked>>> {
+        let (tables, target) = (&self.project.tables, task.target);
+        if let Some(at) = &target.environment.apt_at {
+            let help = "drop `apt`: this base takes conda packages, wheels, tools and steps. Or choose a Debian or Ubuntu image";
+            base.need_apt().map_err(|refusal| refusal.help(help).at(at))?;
+        }
+        // What a Dockerfile asks of apt has been judged call by call.
+        let (is_stage, mut told) = (target.environment.is_of_stage(), Report::default());
+        let Some(offer) = self.offer(task, &base, if is_stage { &mut told } else { report })? else { return Ok(None) };
+        let glibc = offer.glibc().or(base.libc.and_then(Libc::glibc));
+        let Some(prefixes) = self.prefixes(task, &base, glibc, report)? else { return Ok(None) };
+        let chosen: Vec<_> = prefixes.iter().map(|solved| &solved.prefix).collect();
+        let is_apts = |requests: &&ecosystems::python::Requests| {
+            python::provider(requests, &chosen, task.parent.as_deref()) == Provider::Apt
+        };
+        let pythons: Vec<_> = target.environment.venvs.iter().filter(is_apts).collect();
+        offer.check_pythons(&pythons, &base)?;
+        let Some(solved) = apt::solve(
+            task,
+            &offer,
+            &base,
+            &pythons,
+            tables,
+            &mut self.edits,
+            if is_stage { &mut told } else { report },
+        ) else {
+            return Ok(None);
+        };
+        let mut locked = Locked {
+            id: target.environment.id.clone(),
+            platform: target.platform,
+            inputs: task.inputs.clone(),
+            base,
+            parent: task.parent.clone(),
+            apt: offer.locked(&solved, self.old.get(target).into_iter().chain(task.seed.entries())),
+            prefixes: chosen.into_iter().cloned().collect(),
+            venvs: Vec::new(),
+        };
+        report.extend(offer.disagreements(task, &solved, &locked));
+        let pythons = self.pythons(task, fresh, &offer.gone, &mut locked, report);
+        let is_complete = pythons.map_err(|error| report.fail(&error)).is_ok() && solved.checked.is_complete;
+        let conda = prefixes.first().and_then(|solved| solved.problem.as_ref());
+        report.extend(cuda::judge(
+            tables,
+            target,
+            &locked,
+            Some(cuda::Context { solved: &solved, conda, is_complete }),
+        ));
+        if task.is_check {
+            report.extend(offer.gone.findings(&solved.checked, &locked));
+            report.extend(fresh.and_then(|fresh| apt::lacking(target, fresh, &locked)));
+        }
+        Ok(is_complete.then(|| Arc::new(locked)))
+    }
+}
