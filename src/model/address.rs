@@ -40,6 +40,12 @@ pub fn is_loopback(authority: &str) -> bool {
     }
 }
 
+/// Whether `text` holds an address with a query or a conda token (`/t/TOKEN/`), either of which may be a secret.
+pub fn has_query(text: &str) -> bool {
+    let mut addresses = text.split("://").skip(1).filter_map(|rest| rest.split(char::is_whitespace).next());
+    addresses.any(|address| address.contains('?') || address.contains("/t/"))
+}
+
 /// `text` without the user and password of any address in it.
 pub fn redact(text: &str) -> String {
     let without_user = |part: &str| {

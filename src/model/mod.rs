@@ -20,7 +20,7 @@ mod resources;
 mod timestamp;
 pub mod wording;
 
-pub use address::{Address, is_loopback, redact};
+pub use address::{Address, has_query, is_loopback, redact};
 pub use arch::{Arch, built_for};
 pub use artifact::{Artifact, Ecosystem, Origin};
 pub use checked::made_of;
