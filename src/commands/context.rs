@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use crate::container::engine::LazyEngine;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ecosystems::apt;
 use crate::ecosystems::base::Locator;
+use crate::ecosystems::system;
 use crate::fetch::Fetcher;
 use crate::fetch::settings::Settings;
 use crate::fetch::vendor::Bundle;
@@ -35,7 +35,7 @@ impl Context {
     pub fn new(options: Options) -> Result<Self> {
         let vendor = options.vendor.as_deref().map(Bundle::open).transpose()?;
         let mut settings = Settings::load(options.offline)?;
-        apt::host_mirrors::add_to(&mut settings);
+        system::add_host_mirrors(&mut settings);
         let engine = match options.no_engine {
             true => LazyEngine::refused(
                 Diagnostic::error(Code::NoEngine, "the base is only in an engine, and --no-engine is set")

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::Tables;
 use super::tables::{ComponentBuild, ToolkitRelease};
-use crate::ecosystems::apt::Version;
+use crate::ecosystems::system::Version;
 use crate::model::{Artifact, Compiler, Ecosystem, FrameworkName, Number, Variables};
 use crate::spec::Framework;
 
@@ -75,10 +75,10 @@ impl Part {
         }
     }
 
-    pub fn of_package(name: &str, version: &Version) -> Option<Self> {
+    pub fn of_package(name: &str, upstream: &str) -> Option<Self> {
         Some(Self {
             component: Self::component_of(name)?,
-            version: Number::leading(version.upstream())?,
+            version: Number::leading(upstream)?,
             package: name.to_owned(),
             is_wheel: false,
             prefix: None,
@@ -157,7 +157,7 @@ impl Stack {
         for artifact in artifacts {
             match artifact.ecosystem {
                 Ecosystem::Apt => {
-                    packages.extend(artifact.version.parse().map(|version: Version| (artifact.name.clone(), version)))
+                    packages.extend(Version::of(artifact).map(|version| (artifact.name.clone(), version)))
                 }
                 Ecosystem::Python => wheels.push(artifact.clone()),
                 Ecosystem::Conda => conda.push(artifact.clone()),
@@ -169,7 +169,7 @@ impl Stack {
         toolkits.extend(wheel_toolkits(&wheels, tables));
         let mut parts: Vec<Part> = packages
             .iter()
-            .filter_map(|(name, version)| Part::of_package(name, version))
+            .filter_map(|(name, version)| Part::of_package(name, &version.upstream))
             .filter(|part| part.component != Component::Ptxas)
             .collect();
         parts.sort_by(|a, b| b.version.cmp(&a.version));
@@ -246,7 +246,7 @@ impl Stack {
         if let Some((compiler, _)) = self.condas_gcc() {
             return Some(compiler);
         }
-        Some(Compiler::Gcc(Number::leading(self.packages.get("g++").or(self.packages.get("gcc"))?.upstream())?.major()))
+        Some(Compiler::Gcc(Number::leading(&self.packages.get("g++").or(self.packages.get("gcc"))?.upstream)?.major()))
     }
 
     /// The versioned gcc and clang packages, newest first.
@@ -269,7 +269,7 @@ fn system_toolkits(
     variables: &BTreeMap<String, String>,
     tables: &Tables,
 ) -> Vec<Toolkit> {
-    let number = |name: &str| Number::leading(packages.get(name)?.upstream());
+    let number = |name: &str| Number::leading(&packages.get(name)?.upstream);
     let mut all_series: Vec<Number> = packages
         .keys()
         .filter_map(|name| series_after(name, "cuda-nvcc-").or_else(|| series_after(name, "cuda-cudart-")))
@@ -297,7 +297,7 @@ fn system_toolkits(
         Toolkit { kind: ToolkitKind::Nvidia, has_nvcc: ptxas.is_some(), series, releases, ptxas, package }
     };
     let mut toolkits: Vec<Toolkit> = all_series.into_iter().map(nvidia).collect();
-    toolkits.extend(packages.get("nvidia-cuda-toolkit").and_then(|version| debian_toolkit(version, tables)));
+    toolkits.extend(packages.get("nvidia-cuda-toolkit").and_then(|version| debian_toolkit(&version.upstream, tables)));
     if toolkits.is_empty()
         && let Some(release) = announced
     {
@@ -314,9 +314,9 @@ fn system_toolkits(
 }
 
 /// Its version is `<build>~<release>`, or in older suites the release alone.
-fn debian_toolkit(version: &Version, tables: &Tables) -> Option<Toolkit> {
-    let first = Number::leading(version.upstream())?;
-    let (ptxas, release) = match version.upstream().split_once('~').and_then(|(_, release)| Number::leading(release)) {
+fn debian_toolkit(version: &str, tables: &Tables) -> Option<Toolkit> {
+    let first = Number::leading(version)?;
+    let (ptxas, release) = match version.split_once('~').and_then(|(_, release)| Number::leading(release)) {
         Some(release) => (Some(ComponentBuild(first.clone())), ToolkitRelease(release)),
         None => (
             tables.build_of(&ToolkitRelease(first.clone())).cloned().or(Some(ComponentBuild(first.cut(2)))),

@@ -106,7 +106,7 @@ impl Apt {
     }
 
     fn image<'a>(&'a self, locator: Locator<'a>, context: &'a Root, follower: &'a Follower) -> Image<'a> {
-        let has_more_packages = self.is_blind || self.has_recommended || !self.state.base.record.has_apt();
+        let has_more_packages = self.is_blind || self.has_recommended || !self.state.base.record.can_install();
         let has_more = self.is_blind || self.has_recommended || follower.seen.has_own_libraries;
         Image {
             locator,
@@ -143,7 +143,7 @@ impl Apt {
             Action::KeyUrl(url) => {
                 add_key(checker.locator.fetcher.get(&url, limits::TEXT_BYTES).map_err(|failure| failure.to_string()))
             }
-            Action::Install(_) if let Err(refusal) = self.state.base.record.need_apt() => {
+            Action::Install(_) if let Err(refusal) = self.state.base.record.need_installer() => {
                 report.push(
                     Diagnostic::note(Code::NotFollowed, format!("this was not checked: {}", refusal.message)).at(at),
                 );
@@ -307,7 +307,7 @@ pub fn lists(checker: &mut Checker, files: &[Arc<SourceFile>], given: &Given, re
     let name = base.to_string();
     let at = SourceFile::inline("the command line", &name).at(0..name.len());
     let mut apt = Apt::start(checker, base, &at, given, report)?;
-    apt.state.base.record.need_apt().map_err(|refusal| refusal.at(&at))?;
+    apt.state.base.record.need_installer().map_err(|refusal| refusal.at(&at))?;
     let install = Install {
         lists,
         allow_downgrades: given.allow_downgrades,

@@ -11,7 +11,8 @@ use crate::ecosystems::apt::pins::{self, Options};
 use crate::ecosystems::apt::solve::{Permit, Problem};
 use crate::ecosystems::apt::{self, Installed, List, Source, Universe, lints};
 use crate::ecosystems::base::{Base, Locator, Record};
-use crate::lock::resolve::cuda;
+use crate::ecosystems::system::{Database, Sources};
+use crate::lock::resolve::system::apt::cuda_findings;
 use crate::model::{Platform, Release};
 use crate::spec::BaseSpec;
 
@@ -64,9 +65,9 @@ impl<'a> Checker<'a> {
             }
         };
 
-        let sources = base.record.sources()?;
+        let sources = Sources::of_base(&base.record)?.apt().to_vec();
         Ok(State {
-            installed: base.record.apt.packages.clone(),
+            installed: base.record.packages(platform).apt(),
             named,
             base: Rc::new(base),
             platform,
@@ -77,7 +78,7 @@ impl<'a> Checker<'a> {
     }
 
     fn universe(&mut self, state: &State, sources: &[Source], report: &mut Report) -> Option<Universe> {
-        let (system, os) = (&state.base.record.apt, &state.base.record.os);
+        let (system, os) = (Database::apt(state.base.record.system.as_ref()), &state.base.record.os);
         let of =
             apt::Sources { list: sources, system, os, platform: state.platform, snapshot: None, base_at: &state.at };
         let repositories = self.loader.load(&of, &mut BTreeMap::new(), report)?;
@@ -103,8 +104,8 @@ impl<'a> Checker<'a> {
             state
                 .base
                 .record
-                .apt
                 .warnings()
+                .into_iter()
                 .map(|warning| warning.at(&state.at))
                 .chain(lints::releases(&state.sources, &state.base.record.os)),
         );
@@ -134,14 +135,7 @@ impl<'a> Checker<'a> {
         if let Some(checked) =
             pins::check(&problem, call.lists, Options { plain_apt: true, name_platform: false }, report)
         {
-            report.extend(cuda::rules_without_spec(
-                &checked,
-                call.lists,
-                &state.base.record,
-                variables,
-                call.at,
-                &self.tables,
-            ));
+            report.extend(cuda_findings(&checked, call.lists, &state.base.record, variables, call.at, &self.tables));
             state.installed = checked
                 .selection
                 .iter()

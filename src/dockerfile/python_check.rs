@@ -262,8 +262,8 @@ impl Installs {
             .filter(|(name, value)| state.base.record.env.get(*name) != Some(value))
             .filter_map(variable)
             .collect();
-        let is_new =
-            |own: &&apt::Installed| !state.base.record.apt.packages.iter().any(|old| old.control == own.control);
+        let of_base = state.base.record.packages(state.platform).apt();
+        let is_new = |own: &&apt::Installed| !of_base.iter().any(|old| old.control == own.control);
         let pin = |own: &apt::Installed| {
             apt::Request::parse(&format!("{}={}", own.control.name, own.control.version), at.clone()).ok()
         };
@@ -279,7 +279,7 @@ impl Installs {
         let packages = apt::Requests::settled(apt::List::new("packages", pins, None), state.sources.clone());
         let prefixes = self.prefixes(image, report);
         let venvs = self.pythons(image, &prefixes, report);
-        Ok(Environment::of_stage(declared, packages, prefixes, venvs))
+        Ok(Environment::of_stage(declared, packages.into(), prefixes, venvs))
     }
 
     fn prefixes(&self, image: &Image, report: &mut Report) -> Vec<conda::Requests> {

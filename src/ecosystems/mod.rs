@@ -7,6 +7,7 @@ mod launcher;
 pub mod python;
 mod script;
 mod sealed;
+pub mod system;
 pub mod tools;
 mod update;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Inputs;
 use crate::ecosystems::base::Record;
-use crate::ecosystems::{apt, conda, python};
-use crate::model::{Libc, Number, Platform, PythonVersion};
+use crate::ecosystems::{conda, python, system};
+use crate::model::{Libc, Number, Origin, Platform, PythonVersion};
 use crate::project::Target;
 
 /// An environment's id, and a platform.
@@ -21,7 +21,7 @@ pub struct Locked {
     pub base: Arc<Record>,
     /// The environment that it starts from.
     pub parent: Option<Arc<Locked>>,
-    pub apt: apt::Locked,
+    pub system: system::Locked,
     pub prefixes: Vec<conda::Prefix>,
     pub venvs: Vec<python::Venv>,
 }
@@ -42,25 +42,16 @@ impl Locked {
         self.venvs.iter().flat_map(|venv| &venv.wheels)
     }
 
-    /// Every Debian package of its image.
-    pub fn packages(&self) -> Vec<apt::Installed> {
-        let mut packages = self.base.apt.packages.clone();
-        self.lineage().iter().for_each(|locked| locked.apt.apply(&mut packages, self.platform));
-        packages
+    /// Every system package of its image.
+    pub fn system_packages(&self) -> system::Installed<'_> {
+        let origin = |one: &Self| if std::ptr::eq(one, self) { Origin::Lock } else { Origin::Parent(one.id.clone()) };
+        let changes = self.lineage().into_iter().map(|one| (origin(one), &one.system)).collect();
+        system::Installed { changes, ..self.base.packages(self.platform) }
     }
 
-    /// The version of one Debian package in its image, as a number.
+    /// The upstream version of one system package in its image.
     pub fn package_version(&self, name: &str) -> Option<Number> {
-        let is_it = |control: &&apt::Control| *control.name == *name && control.runs_on(self.platform);
-        for locked in self.lineage().into_iter().rev() {
-            if let Some(control) = locked.apt.debs().map(|deb| &deb.control).find(is_it) {
-                return Number::leading(control.version.upstream());
-            }
-            if locked.apt.layers.iter().flat_map(|layer| &layer.remove).any(|removed| **removed == *name) {
-                return None;
-            }
-        }
-        Number::leading(self.base.apt.packages.iter().map(|package| &package.control).find(is_it)?.version.upstream())
+        self.system_packages().version(name)
     }
 
     /// The whole of a conda prefix, with what the environments below have put there.
@@ -76,14 +67,14 @@ impl Locked {
     }
 
     /// The patch release of one of the distribution's Pythons.
-    pub fn debians_patch(&self, version: &PythonVersion) -> Option<u32> {
+    pub fn system_python_patch(&self, version: &PythonVersion) -> Option<u32> {
         self.package_version(&format!("python{}", version.number))?.parts().get(2).copied()
     }
 
     /// Where nothing tells, the oldest that most wheels are built for.
     pub fn libc(&self) -> Libc {
-        let of_dpkg = self.package_version("libc6").map(|version| Libc::Glibc { glibc: version.minor() });
-        of_dpkg.or(self.base.libc).unwrap_or(Libc::Glibc { glibc: 28 })
+        let of_package = self.system_packages().glibc().map(|version| Libc::Glibc { glibc: version.minor() });
+        of_package.or(self.base.libc).unwrap_or(Libc::Glibc { glibc: 28 })
     }
 
     pub fn interpreter(&self, venv: &python::Venv) -> python::Interpreter {
@@ -93,7 +84,7 @@ impl Locked {
                 .below
                 .as_ref()
                 .map(|below| below.patch)
-                .or_else(|| self.debians_patch(&venv.version))
+                .or_else(|| self.system_python_patch(&venv.version))
                 .unwrap_or(0),
             platform: self.platform,
             libc: self.libc(),
@@ -115,7 +106,7 @@ impl Locked {
                 })
                 .collect()
         };
-        (&self.inputs, &self.apt, &self.prefixes) == (&other.inputs, &other.apt, &other.prefixes)
+        (&self.inputs, &self.system, &self.prefixes) == (&other.inputs, &other.system, &other.prefixes)
             && self.base.is_same(&other.base)
             && files(self) == files(other)
     }
@@ -123,23 +114,15 @@ impl Locked {
     /// A line for each way in which it is not whole, is not closed under its dependencies, or fails `target`'s requests.
     pub fn faults(&self, target: &Target) -> Vec<String> {
         let environment = &target.environment;
-        let packages = self.parent.as_ref().map(|parent| parent.packages());
-        let below = apt::verify::Below {
-            packages: packages.as_ref().unwrap_or(&self.base.apt.packages),
-            is_partial: self.base.apt.is_partial,
-            platform: self.platform,
+        let below = match &self.parent {
+            Some(parent) => system::Installed { is_partial: self.base.is_partial, ..parent.system_packages() },
+            None => self.base.packages(self.platform),
         };
-        // On a base without apt, the lists hold only what tools would like for unpacking.
-        let lists = target.lists().filter(|_| self.base.has_apt());
-        let mut faults = apt::verify::faults(&self.apt, &below, lists, &environment.apt.allow_downgrade);
+        // On a base that can install nothing, the requests hold only what tools would like for unpacking.
+        let requests = self.base.can_install().then_some(&environment.system);
+        let mut faults = self.system.faults(&below, requests, environment);
         match target.sources(&self.base) {
-            Ok(sources) => {
-                let strays =
-                    self.apt.debs().filter(|deb| !sources.iter().any(|source| source.line.name == deb.archive.source));
-                faults.extend(strays.map(|deb| {
-                    format!("{} comes from `{}`, which is no source of the image", deb.control.name, deb.archive.source)
-                }));
-            }
+            Ok(sources) => faults.extend(self.system.strays(&sources)),
             Err(invalid) => faults.push(invalid.message.clone()),
         }
         faults.extend(

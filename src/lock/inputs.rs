@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::ecosystems::{apt, conda, python, tools};
+use crate::ecosystems::{conda, python, system, tools};
 use crate::model::wording;
 use crate::project::Target;
 
@@ -12,7 +12,7 @@ pub struct Inputs {
     pub base: String,
     /// The ranges that steer the choice of packages, by their key.
     pub cuda: BTreeMap<String, String>,
-    pub apt: apt::Inputs,
+    pub system: system::Inputs,
     pub prefixes: Vec<conda::Inputs>,
     pub pythons: Vec<python::Inputs>,
     pub tools: Vec<tools::Locked>,
@@ -35,7 +35,7 @@ impl Inputs {
         Self {
             base: environment.base.to_string(),
             cuda: ranges.filter_map(|(key, range)| Some((key.to_owned(), range.as_ref()?.value.to_string()))).collect(),
-            apt: apt::Inputs::of(&environment.apt, &environment.packages, target.platform),
+            system: system::Inputs::of(environment, &environment.system, target.platform),
             prefixes: environment
                 .prefixes
                 .iter()
@@ -56,19 +56,11 @@ impl Inputs {
         let mut all: Vec<(String, Vec<String>)> = [
             ("base", texts([&self.base])),
             ("cuda", texts(self.cuda.iter().map(|(key, range)| format!("{key} {range}")))),
-            ("sources", texts(&self.apt.sources)),
-            ("snapshot", texts(&self.apt.snapshot)),
-            ("allow-downgrade", texts(&self.apt.allow_downgrade)),
-            ("allow-held-change", texts(&self.apt.allow_held_change)),
             ("tools", texts(self.tools.iter().map(tool))),
         ]
         .map(|(name, values)| (name.to_owned(), values))
         .into();
-        all.extend(
-            (1..)
-                .zip(&self.apt.lists)
-                .map(|(number, (name, entries))| (format!("list {number} ({name})"), texts(entries))),
-        );
+        all.extend(self.system.named());
         for (number, conda) in (1..).zip(&self.prefixes) {
             let own = [
                 ("prefix", texts([&conda.folder])),

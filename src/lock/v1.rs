@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::file::{self, VenvFolder};
 use super::{Inputs, Key, Lock, Locked};
 use crate::ecosystems::base::Record;
+use crate::ecosystems::system::{self, Database};
 use crate::ecosystems::{apt, python, tools};
 use crate::model::{ImageRecord, Name, Number, Os, PackageName, Platform, Variables};
 use crate::spec;
@@ -91,15 +92,16 @@ impl Base {
         let mut packages = self.packages.into_iter().map(package).collect::<Result<Vec<_>, String>>()?;
         packages.sort_by(apt::Installed::order);
         let sources = self.sources.into_iter().map(|line| apt::SystemSource { line, keys: Vec::new() }).collect();
-        let apt = apt::System { packages, sources, is_partial: self.image.is_some(), ..apt::System::default() };
+        let apt = apt::System { packages, sources, ..apt::System::default() };
         Ok(Record {
             libc: None,
+            is_partial: self.image.is_some(),
             os: self.os,
             image: self.image,
             user: self.user,
             env: self.env,
             stub_folders: self.stub_folders,
-            apt,
+            system: Some(Database::Apt(apt)),
         })
     }
 }
@@ -159,7 +161,7 @@ impl File {
                 }
             };
             let venvs = entry.pythons.iter().zip(&inputs.pythons).map(venv).collect();
-            Ok(Locked { id, platform, inputs, base, parent, apt, prefixes: Vec::new(), venvs })
+            Ok(Locked { id, platform, inputs, base, parent, system: apt.into(), prefixes: Vec::new(), venvs })
         };
         let mut lock = file::assemble(&self.environments, |entry| entry.parent.as_ref(), read)?;
         if !self.is_one_side {
@@ -205,7 +207,7 @@ impl Entry {
                 .filter_map(|line| line.split_once(' '))
                 .map(|(key, range)| (key.to_owned(), range.to_owned()))
                 .collect(),
-            apt,
+            system: system::Inputs { apt },
             prefixes: Vec::new(),
             pythons: (0..self.pythons.len()).map(|index| self.python(index, venv(index))).collect::<Result<_, _>>()?,
             tools,

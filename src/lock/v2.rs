@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Inputs, Key, Lock, Locked, file};
 use crate::ecosystems::base::Record;
+use crate::ecosystems::system::{self, Database};
 use crate::ecosystems::{Sealed, apt, conda, python, tools};
 use crate::model::{ImageRecord, Libc, Os, Platform, Variables};
 
@@ -95,8 +96,13 @@ pub fn write(lock: &Lock) -> Result<String> {
             base,
             parent: locked.parent.as_ref().map(|parent| parent.id.clone()),
             cuda: inputs.cuda.clone(),
-            apt: apt::wire::Section::write(&inputs.apt, &locked.apt, &mut file.files.apt, &mut file.keys)
-                .map_err(anyhow::Error::msg)?,
+            apt: apt::wire::Section::write(
+                &inputs.system.apt,
+                locked.system.apt(),
+                &mut file.files.apt,
+                &mut file.keys,
+            )
+            .map_err(anyhow::Error::msg)?,
             conda: (inputs.prefixes.iter().zip(&locked.prefixes))
                 .map(|(inputs, prefix)| conda::wire::Section::write(inputs, prefix, &mut file.files.conda))
                 .collect(),
@@ -126,7 +132,10 @@ impl File {
             format!("{} {platform}", image.reference)
         });
         let Record { os, image, user, env, stub_folders, libc, .. } = record;
-        let apt = apt::wire::BaseSection::write(&record.apt, &mut self.keys);
+        let apt = match &record.system {
+            Some(Database::Apt(system)) => apt::wire::BaseSection::write(system, record.is_partial, &mut self.keys),
+            None => apt::wire::BaseSection::default(),
+        };
         self.bases.add(
             &name,
             Base {
@@ -158,8 +167,9 @@ impl File {
         let (_, base) =
             self.bases.unchecked(key).ok_or_else(|| format!("it refers to `{key}`, which it does not have"))?;
         let mut damage: Vec<String> = self.bases.get(key).err().into_iter().collect();
-        let mut apt = base.apt.read(&self.keys, &mut damage)?;
-        apt.is_partial |= !damage.is_empty();
+        let apt = base.apt.read(&self.keys, &mut damage)?;
+        let system = if base.image.is_some() { Database::of_apt(apt) } else { Some(Database::Apt(apt)) };
+        let is_partial = base.apt.partial || !damage.is_empty();
         let Base { os, image, user, env, stub_folders, libc, .. } = base;
         Ok((
             Arc::new(Record {
@@ -169,7 +179,8 @@ impl File {
                 env: env.clone(),
                 stub_folders: stub_folders.clone(),
                 libc: *libc,
-                apt,
+                system,
+                is_partial,
             }),
             damage,
         ))
@@ -192,12 +203,12 @@ impl File {
             let inputs = Inputs {
                 base: entry.from.clone(),
                 cuda: entry.cuda.clone(),
-                apt: apt_inputs,
+                system: system::Inputs { apt: apt_inputs },
                 prefixes: conda_inputs,
                 pythons,
                 tools: entry.tools.clone(),
             };
-            Ok(Locked { id, platform, inputs, base, parent, apt, prefixes, venvs })
+            Ok(Locked { id, platform, inputs, base, parent, system: apt.into(), prefixes, venvs })
         };
         let mut lock = file::assemble(&self.environments, |entry| entry.parent.as_ref(), read)?;
         if !self.is_one_side && lock.flaws.is_empty() {

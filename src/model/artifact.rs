@@ -17,6 +17,11 @@ pub enum Ecosystem {
 
 impl Ecosystem {
     pub const ALL: [Self; 4] = [Self::Apt, Self::Conda, Self::Python, Self::Tool];
+
+    /// Whether its packages are those of a distribution.
+    pub fn is_system(self) -> bool {
+        matches!(self, Self::Apt)
+    }
 }
 
 impl fmt::Display for Ecosystem {

@@ -55,7 +55,7 @@ impl Package {
     fn entries(&self, environment: &Environment) -> Vec<Position> {
         match self.manager {
             Manager::Apt => {
-                let lists = environment.platforms.iter().flat_map(|platform| environment.packages.lists(*platform));
+                let lists = environment.platforms.iter().flat_map(|platform| environment.system.apt().lists(*platform));
                 let requests = lists.flat_map(|list| list.requests.iter());
                 requests.filter(|own| !own.implied && *own.name == self.name).map(|own| own.at.clone()).collect()
             }

@@ -8,7 +8,7 @@ use super::select::one_of;
 use crate::cuda::Tables;
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::ecosystems::base::Record;
-use crate::ecosystems::{apt, conda, python, tools};
+use crate::ecosystems::{conda, python, system, tools};
 use crate::formats::yaml::invalid;
 use crate::model::{Number, Platform, Provider, distinct, limits, slug};
 use crate::spec::{self, BaseSpec, Root};
@@ -19,7 +19,7 @@ pub struct Environment {
     pub slug: String,
     /// `<environment>[/<cell>]`, which no other environment has.
     pub folder: PathBuf,
-    pub packages: apt::Requests,
+    pub system: system::Requests,
     pub prefixes: Vec<conda::Requests>,
     pub venvs: Vec<python::Requests>,
     /// The newest CUDA that its driver runs, if it is meant for a GPU.
@@ -32,7 +32,7 @@ impl Environment {
     /// What a Dockerfile's stage comes to.
     pub fn of_stage(
         declared: spec::Environment,
-        packages: apt::Requests,
+        system: system::Requests,
         prefixes: Vec<conda::Requests>,
         venvs: Vec<python::Requests>,
     ) -> Self {
@@ -45,7 +45,7 @@ impl Environment {
             declared,
             slug: String::new(),
             folder: PathBuf::new(),
-            packages,
+            system,
             prefixes,
             venvs,
             driver_cuda,
@@ -55,7 +55,7 @@ impl Environment {
 
     /// No spec has it, so no finding may point to one's keys.
     pub fn is_of_stage(&self) -> bool {
-        self.packages.settled.is_some()
+        self.system.apt().settled.is_some()
     }
 }
 
@@ -106,26 +106,17 @@ impl Target {
         all
     }
 
-    pub fn lists(&self) -> impl Iterator<Item = &apt::List> {
-        self.environment.packages.lists(self.platform)
-    }
-
     pub fn tools(&self) -> Vec<tools::File<'_>> {
         tools::files(&self.environment.tools, self.platform)
     }
 
     /// Those of the base, and then the ones that each environment of its lineage declares.
-    pub fn sources(&self, base: &Record) -> Result<Vec<apt::Source>, Diagnostic> {
-        if let Some(settled) = &self.environment.packages.settled {
-            return Ok(settled.clone());
-        }
+    pub fn sources(&self, base: &Record) -> Result<system::Sources, Diagnostic> {
         let below = match self.parent() {
-            Some(parent) => {
-                parent.sources(base)?.into_iter().map(|source| apt::Source { in_base: true, ..source }).collect()
-            }
-            None => base.sources()?,
+            Some(parent) => parent.sources(base)?.inherited(),
+            None => system::Sources::of_base(base)?,
         };
-        apt::with_declared(below, &self.environment.packages.sources, &base.os, self.platform)
+        below.with_declared(&self.environment.system, base, self.platform)
     }
 }
 
@@ -152,14 +143,17 @@ pub fn load(
     let slugs = distinct(declared.iter().map(|one| (one.id.clone(), stage_name(&one.id))));
     let folder = |one: &spec::Environment| format!("{}/{}", one.name, one.cell.name().replace(',', "-"));
     let folders = distinct(declared.iter().map(|one| (one.id.clone(), folder(one).trim_end_matches('/').to_owned())));
-    let mut lists = apt::ListReader::new(root);
+    let mut lists = system::Reader::new(root);
     let mut read = |((declared, slug), folder): ((spec::Environment, String), String)| {
         let (prefixes, venvs) = super::pythons::load(root, &declared, &mut report);
-        let of_apt = venvs.iter().filter(|venv| venv.provider == Some(Provider::Apt));
-        let implied = vec![tools::unpackers(&declared.tools), python::interpreters(of_apt)];
-        let packages = lists.requests(&declared.apt, implied, &mut report);
+        let of_system = venvs.iter().filter(|venv| venv.provider == Some(Provider::Apt));
+        let needs = system::Needs {
+            unpackers: tools::unpackers(&declared.tools),
+            pythons: of_system.map(python::Requests::system_need).collect(),
+        };
+        let system = lists.requests(&declared, &needs, &mut report);
         let driver_cuda = declared.cuda.as_ref().and_then(|cuda| driver_cuda(cuda, tables));
-        Environment { declared, slug, folder: folder.into(), packages, prefixes, venvs, driver_cuda, needs: Vec::new() }
+        Environment { declared, slug, folder: folder.into(), system, prefixes, venvs, driver_cuda, needs: Vec::new() }
     };
     let all: Vec<Environment> = declared.into_iter().zip(slugs).zip(folders).map(&mut read).collect();
     report.or_fail()?;

@@ -74,8 +74,8 @@ fn no_ecosystem_knows_another() {
     let sources = sources();
     let folder =
         |path: &PathBuf| Some(path.strip_prefix("ecosystems").ok()?.parent()?.iter().next()?.to_str()?.to_owned());
-    // A base is what the ecosystems find in an image, and no ecosystem itself.
-    let folder = |path: &PathBuf| folder(path).filter(|name| name != "base");
+    // A base is what the ecosystems find in an image, and `system` stands for whichever package manager it has.
+    let folder = |path: &PathBuf| folder(path).filter(|name| name != "base" && name != "system");
     let ecosystems: Vec<String> = sources.iter().filter_map(|(path, _)| folder(path)).collect();
     assert!(ecosystems.contains(&"apt".to_owned()));
     for (path, source) in &sources {
@@ -93,4 +93,36 @@ fn the_model_does_no_input_or_output() {
             .map(|word| source.contains(word));
         assert!(!used.contains(&true), "{}", path.display());
     }
+}
+
+/// A second package manager then needs a variant in the seam, and changes little else.
+#[test]
+fn apt_is_reached_through_the_system_seam() {
+    let allowed = [
+        "ecosystems/apt/",
+        "ecosystems/system/",
+        "lock/resolve/system/",
+        // The lock's file, the spec and `add apt:NAME` have apt's name in their syntax.
+        "lock/v1.rs",
+        "lock/v2.rs",
+        "spec/",
+        "project/edit.rs",
+        // A Dockerfile calls apt itself.
+        "dockerfile/",
+        "project/environment.rs",
+        "image/plan/",
+        "image/render/",
+        "image/build/",
+    ];
+    let names_apt = Regex::new(r"\bapt::|::apt\b|\.apt\b|\.apt_\w+|(Database|Locked|Sources)::Apt\b").unwrap();
+    assert!(names_apt.is_match("entry.system.apt().debs()") && !names_apt.is_match("// as apt does"));
+    let paths: Vec<String> = sources()
+        .into_iter()
+        .filter(|(_, source)| names_apt.is_match(source))
+        .map(|(path, _)| path.to_str().unwrap().to_owned())
+        .collect();
+    let breaches: Vec<_> = paths.iter().filter(|path| !allowed.iter().any(|place| path.starts_with(place))).collect();
+    assert!(breaches.is_empty(), "{breaches:#?}");
+    let unused: Vec<_> = allowed.iter().filter(|place| !paths.iter().any(|path| path.starts_with(**place))).collect();
+    assert!(unused.is_empty(), "these need no exception: {unused:#?}");
 }

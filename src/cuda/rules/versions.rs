@@ -5,6 +5,7 @@ use crate::cuda::stack::Toolkit;
 use crate::cuda::tables::{ComponentBuild, ToolkitRelease};
 use crate::cuda::{Component, Part};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::ecosystems::system::Version;
 use crate::model::wording::join;
 use crate::model::{Number, built_for};
 
@@ -114,7 +115,7 @@ impl Rules<'_> {
         let all: Vec<u32> = toolkits.iter().map(|toolkit| toolkit.series.major()).collect();
         // A package may serve a program of its own, beside the CUDA that some wheel brings.
         let is_chosen = self.has_chosen_toolkit();
-        for (name, version) in &self.stack.packages {
+        for (name, Version { full: version, .. }) in &self.stack.packages {
             let Some(major) = built_for(name, version.as_str()).filter(|major| !all.is_empty() && !all.contains(major))
             else {
                 continue;

@@ -25,8 +25,6 @@ pub struct System {
     pub preferences: Vec<String>,
     /// Why sources were left out.
     pub left_out: Vec<String>,
-    /// Only the packages' versions and the sources' lines are known, as in a lock of format 1.
-    pub is_partial: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

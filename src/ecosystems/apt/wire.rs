@@ -251,8 +251,9 @@ fn deb(name: &PackageName, (stem, file): (&str, &File)) -> Result<Deb, String> {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields, default)]
 pub struct BaseSection {
+    /// The base is known only in part, as from a lock of format 1.
     #[serde(skip_serializing_if = "Not::not")]
-    partial: bool,
+    pub partial: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     sources: Vec<SystemSource>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -280,7 +281,7 @@ impl BaseSection {
         self.packages.is_empty() && self.sources.is_empty()
     }
 
-    pub fn write(system: &System, keys: &mut Keys) -> Self {
+    pub fn write(system: &System, partial: bool, keys: &mut Keys) -> Self {
         let package = |Installed { control, held }: &Installed| {
             (
                 format!("{}:{}", control.name, control.architecture),
@@ -288,7 +289,7 @@ impl BaseSection {
             )
         };
         Self {
-            partial: system.is_partial,
+            partial,
             sources: system.sources.clone(),
             left_out: system.left_out.clone(),
             keys: add_keys(&system.keys, keys),
@@ -312,7 +313,6 @@ impl BaseSection {
             keys: read_keys(&self.keys, keys, faults),
             preferences: self.preferences.clone(),
             left_out: self.left_out.clone(),
-            is_partial: self.partial,
         })
     }
 }

@@ -16,7 +16,7 @@ use crate::container::engine::{ContainerSpec, Engine, Image, LazyEngine};
 use crate::container::oci::registry::{self, Registry};
 use crate::container::oci::{self, ImageFiles};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ecosystems::apt;
+use crate::ecosystems::system::{self, Database};
 use crate::fetch::{Failure, Fetcher};
 use crate::formats::archive;
 use crate::host::{console, disk};
@@ -136,7 +136,7 @@ impl Locator<'_> {
             }
         };
         let mut read = Record::read(record.clone(), &config, &files, platform)?;
-        if !read.has_apt() && !read.apt.has("libc6") {
+        if !read.can_install() && !read.system.as_ref().is_some_and(Database::has_glibc) {
             let libc = || Ok(super::scan::libc(&self.summary(&record, platform)?, platform));
             read.libc = self.fetcher.cache.remember(&("libc", &record.id), libc)?;
         }
@@ -322,7 +322,7 @@ fn files_in_engine(engine: &Engine, image: &str) -> Result<ImageFiles> {
         Ok(container.download(&format!("/{path}"))?.map_or(Ok(()), |archive| files.apply(archive, folder))?)
     };
     oci::KEPT.iter().try_for_each(|path| read(&mut files, path))?;
-    for path in apt::key_paths(&files) {
+    for path in system::key_paths(&files) {
         if files.bytes(&path).is_none() {
             read(&mut files, path.trim_start_matches('/'))?;
         }

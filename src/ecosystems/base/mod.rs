@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::container::oci::ImageFiles;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ecosystems::apt;
+use crate::ecosystems::system::{self, Database};
 use crate::model::{ImageConfig, ImageRecord, Libc, Os, Platform, Release, Variables, redact};
 pub use locate::Locator;
 
@@ -21,9 +21,12 @@ pub struct Record {
     pub env: Variables,
     /// The folders of CUDA stubs that its ld.so.conf names.
     pub stub_folders: Vec<String>,
-    pub apt: apt::System,
-    /// Where dpkg does not tell, and the image has one.
+    /// `None` for an image with no package manager that pinforge knows.
+    pub system: Option<Database>,
+    /// Where no system package tells, and the image has one.
     pub libc: Option<Libc>,
+    /// The lock has only a part of the record, as one of format 1 has, or a damaged one. Solving reads the image again.
+    pub is_partial: bool,
 }
 
 /// A base with the files that its record was read from.
@@ -38,15 +41,16 @@ pub fn is_stub_folder(path: &str) -> bool {
 
 impl Record {
     pub fn bootstrapped(release: Release) -> Self {
-        let env = Variables::from([("PATH".to_owned(), apt::bootstrap::PATH.to_owned())]);
+        let env = Variables::from([("PATH".to_owned(), system::DEFAULT_PATH.to_owned())]);
         Self {
             os: release.os(),
             image: None,
             user: String::new(),
             env,
             stub_folders: Vec::new(),
-            apt: apt::System::default(),
+            system: Some(Database::bootstrapped()),
             libc: None,
+            is_partial: false,
         }
     }
 
@@ -57,10 +61,7 @@ impl Record {
         platform: Platform,
     ) -> Result<Self, Diagnostic> {
         let (os, reference) = (files.os(), &image.reference);
-        let apt = apt::System::read(files, platform).map_err(|why| {
-            Diagnostic::error(Code::BaseUnsupported, format!("dpkg's records in {reference} cannot be read: {why}"))
-        })?;
-
+        let system = Database::read(files, platform, reference)?;
         let mut stub_folders = Vec::new();
         for (_, text) in files.texts_in("etc/ld.so.conf.d/") {
             stub_folders.extend(
@@ -79,37 +80,44 @@ impl Record {
             user: config.user.clone(),
             env,
             stub_folders,
-            apt,
+            system,
             libc: None,
+            is_partial: false,
         })
     }
 
-    pub fn has_apt(&self) -> bool {
-        self.image.is_none() || (self.apt.has("dpkg") && self.apt.has("apt"))
+    /// A program that the base would need to install system packages.
+    fn missing_installer(&self) -> Option<&'static str> {
+        self.image.as_ref()?;
+        self.system.as_ref().map_or(Some("dpkg"), Database::missing_installer)
     }
 
-    /// The error for a use of apt, if it has none.
-    pub fn need_apt(&self) -> Result<(), Diagnostic> {
-        let Some(image) = self.image.as_ref().filter(|_| !self.has_apt()) else { return Ok(()) };
+    /// Whether system packages can be installed on it.
+    pub fn can_install(&self) -> bool {
+        self.missing_installer().is_none()
+    }
+
+    /// The error for asking a base for system packages, if it can install none.
+    pub fn need_installer(&self) -> Result<(), Diagnostic> {
+        let Some((image, missing)) = self.image.as_ref().zip(self.missing_installer()) else { return Ok(()) };
         let kind = if self.os.id.is_empty() { String::new() } else { format!(", which is {},", self.os.id) };
-        let missing = if self.apt.has("dpkg") { "apt" } else { "dpkg" };
         Err(Diagnostic::error(Code::BaseUnsupported, format!("the base {}{kind} has no {missing}", image.reference))
             .help("choose a Debian or Ubuntu image, or `base: {bootstrap: debian/bookworm}`"))
+    }
+
+    /// Its own system packages.
+    pub fn packages(&self, platform: Platform) -> system::Installed<'_> {
+        system::Installed { base: self.system.as_ref(), is_partial: self.is_partial, changes: Vec::new(), platform }
+    }
+
+    /// A warning for each of its sources that pinforge cannot use.
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        self.system.iter().flat_map(Database::warnings).collect()
     }
 
     /// Whether both are records of one image, or of one release's bootstrap.
     pub fn is_same(&self, other: &Self) -> bool {
         (&self.image, &self.os) == (&other.image, &other.os)
-    }
-
-    pub fn sources(&self) -> Result<Vec<apt::Source>, Diagnostic> {
-        match self.image {
-            Some(_) if !self.has_apt() => Ok(Vec::new()),
-            Some(_) => Ok(self.apt.sources()),
-            None => {
-                apt::preset::bootstrap(&self.os.codename).map_err(|why| Diagnostic::error(Code::SourceInvalid, why))
-            }
-        }
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn indexes(requirements: &Requirements, locked: Option<&Venv>) -> Str
 
 /// Without a lock: the interpreter that is there, and the folder of the venv to make of it, if there is to be one.
 pub fn unlocked_installation(requests: &Requests) -> (String, Option<&str>) {
-    let (name, venv) = (requests.debian_package().0, Some(requests.spec.venv.as_str()));
+    let (name, venv) = (requests.interpreter_name().0, Some(requests.spec.venv.as_str()));
     match (requests.provider, &requests.prefix) {
         (Some(Provider::Apt), _) => (name, venv),
         (_, prefix) => (

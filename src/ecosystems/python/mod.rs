@@ -18,7 +18,7 @@ mod wheel;
 mod why;
 pub mod wire;
 
-use super::apt::{List, Request};
+use super::system::PythonNeed;
 use crate::diagnostic::Position;
 use crate::model::Provider;
 use crate::spec;
@@ -52,20 +52,18 @@ impl Requests {
         self.requirements.position(&normal_name(name)).unwrap_or(&self.spec.at)
     }
 
-    /// Its interpreter's Debian package, and where that is asked for.
-    pub fn debian_package(&self) -> (String, &Position) {
+    /// The name of its interpreter, such as `python3.12`, and where that is asked for.
+    pub fn interpreter_name(&self) -> (String, &Position) {
         let named = self.spec.version.as_ref().map(|version| (format!("python{}", version.value), &version.at));
         named.unwrap_or(("python3".to_owned(), &self.spec.at))
     }
-}
 
-/// The Debian packages of these Pythons.
-pub fn interpreters<'a>(all: impl Iterator<Item = &'a Requests>) -> List {
-    let packages = |requests: &Requests| {
-        let (name, at) = requests.debian_package();
-        let headers = requests.requirements.may_compile().then(|| format!("{name}-dev"));
-        let names = [Some(format!("{name}-venv")), headers, Some(name)];
-        names.into_iter().flatten().filter_map(|name| Request::implied(&name, at)).collect::<Vec<_>>()
-    };
-    List::new("python", all.flat_map(packages).collect(), None)
+    /// What the system must have, if the interpreter is the distribution's.
+    pub fn system_need(&self) -> PythonNeed {
+        PythonNeed {
+            version: self.spec.version.as_deref().cloned(),
+            needs_headers: self.requirements.may_compile(),
+            at: self.interpreter_name().1.clone(),
+        }
+    }
 }

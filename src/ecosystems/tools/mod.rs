@@ -4,8 +4,9 @@ mod layout;
 
 use serde::{Deserialize, Serialize};
 
-use super::apt::{List, Request};
+use super::system::Compression;
 use super::{Install, lines};
+use crate::diagnostic::Position;
 use crate::fetch::{Fetcher, Wanted};
 use crate::model::{Address, Artifact, Content, Ecosystem, Name, Origin, Platform, Sha256};
 use crate::spec::Tool;
@@ -43,23 +44,22 @@ pub fn files(tools: &[Tool], platform: Platform) -> Vec<File<'_>> {
     tools.iter().filter_map(|tool| tool.files.get(&platform).map(|(url, sha256)| File { tool, url, sha256 })).collect()
 }
 
-/// The package that unpacking needs, beyond tar and gzip, which every base has.
-fn unpacker(tool: &Tool, url: &Address) -> Option<&'static str> {
+/// The format of a tool's archive, if unpacking it needs more than tar and gzip.
+fn compression(tool: &Tool, url: &Address) -> Option<Compression> {
     tool.strip?;
     match url.split('?').next()?.rsplit('.').next()? {
-        "zip" | "whl" => Some("unzip"),
-        "xz" | "txz" => Some("xz-utils"),
-        "bz2" | "tbz" | "tbz2" => Some("bzip2"),
-        "zst" => Some("zstd"),
+        "zip" | "whl" => Some(Compression::Zip),
+        "xz" | "txz" => Some(Compression::Xz),
+        "bz2" | "tbz" | "tbz2" => Some(Compression::Bzip2),
+        "zst" => Some(Compression::Zstd),
         _ => None,
     }
 }
 
-pub fn unpackers(tools: &[Tool]) -> List {
-    let of_tool = |tool: &Tool| -> Vec<Request> {
-        tool.files.values().filter_map(|(url, _)| Request::implied(unpacker(tool, url)?, &tool.at)).collect()
-    };
-    List::new("unpackers", tools.iter().flat_map(of_tool).collect(), None)
+/// The formats that the image must be able to unpack, each with the place of its tool.
+pub fn unpackers(tools: &[Tool]) -> Vec<(Compression, Position)> {
+    let files = tools.iter().flat_map(|tool| tool.files.values().map(move |(url, _)| (tool, url)));
+    files.filter_map(|(tool, url)| Some((compression(tool, url)?, tool.at.clone()))).collect()
 }
 
 impl File<'_> {
@@ -72,8 +72,8 @@ impl File<'_> {
     }
 
     fn kind(&self) -> Kind {
-        match (self.tool.strip, unpacker(self.tool, self.url)) {
-            (_, Some("unzip")) => Kind::Zip,
+        match (self.tool.strip, compression(self.tool, self.url)) {
+            (_, Some(Compression::Zip)) => Kind::Zip,
             (Some(_), _) => Kind::Tar,
             (None, _) => Kind::File,
         }

@@ -68,7 +68,7 @@ impl Plan {
     fn downloads(&self, fetcher: &Fetcher, is_needed: &dyn Fn(&Sha256) -> bool) -> Result<Vec<(Wanted, Subject<'_>)>> {
         let mut all = Vec::new();
         if let Some(Known { entry, sources, .. }) = &self.locked {
-            for deb in entry.apt.debs().filter(|deb| is_needed(&deb.archive.sha256)) {
+            for deb in entry.system.apt().debs().filter(|deb| is_needed(&deb.archive.sha256)) {
                 all.push((apt::download(fetcher, sources, &deb.archive)?, Subject::Package(deb)));
             }
             let packages = entry
@@ -105,7 +105,7 @@ impl Plan {
         let (environment, base) = (&self.target.environment, &locked.entry.base);
         let of = apt::Sources {
             list: &locked.sources,
-            system: &base.apt,
+            system: crate::ecosystems::system::Database::apt(base.system.as_ref()),
             os: &base.os,
             platform: self.target.platform,
             snapshot: environment.apt.snapshot.as_ref(),
@@ -113,7 +113,7 @@ impl Plan {
         };
         // Indexes that cannot be read prove nothing, and the file is then told as gone.
         let repositories =
-            apt::Loader::new(fetcher).load(&of, &mut locked.entry.apt.keys.clone(), &mut Report::default());
+            apt::Loader::new(fetcher).load(&of, &mut locked.entry.system.apt().keys.clone(), &mut Report::default());
         let is_listed = |subject: &Subject| match (subject, &repositories) {
             (Subject::Package(deb), Some(repositories)) => {
                 apt::repository::listings(repositories, deb).any(|listed| listed.archive.path == deb.archive.path)

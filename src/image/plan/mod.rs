@@ -118,7 +118,13 @@ impl Known {
         let variables = inventory::image_variables(fetcher, target, entry, &project.tables)?;
         let inventory = Inventory::of_locked(entry);
         let layout = inventory::layout(target, entry, &inventory, &project.tables);
-        Ok(Self { sources: target.sources(&entry.base)?, entry: entry.clone(), inventory, layout, variables })
+        Ok(Self {
+            sources: target.sources(&entry.base)?.apt().to_vec(),
+            entry: entry.clone(),
+            inventory,
+            layout,
+            variables,
+        })
     }
 }
 
@@ -139,7 +145,7 @@ impl Planner<'_> {
     /// The stages, and the image's user.
     fn stages(&self) -> Result<(Vec<Stage>, Option<String>)> {
         let environment = &self.target.environment;
-        let mut layers = self.locked.iter().flat_map(|locked| &locked.entry.apt.layers);
+        let mut layers = self.locked.iter().flat_map(|locked| &locked.entry.system.apt().layers);
         let (parent, mut base) = self.start(&mut layers)?;
         let parent_plan = if let Parent::Environment(plan) = &parent { Some(plan) } else { None };
         let user_below = match (parent_plan, self.locked) {
@@ -225,7 +231,7 @@ impl Planner<'_> {
         let written = match self.locked {
             Some(locked) => image_sources::locked(
                 &locked.sources,
-                &locked.entry.lineage().iter().flat_map(|one| one.apt.keys.clone()).collect(),
+                &locked.entry.lineage().iter().flat_map(|one| one.system.apt().keys.clone()).collect(),
             ),
             None => {
                 let release = if let BaseSpec::Bootstrap(release) = self.target.lineage()[0].environment.base.value {
@@ -233,7 +239,7 @@ impl Planner<'_> {
                 } else {
                     None
                 };
-                image_sources::unlocked(&environment.packages.sources, release, self.target.platform)?
+                image_sources::unlocked(&environment.system.apt().sources, release, self.target.platform)?
             }
         };
         Ok(image_sources::install(&written, self.locked.is_some()))
@@ -251,7 +257,8 @@ impl Planner<'_> {
             |name: String, installs, install: Install| drafts.push((name, Draft { installs, ..install.into() }));
         match self.locked {
             Some(locked) => {
-                let has_certificates = locked.entry.base.apt.has("ca-certificates");
+                let has_certificates =
+                    locked.entry.base.system.as_ref().is_some_and(|base| base.has("ca-certificates"));
                 let of_base = usize::from(matches!(environment.base.value, BaseSpec::Bootstrap(_)));
                 (1..).zip(layers).for_each(|(number, layer)| {
                     add(
@@ -263,7 +270,7 @@ impl Planner<'_> {
             }
             None => {
                 sources.take().into_iter().for_each(|install| add("sources".to_owned(), Installs::Nothing, install));
-                (1..).zip(target.lists()).for_each(|(number, list)| {
+                (1..).zip(target.environment.system.apt().lists(target.platform)).for_each(|(number, list)| {
                     add(
                         format!("packages-{number}"),
                         Installs::Nothing,
@@ -296,7 +303,13 @@ impl Planner<'_> {
         }
         if !environment.tools.is_empty() {
             let is_listed = || {
-                target.lists().flat_map(|list| list.requests.iter()).any(|request| &*request.name == "ca-certificates")
+                target
+                    .environment
+                    .system
+                    .apt()
+                    .lists(target.platform)
+                    .flat_map(|list| list.requests.iter())
+                    .any(|request| &*request.name == "ca-certificates")
             };
             let has_certificates =
                 self.locked.map_or_else(is_listed, |locked| locked.inventory.has(Ecosystem::Apt, "ca-certificates"));

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Test, last_lines};
 use crate::diagnostic::Position;
+use crate::ecosystems::system::Queries;
 use crate::formats::shell;
 use crate::image::preflight::Import;
 use crate::lock::inventory::Inventory;
@@ -76,27 +77,22 @@ impl Expect {
     }
 }
 
-fn packages(inventory: &Inventory, free: BTreeSet<String>) -> Test {
-    let script = r"dpkg-query --show --showformat '${db:Status-Status} ${Package}:${Architecture} ${Version}\n' | sed -n 's/^installed //p'";
+/// That the package manager has the locked packages, each fully installed. Those in `free` may differ.
+fn system_packages(inventory: &Inventory, queries: Queries, free: BTreeSet<String>) -> Vec<Test> {
     let entry = |package: &Artifact| {
         (format!("{}:{}", package.name, package.architecture.as_deref().unwrap_or("all")), package.version.clone())
     };
-    let locked = inventory.of(Ecosystem::Apt).map(entry).collect();
-    Test::built_in("the installed packages equal the lock", script, Expect::Listing { locked, free })
-}
-
-fn audit() -> Test {
-    Test::built_in(
-        "dpkg's audit is clean",
-        r#"found=$(dpkg --audit) || :; echo "$found"; [ -z "$found" ]"#,
-        Expect::Success,
-    )
+    let locked = inventory.of(queries.ecosystem).map(entry).collect();
+    vec![
+        Test::built_in("the installed packages equal the lock", queries.list, Expect::Listing { locked, free }),
+        Test::built_in(queries.audit_name, queries.audit, Expect::Success),
+    ]
 }
 
 /// That the image holds what its lock says. `unlocked` are the packages that a step may change.
 pub fn of_inventory(inventory: &Inventory, unlocked: BTreeSet<String>) -> Vec<Test> {
-    let has_apt = inventory.base.as_ref().is_none_or(|base| base.has_apt());
-    let mut tests = if has_apt { vec![packages(inventory, unlocked), audit()] } else { Vec::new() };
+    let database = inventory.base.as_ref().filter(|base| base.can_install()).and_then(|base| base.system.as_ref());
+    let mut tests = database.map_or(Vec::new(), |database| system_packages(inventory, database.queries(), unlocked));
     tests.extend(inventory.prefixes.iter().map(|prefix| conda_packages(inventory, prefix)));
     tests.extend(inventory.prefixes.first().map(|prefix| activation(prefix)));
     for Installation { folder, program, .. } in &inventory.pythons {

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::container::engine::{Container, ContainerSpec, Engine, Exec, Image, Output};
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
+use crate::ecosystems::system;
 use crate::fetch::Cache;
 use crate::formats::shell;
 use crate::host::parallel;
@@ -147,7 +148,7 @@ impl Test {
                 .target
                 .lineage()
                 .iter()
-                .flat_map(|one| &one.environment.apt.unlocked)
+                .flat_map(|one| system::unlocked(&one.environment))
                 .map(ToString::to_string)
                 .collect();
             tests.extend(of_inventory(&locked.inventory, unlocked));

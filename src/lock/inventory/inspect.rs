@@ -7,8 +7,7 @@ use anyhow::Result;
 
 use super::Inventory;
 use crate::container::engine::{Container, ContainerSpec, Engine, Exec, Image};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::ecosystems::{apt, python};
+use crate::ecosystems::{python, system};
 use crate::host::console;
 use crate::lock::{self, Lock, Locked};
 use crate::model::{Artifact, Ecosystem, Origin, Os, limits};
@@ -51,17 +50,11 @@ impl<'a> Inspector<'a> {
     pub fn inventory(&self, image: &Image) -> Result<Inventory> {
         let locked = self.locked()?.map(|locked| Inventory::of_locked(&locked));
         let (mut artifacts, mut ecosystems) = (Vec::new(), Vec::new());
-        if let Some(status) = self.text("/var/lib/dpkg/status")? {
-            for package in apt::installed(&status) {
-                let unreadable = |why| {
-                    Diagnostic::error(
-                        Code::BaseUnsupported,
-                        format!("dpkg's records in the image cannot be read: {why}"),
-                    )
-                };
-                artifacts.push(package.map_err(unreadable)?.control.artifact(Origin::Unknown));
-            }
-            ecosystems.push(Ecosystem::Apt);
+        if let Some((manager, packages)) =
+            system::installed_in(&|path| self.container.read(path, limits::METADATA_BYTES))?
+        {
+            artifacts.extend(packages);
+            ecosystems.push(manager);
         }
         if let Some(wheels) = self.wheels()? {
             // Every venv starts with these two, which no lock names unless a requirement asks for them.

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::ecosystems::base::Record;
-use crate::ecosystems::{apt, conda, python};
+use crate::ecosystems::{conda, python};
 use crate::lock::Locked;
 use crate::model::{Artifact, Ecosystem, Installation, Name, Origin, Os, Platform, Provider, Variables};
 pub use inspect::Inspector;
@@ -40,16 +40,10 @@ pub struct Inventory {
 impl Inventory {
     pub fn of_locked(locked: &Locked) -> Self {
         let (mut artifacts, mut pythons, mut prefixes) = (Vec::new(), Pythons::default(), Vec::new());
-        let (mut packages, mut tools) = (HashSet::new(), HashSet::new());
+        let mut tools = HashSet::new();
         // From the top down, since each environment hides what those below have under the same name or folder.
         for one in locked.lineage().into_iter().rev() {
             let origin = if std::ptr::eq(one, locked) { Origin::Lock } else { Origin::Parent(one.id.clone()) };
-            let deb = |deb: &Arc<apt::Deb>| Artifact {
-                sha256: Some(deb.archive.sha256.clone()),
-                ..deb.control.artifact(origin.clone())
-            };
-            artifacts.extend(one.apt.debs().filter(|deb| packages.insert(&deb.control.name)).map(deb));
-            packages.extend(one.apt.layers.iter().flat_map(|layer| &layer.remove));
             one.venvs.iter().for_each(|venv| pythons.add(venv, &origin));
             for conda::Prefix { folder, packages } in &one.prefixes {
                 artifacts.extend(packages.iter().map(|package| package.artifact(folder, origin.clone())));
@@ -65,9 +59,7 @@ impl Inventory {
                     .map(|tool| tool.artifact(origin.clone())),
             );
         }
-        let controls = locked.base.apt.packages.iter().map(|package| &package.control);
-        let kept = controls.filter(|control| !control.runs_on(locked.platform) || !packages.contains(&control.name));
-        artifacts.extend(kept.map(|control| control.artifact(Origin::Base)));
+        artifacts.extend(locked.system_packages().artifacts());
         let (pythons, wheels) = pythons.finish();
         artifacts.extend(wheels);
         sort(&mut artifacts);

@@ -1,7 +1,6 @@
 //! Where CUDA will be in an image that has no lock, as far as the names in its lists tell.
 
 use crate::cuda::{Layout, Stack, Tables};
-use crate::ecosystems::apt::{Constraint, Request};
 use crate::ecosystems::python;
 use crate::model::{Artifact, Ecosystem, Installation, Number, Origin, Provider, Variables};
 use crate::project::Target;
@@ -13,15 +12,14 @@ const WITH_RUNTIME: [&str; 5] =
     ["cuda-runtime", "cuda-libraries", "cuda-libraries-dev", "cuda-cudart", "cuda-cudart-dev"];
 
 /// The toolkit that an entry brings: its package and series, or `None` for whichever is the newest.
-fn toolkit(request: &Request, only_compilers: bool) -> Option<Option<Artifact>> {
-    let stem = request.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
+fn toolkit(name: &str, only_compilers: bool) -> Option<Option<Artifact>> {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
     let package = match () {
-        () if request.constraint == Constraint::Absent => return None,
         () if WITH_NVCC.contains(&stem) => "cuda-nvcc",
         () if WITH_RUNTIME.contains(&stem) && !only_compilers => "cuda-cudart",
         () => return None,
     };
-    let named = request.name.strip_prefix(stem)?.trim_start_matches('-').replace('-', ".");
+    let named = name.strip_prefix(stem)?.trim_start_matches('-').replace('-', ".");
     let series = named.parse::<Number>().ok().filter(|series| series.parts().len() == 2);
     Some(series.map(|series| {
         let name = format!("{package}-{}-{}", series.major(), series.minor());
@@ -48,20 +46,19 @@ fn wheels(name: &str, requirement: &str) -> Vec<Artifact> {
 /// What the lists pull in without naming it is not known, and neither is what the base has.
 pub fn requested_layout(target: &Target, tables: &Tables) -> Layout {
     let lineage = target.lineage();
-    let requests = || lineage.iter().flat_map(Target::lists).flat_map(|list| list.requests.iter());
+    let requests = || lineage.iter().flat_map(|one| one.environment.system.names(one.platform));
     let base = lineage.first().map(|first| &first.environment.base.value);
     // Such a base may have a compiler, which a mere run-time library of another series must not displace.
     let has_own = matches!(base, Some(BaseSpec::Image(name)) if ["cuda", "nvidia"].iter().any(|word| name.to_string().contains(word)));
-    let toolkits: Vec<Option<Artifact>> = requests().filter_map(|request| toolkit(request, has_own)).collect();
+    let toolkits: Vec<Option<Artifact>> = requests().filter_map(|name| toolkit(name, has_own)).collect();
     let mut variables = Variables::new();
     if toolkits.contains(&None) {
         // A toolkit that only this variable tells of is at /usr/local/cuda, the link to the newest, whatever its version.
         variables.insert("CUDA_VERSION".to_owned(), "0.0".to_owned());
     }
-    let debians = requests()
-        .filter(|request| &*request.name == "nvidia-cuda-toolkit" && request.constraint != Constraint::Absent);
+    let debians = requests().filter(|name| *name == "nvidia-cuda-toolkit");
     let mut artifacts: Vec<Artifact> = toolkits.into_iter().flatten().collect();
-    artifacts.extend(debians.map(|request| Artifact::new(Ecosystem::Apt, &request.name, "0.0", Origin::Lock)));
+    artifacts.extend(debians.map(|name| Artifact::new(Ecosystem::Apt, name, "0.0", Origin::Lock)));
 
     let of_release = if let Some(BaseSpec::Bootstrap(release)) = base { release.python().parse().ok() } else { None };
     let venv = lineage.iter().rev().find_map(|one| one.environment.venvs.first());

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Inventory;
-use crate::ecosystems::{apt, python};
+use crate::ecosystems::python;
 use crate::fetch::Fetcher;
 use crate::lock::Locked;
 use crate::model::{Artifact, Ecosystem, Origin};
@@ -22,7 +22,7 @@ pub fn chain(fetcher: &Fetcher, target: &Target, locked: &Locked, artifact: &Art
     let (environment, name) = (&target.environment, &artifact.name);
     let own = match artifact.ecosystem {
         // A list may ask for what the base has already.
-        Ecosystem::Apt => apt::why::chain(&locked.apt, target.lists(), target.platform, name),
+        Ecosystem::Apt => locked.system.why(&environment.system, target.platform, name),
         _ if artifact.origin != Origin::Lock => None,
         Ecosystem::Tool => environment
             .tools

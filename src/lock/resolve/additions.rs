@@ -2,14 +2,10 @@
 
 use std::sync::Arc;
 
-use super::apt::{self, Offer};
 use super::seed::Seed;
+use super::system::{self, Offer};
 use super::{Mode, Resolver, Task};
 use crate::diagnostic::{Diagnostic, Edit, Position, Report};
-use crate::ecosystems::apt::Constraint;
-use crate::ecosystems::apt::pins::entries;
-use crate::ecosystems::apt::repository::Libraries;
-use crate::ecosystems::apt::solve::Want;
 use crate::ecosystems::base::Locator;
 use crate::ecosystems::python::{Keep, Requests, Solver};
 use crate::host::console;
@@ -21,12 +17,11 @@ pub struct Additions<'a> {
     resolver: Resolver<'a>,
     task: Task<'a>,
     locked: Option<&'a Arc<Locked>>,
-    /// Both are read when they are first needed.
+    /// It is read when it is first needed.
     offer: Option<Option<Offer>>,
-    libraries: Option<Vec<Libraries>>,
 }
 
-/// Debian packages that can be installed beside those of the lock.
+/// System packages that can be installed beside those of the lock.
 pub struct Addition {
     names: Vec<String>,
     /// The list that they would go to, in words.
@@ -51,18 +46,12 @@ impl<'a> Additions<'a> {
         let (seed, parent) =
             (Seed::of(lock, project, target, &inputs), locked.and_then(|locked| locked.parent.clone()));
         let task = Task { target, parent, inputs, seed, update: None, is_check: false };
-        Self {
-            resolver: Resolver::new(project, locator, lock, &Mode::Trust),
-            task,
-            locked,
-            offer: None,
-            libraries: None,
-        }
+        Self { resolver: Resolver::new(project, locator, lock, &Mode::Trust), task, locked, offer: None }
     }
 
     /// A suggestion is no more than help, so a source that cannot be read only means that there is none.
     fn load(&mut self) -> Option<(&Offer, &'a Arc<Locked>)> {
-        let locked = self.locked.filter(|locked| locked.base.has_apt())?;
+        let locked = self.locked.filter(|locked| locked.base.can_install())?;
         let read = || {
             self.resolver
                 .offer(&self.task, &locked.base, &mut Report::default())
@@ -82,41 +71,12 @@ impl<'a> Additions<'a> {
             .filter(|(_, venv)| venv.below.is_none())
             .map(|(own, _)| own)
             .collect();
-        let apt::Solved { checked, lists } = apt::solve(
-            &self.task,
-            offer,
-            &locked.base,
-            &pythons,
-            &self.resolver.project.tables,
-            &mut Vec::new(),
-            &mut Report::default(),
-        )?;
-        let wants = names.iter().map(|name| Want { name: (*name).to_owned(), constraint: Constraint::Any });
-        let selection = entries::trial(
-            &checked.problem,
-            &checked.selection,
-            checked.problem.wants.iter().cloned().chain(wants).collect(),
-        )?;
-        names.iter().try_for_each(|name| selection.get(name).map(drop))?;
+        let tables = &self.resolver.project.tables;
+        let solved =
+            offer.solve(&self.task, &locked.base, &pythons, tables, &mut Vec::new(), &mut Report::default())?;
+        let system::Addition { mut list, edits } = solved.addition(names)?;
         if environment.is_of_stage() {
-            let names = names.iter().map(|name| (*name).to_owned()).collect();
-            return Some(Addition { names, list: "an `apt-get install`".to_owned(), edits: Vec::new() });
-        }
-        let near = checked.entries.iter().rfind(|entry| !entry.request.implied);
-        let (mut list, mut edits) = ("`apt.packages`".to_owned(), Vec::new());
-        for (place, own) in names
-            .iter()
-            .map(|name| super::cuda::addition(name, near, &lists))
-            .filter_map(|(place, own)| Some((place, own?)))
-        {
-            list = place;
-            edits.extend(own);
-        }
-        // Several entries cannot all replace one place of the spec.
-        if edits.len() > 1 && edits.iter().any(|edit| matches!(edit, Edit::Replace { .. })) {
-            edits = near.and_then(|entry| {
-                entries::add_after(entry, &names.iter().map(|name| (*name).to_owned()).collect::<Vec<_>>())
-            })?;
+            list = "an `apt-get install`".to_owned();
         }
         Some(Addition { names: names.iter().map(|name| (*name).to_owned()).collect(), list, edits })
     }
@@ -125,37 +85,7 @@ impl<'a> Additions<'a> {
     pub fn library(&mut self, name: &str) -> Option<Addition> {
         let fetcher = self.resolver.locator.fetcher;
         self.load()?;
-        let repositories = &self.offer.as_ref()?.as_ref()?.repositories;
-        let read = |repository: &Arc<crate::ecosystems::apt::repository::Repository>| {
-            repository.libraries(fetcher).inspect_err(|error| console::detail(format!("{error:#}"))).ok()
-        };
-        let indexes = self.libraries.get_or_insert_with(|| repositories.iter().filter_map(read).flatten().collect());
-        let (stem, number) = name.split_once(".so").unwrap_or((name, ""));
-        let stem = format!("lib{}", stem.to_lowercase().trim_start_matches("lib"));
-        let is_it = |file: &str| match name.contains(".so") {
-            true => file == name,
-            false => {
-                file.to_lowercase().strip_prefix(&format!("{stem}.so.")).is_some_and(|number| !number.contains('.'))
-            }
-        };
-        let mut listed: Vec<(&String, &(String, bool))> = indexes
-            .iter()
-            .flatten()
-            .filter(|(file, _)| is_it(file))
-            .flat_map(|(file, all)| all.iter().map(move |one| (file, one)))
-            .collect();
-        listed.sort_by_key(|(file, (package, is_found))| {
-            (!is_found, std::cmp::Reverse(*file), !package.starts_with(&stem), package.len())
-        });
-        // A flat repository has no Contents index, and Debian's policy names a library's package after it.
-        let by_policy = ["", "-"].into_iter().flat_map(|sign| {
-            ["", "t64"].map(|ending| format!("{stem}{sign}{}{ending}", number.trim_start_matches('.')))
-        });
-        let candidates: Vec<String> = listed
-            .into_iter()
-            .map(|(_, (package, _))| package.clone())
-            .chain(by_policy.filter(|_| !number.is_empty()))
-            .collect();
+        let candidates = self.offer.as_mut()?.as_mut()?.packages_with_library(fetcher, name);
         let has = |package: &String| self.locked.is_some_and(|locked| locked.package_version(package).is_some());
         let absent: Vec<String> = candidates.into_iter().filter(|package| !has(package)).take(8).collect();
         absent.iter().find_map(|package| self.packages(&[package]))

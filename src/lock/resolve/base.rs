@@ -29,7 +29,7 @@ impl Resolver<'_> {
                 return Err(Diagnostic::error(Code::LockStale, format!("`{name}` is not locked")));
             }
         };
-        report.extend(record.apt.warnings().map(|warning| warning.at(&target.environment.base.at)));
+        report.extend(record.warnings().into_iter().map(|warning| warning.at(&target.environment.base.at)));
         Ok(record)
     }
 
@@ -99,7 +99,7 @@ impl Resolver<'_> {
     /// The record itself, or where the lock has only a part of it, what the locked image holds.
     fn whole(&mut self, record: &Arc<Record>, platform: Platform) -> Result<Arc<Record>, Diagnostic> {
         match &record.image {
-            Some(image) if record.apt.is_partial => {
+            Some(image) if record.is_partial => {
                 let read =
                     self.ask(Question::Locked { id: image.id.clone() }, |locator| locator.locked(image, platform))?;
                 Ok(if read.image == record.image {

@@ -1,12 +1,9 @@
 //! The locked files that have left their sources.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
+use super::system::Solved;
 use crate::diagnostic::{Code, Diagnostic, Position};
-use crate::ecosystems::apt::pins::Checked;
-use crate::ecosystems::apt::repository::{Repository, listings};
-use crate::ecosystems::apt::{self, Deb, Source};
 use crate::ecosystems::python::Wheel;
 use crate::fetch::{self, Failure, Fetcher};
 use crate::host::parallel;
@@ -23,48 +20,28 @@ enum State {
     Unknown(Failure),
 }
 
-struct File {
-    name: String,
-    version: String,
-    sha256: Sha256,
+/// A locked file that may have gone.
+pub struct File {
+    pub name: String,
+    pub version: String,
+    pub sha256: Sha256,
     /// Where to look, the usual place first.
-    addresses: Vec<String>,
-    is_indexed: bool,
-    at: Option<Position>,
+    pub addresses: Vec<String>,
+    /// It comes from an index, which no longer lists it.
+    pub is_indexed: bool,
+    pub at: Option<Position>,
 }
 
 #[derive(Default)]
 pub struct Gone(Vec<(File, State)>);
 
 impl Gone {
-    /// A package counts as there while its index lists it. Tools and wheels have no index here, so each is asked for.
-    pub fn find<'a>(
+    /// The target's tools, and the wheels that it has locked. They have no index here, so each is asked for.
+    pub fn of_tools_and_wheels<'a>(
         fetcher: &Fetcher,
         target: &Target,
-        debs: &[Arc<Deb>],
         wheels: impl Iterator<Item = &'a Wheel>,
-        sources: &[Source],
-        repositories: &[Arc<Repository>],
     ) -> Self {
-        // One that is listed with other bytes is told as that.
-        let is_listed = |deb: &Deb| {
-            listings(repositories, deb).any(|listed| {
-                listed.archive.sha256 == deb.archive.sha256 || listed.archive.source == deb.archive.source
-            })
-        };
-        let debs = debs.iter().filter(|deb| !is_listed(deb)).filter_map(|deb| {
-            let wanted = apt::download(fetcher, sources, &deb.archive).ok()?;
-            let snapshots = if fetcher.settings.snapshots { wanted.fallback } else { Vec::new() };
-            let addresses = [wanted.request.url].into_iter().chain(snapshots).collect();
-            Some(File {
-                name: deb.control.name.to_string(),
-                version: deb.control.version.to_string(),
-                sha256: wanted.sha256,
-                addresses,
-                is_indexed: true,
-                at: None,
-            })
-        });
         let tools = target.tools().into_iter().map(|file| {
             let version = file.tool.version.as_deref().unwrap_or("(a tool)").to_owned();
             File {
@@ -88,8 +65,11 @@ impl Gone {
                 at,
             })
         });
-        let files: Vec<File> =
-            debs.chain(tools).chain(wheels).filter(|file| file.is_indexed || !fetcher.settings.offline).collect();
+        Self::ask(fetcher, tools.chain(wheels).filter(|_| !fetcher.settings.offline).collect())
+    }
+
+    /// Asks the servers for each file.
+    pub fn ask(fetcher: &Fetcher, files: Vec<File>) -> Self {
         let states = parallel::map(&files, 4, |file| {
             let mut answers = file.addresses.iter().enumerate().map(|(place, address)| {
                 let _turn = (place > 0).then(fetch::snapshot_turn);
@@ -105,12 +85,16 @@ impl Gone {
         Self(files.into_iter().zip(states).filter_map(|(file, state)| Some((file, state?))).collect())
     }
 
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
     pub fn is_lost(&self, name: &str) -> bool {
         self.0.iter().any(|(file, state)| file.name == name && matches!(state, State::Lost))
     }
 
     /// For the files that `locked` still has.
-    pub fn findings(&self, checked: &Checked, locked: &Locked) -> Vec<Diagnostic> {
+    pub fn findings(&self, solved: &Solved, locked: &Locked) -> Vec<Diagnostic> {
         if self.0.is_empty() {
             return Vec::new();
         }
@@ -140,7 +124,7 @@ impl Gone {
                 )
                 .help("try again later"),
             };
-            diagnostic.at(file.at.as_ref().or(checked.position(name)))
+            diagnostic.at(file.at.as_ref().or(solved.position(name)))
         };
         self.0.iter().filter(|(file, _)| hashes.contains(&file.sha256)).map(finding).collect()
     }

@@ -1,29 +1,28 @@
 //! From a spec to a checked lock: read the base, let each ecosystem solve on what lies beneath it, and apply the rules.
 
 mod additions;
-mod apt;
 mod base;
 mod conda;
-pub mod cuda;
+mod cuda;
 mod gone;
 mod python;
 mod seed;
+pub mod system;
 
 use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use crate::diagnostic::{Code, Diagnostic, Edit, Report, Severity};
-use crate::ecosystems::apt::{Loader, Universe, lints};
 use crate::ecosystems::base::{Locator, Record};
 use crate::ecosystems::{self, Update};
 use crate::lock::{Inputs, Lock, Locked};
-use crate::model::{Libc, Provider, Sha256};
+use crate::model::{Libc, Provider};
 use crate::project::{self, Project, Target};
 use crate::spec;
 pub use additions::Additions;
+use gone::Gone;
 use seed::Seed;
 pub use seed::predecessor;
 
@@ -54,11 +53,9 @@ struct Resolver<'a> {
     old: &'a Lock,
     lock: Lock,
     edits: Vec<Edit>,
-    loader: Loader<'a>,
+    indexes: system::Indexes<'a>,
     channels: ecosystems::conda::Indexes<'a>,
     bases: HashMap<base::Question, Result<Arc<Record>, Diagnostic>>,
-    /// The last target's, which the next cell of a matrix can mostly use too.
-    universe: Option<(Sha256, Rc<Universe>)>,
 }
 
 /// One target on its way through the ecosystems.
@@ -70,6 +67,13 @@ struct Task<'a> {
     /// `None` also for a target that is only needed by those that the update names.
     update: Option<&'a Update>,
     is_check: bool,
+}
+
+impl Task<'_> {
+    /// Whether the servers are asked if they still have the locked files.
+    fn looks_for_gone_files(&self) -> bool {
+        self.is_check || self.update.is_some_and(|update| update.missing)
+    }
 }
 
 /// The lock with `targets` brought up to date, and all that was found.
@@ -128,10 +132,7 @@ fn withhold_partial_fixes(project: &Project, report: &mut Report) {
         let mut conda = target.environment.prefixes.iter().flat_map(|prefix| &prefix.packages);
         conda.any(|request| {
             request.at.file.name == edit.at().file.name && request.at.range.contains(&edit.at().range.start)
-        }) || target.lists().any(|list| match &list.file {
-            Some(file) => file.name == edit.at().file.name,
-            None => list.requests.iter().any(|request| request.at == *edit.at()),
-        })
+        }) || target.environment.system.are_read_from(edit.at(), target.platform)
     };
     let proposes = |target: &Target, edit: &Edit| {
         all.iter().any(|other| other.fix.contains(edit) && other.targets.contains(&target.to_string()))
@@ -159,10 +160,9 @@ impl<'a> Resolver<'a> {
             old,
             lock: Lock { entries: old.entries.clone(), ..Lock::default() },
             edits: Vec::new(),
-            loader: Loader::new(locator.fetcher),
+            indexes: system::Indexes::new(locator.fetcher),
             channels: ecosystems::conda::Indexes::new(locator.fetcher),
             bases: HashMap::new(),
-            universe: None,
         }
     }
     /// `None` when the findings in `report` leave nothing to lock.
@@ -174,7 +174,7 @@ impl<'a> Resolver<'a> {
             _ => None,
         };
         let is_check = matches!(self.mode, Mode::Check { .. });
-        report.extend(lints::steps(environment));
+        report.extend(system::steps_that_change_packages(environment));
         let mut fresh = self.old.fresh_on(target, parent.as_ref()).ok();
         if matches!(self.mode, Mode::Lock) {
             fresh = fresh.filter(|locked| !python::is_refuted(self.locator.fetcher, target, locked));
@@ -210,30 +210,27 @@ impl<'a> Resolver<'a> {
         report: &mut Report,
     ) -> Result<Option<Arc<Locked>>> {
         let (tables, target) = (&self.project.tables, task.target);
-        if let Some(at) = &target.environment.apt_at {
-            let help = "drop `apt`: this base takes conda packages, wheels, tools and steps. Or choose a Debian or Ubuntu image";
-            base.need_apt().map_err(|refusal| refusal.help(help).at(at))?;
-        }
+        system::check_manager(&target.environment, &base)?;
         // What a Dockerfile asks of apt has been judged call by call.
         let (is_stage, mut told) = (target.environment.is_of_stage(), Report::default());
-        let Some(offer) = self.offer(task, &base, if is_stage { &mut told } else { report })? else { return Ok(None) };
+        let Some(mut offer) = self.offer(task, &base, if is_stage { &mut told } else { report })? else {
+            return Ok(None);
+        };
+        let mut gone = offer.take_gone();
+        if task.looks_for_gone_files() {
+            let wheels = task.seed.own().flat_map(|own| own.wheels());
+            gone.extend(Gone::of_tools_and_wheels(self.locator.fetcher, target, wheels));
+        }
         let glibc = offer.glibc().or(base.libc.and_then(Libc::glibc));
         let Some(prefixes) = self.prefixes(task, &base, glibc, report)? else { return Ok(None) };
         let chosen: Vec<_> = prefixes.iter().map(|solved| &solved.prefix).collect();
-        let is_apts = |requests: &&ecosystems::python::Requests| {
+        let is_of_system = |requests: &&ecosystems::python::Requests| {
             python::provider(requests, &chosen, task.parent.as_deref()) == Provider::Apt
         };
-        let pythons: Vec<_> = target.environment.venvs.iter().filter(is_apts).collect();
+        let pythons: Vec<_> = target.environment.venvs.iter().filter(is_of_system).collect();
         offer.check_pythons(&pythons, &base)?;
-        let Some(solved) = apt::solve(
-            task,
-            &offer,
-            &base,
-            &pythons,
-            tables,
-            &mut self.edits,
-            if is_stage { &mut told } else { report },
-        ) else {
+        let of_system = if is_stage { &mut told } else { &mut *report };
+        let Some(solved) = offer.solve(task, &base, &pythons, tables, &mut self.edits, of_system) else {
             return Ok(None);
         };
         let mut locked = Locked {
@@ -242,13 +239,13 @@ impl<'a> Resolver<'a> {
             inputs: task.inputs.clone(),
             base,
             parent: task.parent.clone(),
-            apt: offer.locked(&solved, self.old.get(target).into_iter().chain(task.seed.entries())),
+            system: solved.locked(self.old.get(target).into_iter().chain(task.seed.entries())),
             prefixes: chosen.into_iter().cloned().collect(),
             venvs: Vec::new(),
         };
-        report.extend(offer.disagreements(task, &solved, &locked));
-        let pythons = self.pythons(task, fresh, &offer.gone, &mut locked, report);
-        let is_complete = pythons.map_err(|error| report.fail(&error)).is_ok() && solved.checked.is_complete;
+        report.extend(solved.disagreements(task, &locked.system));
+        let pythons = self.pythons(task, fresh, &gone, &mut locked, report);
+        let is_complete = pythons.map_err(|error| report.fail(&error)).is_ok() && solved.is_complete();
         let conda = prefixes.first().and_then(|solved| solved.problem.as_ref());
         report.extend(cuda::judge(
             tables,
@@ -257,8 +254,8 @@ impl<'a> Resolver<'a> {
             Some(cuda::Context { solved: &solved, conda, is_complete }),
         ));
         if task.is_check {
-            report.extend(offer.gone.findings(&solved.checked, &locked));
-            report.extend(fresh.and_then(|fresh| apt::lacking(target, fresh, &locked)));
+            report.extend(gone.findings(&solved, &locked));
+            report.extend(fresh.and_then(|fresh| system::lacking(target, fresh, &locked)));
         }
         Ok(is_complete.then(|| Arc::new(locked)))
     }

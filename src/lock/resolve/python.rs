@@ -167,7 +167,7 @@ impl Resolver<'_> {
         let Some(image) = &locked.base.image else { return Ok(None) };
         let files = self.locator.summary(image, locked.platform)?;
         Ok(Installed::in_image(&files, &locked.base.env, requests.spec.version.as_deref(), &|version| {
-            locked.debians_patch(version)
+            locked.system_python_patch(version)
         }))
     }
 

@@ -4,17 +4,17 @@
 //! an entry that was just renamed, another cell or platform of its environment, one that it extends or builds on. After
 //! those comes any other entry that pins nothing that the target does not.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::ecosystems::{apt, conda, python};
+use crate::ecosystems::{conda, python};
 use crate::lock::{Inputs, Lock, Locked};
-use crate::model::{Name, Os, PackageName, Platform, Reference, limits};
+use crate::model::{Name, Platform, Reference, limits};
 use crate::project::{Environment, Project, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Relation {
+pub enum Relation {
     Own,
     OtherPlatform,
     Renamed,
@@ -26,7 +26,7 @@ enum Relation {
 #[derive(Default)]
 pub struct Seed<'a> {
     /// The nearest first.
-    entries: Vec<(Relation, &'a Arc<Locked>)>,
+    pub entries: Vec<(Relation, &'a Arc<Locked>)>,
     /// Those whose base it may take.
     all: Vec<&'a Arc<Locked>>,
 }
@@ -77,75 +77,17 @@ impl<'a> Seed<'a> {
         let has_it =
             |locked: &&Arc<Locked>| locked.base.image.as_ref().is_some_and(|image| image.reference == *reference);
         let age = |ours: &&Arc<Locked>, theirs: &&Arc<Locked>| {
-            let against = |package: &apt::Installed| {
-                let other = theirs.base.apt.packages.iter().find(|other| other.control.name == package.control.name)?;
-                Some(package.control.version.cmp(&other.control.version) as i64)
-            };
-            ours.base.apt.packages.iter().filter_map(against).sum::<i64>().cmp(&0)
+            let both = ours.base.system.as_ref().zip(theirs.base.system.as_ref());
+            both.map_or(Ordering::Equal, |(ours, theirs)| ours.compare_versions(theirs))
         };
         let any = || {
             self.all
                 .iter()
                 .copied()
                 .filter(has_it)
-                .min_by_key(|locked| (locked.platform != platform, locked.base.apt.is_partial))
+                .min_by_key(|locked| (locked.platform != platform, locked.base.is_partial))
         };
         self.own().filter(has_it).max_by(age).or_else(any)
-    }
-
-    /// The versions to keep, and the files of those that the target may install. Versions hold only for the same
-    /// release, and the same point in time.
-    pub fn packages(
-        &self,
-        target: &Target,
-        inputs: &apt::Inputs,
-        os: &Os,
-    ) -> (BTreeMap<String, apt::Version>, Vec<Arc<apt::Deb>>) {
-        let is_allowed = |control: &apt::Control| {
-            let mut requests =
-                target.lists().flat_map(|list| list.requests.iter()).filter(|request| request.name == control.name);
-            requests.all(|request| request.constraint.allows_version(&control.version))
-        };
-        let (mut versions, mut debs) = (BTreeMap::<String, apt::Version>::new(), Vec::new());
-        for (relation, locked) in &self.entries {
-            let theirs = &locked.inputs.apt;
-            let is_foreign =
-                *relation == Relation::Stranger && theirs.pins().any(|pin| !inputs.pins().any(|ours| ours == pin));
-            if locked.base.os != *os || theirs.snapshot != inputs.snapshot || is_foreign {
-                continue;
-            }
-            let own: HashSet<&PackageName> = locked
-                .apt
-                .debs()
-                .map(|deb| &deb.control.name)
-                .chain(locked.apt.layers.iter().flat_map(|layer| &layer.requested))
-                .collect();
-            for apt::Installed { control, .. } in
-                locked.packages().iter().filter(|package| package.control.runs_on(locked.platform))
-            {
-                let is_better = |known: &apt::Version| {
-                    *relation == Relation::Own
-                        && *known != control.version
-                        && is_allowed(control)
-                        && (control.version > *known
-                            || !is_allowed(&apt::Control { version: known.clone(), ..control.clone() }))
-                };
-                if (*relation == Relation::Own || own.contains(&control.name))
-                    && versions.get(&*control.name).is_none_or(is_better)
-                {
-                    versions.insert(control.name.to_string(), control.version.clone());
-                }
-            }
-            // A source of the same name may be another suite, which the target does not have.
-            if *relation == Relation::Own || theirs.sources.iter().all(|source| inputs.sources.contains(source)) {
-                debs.extend(locked.apt.debs().filter(|deb| deb.control.runs_on(target.platform)).cloned());
-            }
-        }
-        let mut seen = HashSet::new();
-        debs.retain(|deb| {
-            versions.get(&*deb.control.name) == Some(&deb.control.version) && seen.insert(deb.control.name.clone())
-        });
-        (versions, debs)
     }
 
     /// The packages to keep in the conda prefix at `index`. Of another platform, only those that run on any.

@@ -45,7 +45,8 @@ impl<'a> Assembler<'a> {
             plan.stages.iter().take(count).map(|stage| Task::new(self, plan, entry, stage)).collect();
         let is_low = |task: &Task| match task.stage.installs {
             Installs::Packages(place) => {
-                entry.apt.layers[place].install.iter().map(|deb| deb.archive.size).sum::<u64>() >= LARGE_PACKAGES
+                entry.system.apt().layers[place].install.iter().map(|deb| deb.archive.size).sum::<u64>()
+                    >= LARGE_PACKAGES
             }
             _ => false,
         };
@@ -222,7 +223,7 @@ impl Assembly<'_> {
                 self.push(&prefix.finish(&self.image)?);
             }
             (_, Installs::Packages(place)) => {
-                self.push_to_system(task.packages(&self.system, &task.entry.apt.layers[place])?)
+                self.push_to_system(task.packages(&self.system, &task.entry.system.apt().layers[place])?)
             }
             (_, Installs::Tools) => self.push_onto_tree(|tree| task.tools(tree))?,
             (_, Installs::Builds | Installs::Wheels(_)) => self.push(&task.script(&self.image)?),

@@ -198,7 +198,7 @@ impl<'a> Wheels<'a> {
             "python3-pip-whl".into(),
             "python3-setuptools-whl".into(),
         ];
-        let debs = lineage.iter().flat_map(|one| one.apt.debs());
+        let debs = lineage.iter().flat_map(|one| one.system.apt().debs());
         let debs = debs.filter(|deb| {
             starts.iter().any(|start| deb.control.name.starts_with(start)) && !deb.control.name.ends_with("-dev")
         });

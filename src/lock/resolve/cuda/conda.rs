@@ -20,7 +20,7 @@ impl Judge<'_> {
         finding: &Finding,
         target: &Target,
         locked: &Locked,
-        debs: &[&Artifact],
+        system_packages: &[&Artifact],
         problem: Option<&Problem>,
     ) -> Option<Diagnostic> {
         let name = finding.package.as_deref()?;
@@ -29,7 +29,7 @@ impl Judge<'_> {
         let all = locked.in_prefix(&requests.prefix);
         let diagnostic = finding.diagnostic.clone().at(requests.position(&all, name));
         let Some(problem) = problem.filter(|_| diagnostic.is_error()) else { return Some(diagnostic) };
-        let before = self.findings(debs.iter().copied());
+        let before = self.findings(system_packages.iter().copied());
         let is_better = |wanted: &[Request]| {
             let packages = problem
                 .solve(wanted, &|name, version| is_outside(Some(self.demands.cuda), name, version))
@@ -42,7 +42,8 @@ impl Judge<'_> {
                 .iter()
                 .copied()
                 .filter(|artifact| artifact.ecosystem != Ecosystem::Conda || artifact.origin != Origin::Lock);
-            let after = Judge { others: &kept.chain(&own).collect::<Vec<_>>(), ..*self }.findings(debs.iter().copied());
+            let after = Judge { others: &kept.chain(&own).collect::<Vec<_>>(), ..*self }
+                .findings(system_packages.iter().copied());
             let is_old = |now: &Finding| !now.diagnostic.is_error() || before.iter().any(|known| known.is_like(now));
             after.iter().all(|now| !now.is_like(finding) && is_old(now)).then_some(())
         };

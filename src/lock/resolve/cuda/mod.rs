@@ -1,33 +1,24 @@
 //! Where the CUDA rules meet the solver: they steer its choices, and it proves their fixes.
 
 mod conda;
-mod fix;
-mod steer;
 
 use std::collections::BTreeMap;
 
-use crate::cuda::{self, Demands, Finding, Needs, Stack, Tables};
-use crate::diagnostic::{Diagnostic, Position, Severity};
-use crate::ecosystems::apt::List;
-use crate::ecosystems::apt::pins::Checked;
-use crate::ecosystems::apt::solve::Selection;
+use crate::cuda::{self, Demands, Finding, Stack, Tables};
+use crate::diagnostic::{Code, Diagnostic, Position, Severity};
 use crate::ecosystems::base::{self, Record};
 use crate::lock::Locked;
 use crate::lock::inventory::{self, Inventory};
-use crate::model::{Artifact, Ecosystem, Origin};
+use crate::model::{Artifact, Ecosystem};
 use crate::project::Target;
 use crate::spec;
-pub(super) use fix::addition;
-pub use steer::steer;
 
-fn artifacts(selection: &Selection) -> Vec<Artifact> {
-    selection.iter().map(|package| package.control.artifact(Origin::Unknown)).collect()
-}
+pub(super) const NO_VERSION_MENDS: &str = "no source offers a version that mends this: choose another base or source";
 
 /// A solve that has just been made.
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
-    pub solved: &'a super::apt::Solved<'a>,
+    pub solved: &'a super::system::Solved<'a>,
     /// That of the first prefix, unless the old lock has settled it.
     pub conda: Option<&'a crate::ecosystems::conda::Problem<'a>>,
     /// Whether every request was met.
@@ -58,7 +49,7 @@ pub(super) fn judge(tables: &Tables, target: &Target, locked: &Locked, context: 
         .venvs
         .first()
         .zip(locked.venvs.first())
-        .map(|(requests, venv)| (venv.version.number.clone(), requests.debian_package().1));
+        .map(|(requests, venv)| (venv.version.number.clone(), requests.interpreter_name().1));
     let edges = locked.venvs.first().into_iter().flat_map(|venv| venv.edges());
     let needs =
         edges.map(|(name, needs)| (name.to_string(), needs.iter().map(ToString::to_string).collect())).collect();
@@ -66,7 +57,7 @@ pub(super) fn judge(tables: &Tables, target: &Target, locked: &Locked, context: 
     let demands = Demands { cuda: &cuda, framework, python, variables: &variables, stubs, needs };
     let inventory = Inventory::of_locked(locked);
     let (packages, others): (Vec<&Artifact>, _) =
-        inventory.active().partition(|artifact| artifact.ecosystem == Ecosystem::Apt);
+        inventory.active().partition(|artifact| artifact.ecosystem.is_system());
     let judge = Judge { demands: &demands, tables, others: &others };
     let declared = environment.framework.as_ref().and_then(|framework| framework.at.as_ref());
     let fallback = declared.or(environment.cuda.as_ref().map(|cuda| &cuda.at)).unwrap_or(&environment.base.at);
@@ -78,8 +69,8 @@ pub(super) fn judge(tables: &Tables, target: &Target, locked: &Locked, context: 
     let finish = |finding: &Finding| {
         let of_conda =
             judge.mended_in_conda(finding, target, locked, &packages, context.and_then(|context| context.conda));
-        let of_apt = || Some(judge.mended(finding, &context?.solved.checked, &context?.solved.lists));
-        let diagnostic = of_conda.or_else(of_apt).unwrap_or_else(|| finding.diagnostic.clone());
+        let of_system = || Some(context?.solved.mended(&judge, finding));
+        let diagnostic = of_conda.or_else(of_system).unwrap_or_else(|| finding.diagnostic.clone());
         let mut diagnostic = diagnostic.at(place(finding).unwrap_or(fallback));
         let can_be_allowed =
             diagnostic.severity == Severity::Warning || (diagnostic.is_error() && judge.wheel(finding).is_some());
@@ -95,32 +86,8 @@ pub(super) fn judge(tables: &Tables, target: &Target, locked: &Locked, context: 
     judge.findings(packages.iter().copied()).iter().filter(is_news).map(finish).collect()
 }
 
-/// The rules that need no spec, for lists and Dockerfiles.
-pub fn rules_without_spec(
-    checked: &Checked,
-    lists: &[List],
-    base: &Record,
-    variables: &BTreeMap<String, String>,
-    at: &Position,
-    tables: &Tables,
-) -> Vec<Diagnostic> {
-    let demands = Demands {
-        cuda: &Default::default(),
-        framework: None,
-        python: None,
-        variables,
-        stubs: stubs_in(variables, base, at, at),
-        needs: Needs::default(),
-    };
-    let judge = Judge { demands: &demands, tables, others: &[] };
-    judge
-        .findings(&artifacts(&checked.selection))
-        .iter()
-        .map(|finding| judge.mended(finding, checked, lists).at(at))
-        .collect()
-}
-
-fn stubs_in<'a>(
+/// The folders of CUDA stubs that the loader would search, each with the place that puts it there.
+pub(super) fn stubs_in<'a>(
     variables: &BTreeMap<String, String>,
     base: &Record,
     path_at: &'a Position,
@@ -137,19 +104,45 @@ fn stubs_in<'a>(
         .collect()
 }
 
-struct Judge<'a> {
-    demands: &'a Demands<'a>,
-    tables: &'a Tables,
-    /// The artifacts that are not apt's, which no fix changes.
-    others: &'a [&'a Artifact],
+/// Applies the rules to one choice of system packages after another.
+pub(super) struct Judge<'a> {
+    pub demands: &'a Demands<'a>,
+    pub tables: &'a Tables,
+    /// The artifacts that are no system packages, which no fix to a list changes.
+    pub others: &'a [&'a Artifact],
 }
 
 impl Judge<'_> {
-    fn findings<'p>(&'p self, packages: impl IntoIterator<Item = &'p Artifact>) -> Vec<Finding> {
+    pub fn findings<'p>(&'p self, packages: impl IntoIterator<Item = &'p Artifact>) -> Vec<Finding> {
         let all = packages.into_iter().chain(self.others.iter().copied());
         let stack =
             Stack::read(all, self.demands.variables, self.tables).preferring(self.demands.cuda.version.as_deref());
         cuda::check(&stack, self.demands, self.tables)
+    }
+
+    /// The finding with a hint at the requirements, if a wheel gives the component that it is about.
+    pub fn with_wheel_help(&self, finding: &Finding) -> Option<Diagnostic> {
+        let (wheel, diagnostic) = (finding.component.and(self.wheel(finding))?, finding.diagnostic.clone());
+        let help = format!(
+            "the requirements lock {0}=={1}; ask for another version there, or see `pinforge why {0}`",
+            wheel.name, wheel.version
+        );
+        Some(if diagnostic.help.is_some() { diagnostic } else { diagnostic.help(help) })
+    }
+
+    /// Whether another version of a system package could end the finding.
+    pub fn is_about_a_version(finding: &Finding) -> bool {
+        let Finding { diagnostic, component, add, .. } = finding;
+        add.is_empty()
+            && diagnostic.severity != Severity::Note
+            && (component.is_some() || diagnostic.code == Code::CudaMajorMismatch)
+    }
+
+    /// The finding, where no system package that is on offer ends it.
+    pub fn without_fix(&self, finding: &Finding) -> Diagnostic {
+        let diagnostic = finding.diagnostic.clone();
+        let needs_help = Self::is_about_a_version(finding) && diagnostic.help.is_none() && diagnostic.is_error();
+        if needs_help { diagnostic.help(NO_VERSION_MENDS) } else { diagnostic }
     }
 
     /// The wheel that a finding is about, if it is about one.

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::cuda_fix::artifacts;
 use crate::cuda::{Component, Part, Stack, Tables};
 use crate::ecosystems::apt::pins::entries;
 use crate::ecosystems::apt::solve::Problem;
@@ -54,7 +55,7 @@ pub fn steer(problem: &mut Problem, tables: &Tables, environment: &spec::Environ
                 };
                 range.as_ref().is_some_and(|range| !range.allows(&part.version))
             };
-            other_major || Part::of_package(package.name(), package.version()).is_some_and(outside)
+            other_major || Part::of_package(package.name(), package.version().upstream()).is_some_and(outside)
         })
     };
     // The toolkit may itself come from the request, so a first solve, of all that is no library, finds it.
@@ -68,10 +69,10 @@ pub fn steer(problem: &mut Problem, tables: &Tables, environment: &spec::Environ
             .iter()
             .all(|package| built_for(package.name(), package.version().as_str()).is_none())
     });
-    let packages = problem.with(wants).solve().map_or_else(
-        |_| super::artifacts(&problem.universe.installed().collect()),
-        |selection| super::artifacts(&selection),
-    );
+    let packages = problem
+        .with(wants)
+        .solve()
+        .map_or_else(|_| artifacts(&problem.universe.installed().collect()), |selection| artifacts(&selection));
     let stack = Stack::read(packages.iter(), &base.env, tables)
         .toolkits
         .iter()

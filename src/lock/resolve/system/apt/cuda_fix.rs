@@ -3,18 +3,45 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::Judge;
-use crate::cuda::{Component, Finding, Part};
-use crate::diagnostic::{Code, Diagnostic, Edit, Severity};
+use crate::cuda::{Component, Demands, Finding, Needs, Part, Tables};
+use crate::diagnostic::{Diagnostic, Edit, Position};
 use crate::ecosystems::apt::pins::Checked;
 use crate::ecosystems::apt::pins::entries::{self, Entry};
 use crate::ecosystems::apt::solve::{Selection, Want};
 use crate::ecosystems::apt::{Constraint, List, Package};
-use crate::model::{Compiler, Number, wording};
+use crate::ecosystems::base::Record;
+use crate::lock::resolve::cuda::{Judge, NO_VERSION_MENDS, stubs_in};
+use crate::model::{Artifact, Compiler, Number, Origin, Variables, wording};
+
+pub(super) fn artifacts(selection: &Selection) -> Vec<Artifact> {
+    selection.iter().map(|package| package.control.artifact(Origin::Unknown)).collect()
+}
+
+/// What the CUDA rules find in apt's packages alone, when nothing is declared of CUDA.
+pub fn cuda_findings(
+    checked: &Checked,
+    lists: &[List],
+    base: &Record,
+    variables: &Variables,
+    at: &Position,
+    tables: &Tables,
+) -> Vec<Diagnostic> {
+    let demands = Demands {
+        cuda: &Default::default(),
+        framework: None,
+        python: None,
+        variables,
+        stubs: stubs_in(variables, base, at, at),
+        needs: Needs::default(),
+    };
+    let judge = Judge { demands: &demands, tables, others: &[] };
+    let findings = judge.findings(&artifacts(&checked.selection));
+    findings.iter().map(|finding| judge.mended_in_apt(finding, checked, lists).at(at)).collect()
+}
 
 impl Judge<'_> {
     /// The finding at its pin, with the smallest change that solves, ends it and brings no new error.
-    pub(super) fn mended(&self, finding: &Finding, checked: &Checked, lists: &[List]) -> Diagnostic {
+    pub fn mended_in_apt(&self, finding: &Finding, checked: &Checked, lists: &[List]) -> Diagnostic {
         let old = finding.package.as_ref().and_then(|name| checked.selection.get(name));
         let own_entry = |entry: &&Entry| Some(&entry.want.name) == finding.package.as_ref();
         let leads_to_it = |entry: &&Entry| {
@@ -30,28 +57,19 @@ impl Judge<'_> {
         if let Some(old) = old.filter(|old| old.installed) {
             diagnostic.message += &format!("\nthe base has {old}");
         }
-        if finding.component.is_some()
-            && let Some(wheel) = self.wheel(finding)
-        {
-            if diagnostic.help.is_some() {
-                return diagnostic;
-            }
-            return diagnostic.help(format!(
-                "the requirements lock {0}=={1}; ask for another version there, or see `pinforge why {0}`",
-                wheel.name, wheel.version
-            ));
+        if let Some(of_wheel) = self.with_wheel_help(finding) {
+            diagnostic.help = of_wheel.help.clone();
+            return diagnostic;
         }
         if !finding.add.is_empty() {
             return self.with_added(finding, diagnostic, checked, lists);
         }
-        if diagnostic.severity == Severity::Note
-            || (finding.component.is_none() && diagnostic.code != Code::CudaMajorMismatch)
-        {
+        if !Self::is_about_a_version(finding) {
             return diagnostic;
         }
-        let before = self.findings(&super::artifacts(&checked.selection));
+        let before = self.findings(&artifacts(&checked.selection));
         let is_better = |selection: &Selection| {
-            self.findings(&super::artifacts(selection)).iter().all(|now| {
+            self.findings(&artifacts(selection)).iter().all(|now| {
                 !now.is_like(finding) && (!now.diagnostic.is_error() || before.iter().any(|known| known.is_like(now)))
             })
         };
@@ -76,7 +94,7 @@ impl Judge<'_> {
             Some(old) if old.held => {
                 format!("the base holds {}: name it in `apt.allow-held-change`, or choose another base", old.name())
             }
-            _ => "no source offers a version that mends this: choose another base or source".to_owned(),
+            _ => NO_VERSION_MENDS.to_owned(),
         };
         if diagnostic.help.is_none() && diagnostic.is_error() { diagnostic.help(stuck) } else { diagnostic }
     }

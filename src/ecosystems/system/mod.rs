@@ -1,0 +1,52 @@
+//! The packages of an image's distribution, whichever package manager it has.
+//!
+//! Other modules reach a package manager only through the types here and through `lock::resolve::system`, which solves
+//! with it. Each type has a variant or a field for each manager. tests/suite/structure.rs names the exceptions.
+
+mod database;
+mod installed;
+mod locked;
+mod requests;
+mod sources;
+
+use super::apt;
+use crate::fetch::settings::Settings;
+use crate::model::{Artifact, Ecosystem, PackageName};
+use crate::spec;
+pub use database::{Database, Queries, installed_in, key_paths};
+pub use installed::Installed;
+pub use locked::{Inputs, Locked};
+pub use requests::{Compression, Needs, PythonNeed, Reader, Requests};
+pub use sources::Sources;
+
+/// The PATH of an image that sets none, and of a bootstrapped one.
+pub const DEFAULT_PATH: &str = apt::bootstrap::PATH;
+
+/// Adds the mirrors that this machine's own package manager uses.
+pub fn add_host_mirrors(settings: &mut Settings) {
+    apt::host_mirrors::add_to(settings);
+}
+
+/// The packages that an environment lets its steps change.
+pub fn unlocked(environment: &spec::Environment) -> impl Iterator<Item = &PackageName> {
+    environment.apt.unlocked.iter()
+}
+
+/// The version of a system package.
+pub struct Version {
+    /// As its package manager prints it.
+    pub full: String,
+    /// As its authors gave it, without the distribution's epoch and revision.
+    pub upstream: String,
+}
+
+impl Version {
+    /// `None` for an artifact that is no system package.
+    pub fn of(package: &Artifact) -> Option<Self> {
+        let upstream = match package.ecosystem {
+            Ecosystem::Apt => package.version.parse::<apt::Version>().ok()?.upstream().to_owned(),
+            Ecosystem::Conda | Ecosystem::Python | Ecosystem::Tool => return None,
+        };
+        Some(Self { full: package.version.clone(), upstream })
+    }
+}

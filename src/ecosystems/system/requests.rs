@@ -1,0 +1,108 @@
+//! What an environment asks of the system's package manager: its own lists, and what its other keys need.
+
+use crate::diagnostic::{Position, Report};
+use crate::ecosystems::apt::{self, Constraint, List, Request};
+use crate::model::{Platform, PythonVersion};
+use crate::spec::{self, Root};
+
+/// The spec is read before the base is, so there are requests for each package manager.
+pub struct Requests {
+    apt: apt::Requests,
+}
+
+/// What an environment's tools and Pythons need of the system. Each package manager has its own names for that.
+pub struct Needs {
+    /// The formats of the archives that tools come in, and where each tool is declared.
+    pub unpackers: Vec<(Compression, Position)>,
+    pub pythons: Vec<PythonNeed>,
+}
+
+/// A format that tar and gzip, which every base has, cannot unpack alone.
+#[derive(Clone, Copy)]
+pub enum Compression {
+    Zip,
+    Xz,
+    Bzip2,
+    Zstd,
+}
+
+/// One of the distribution's Pythons, able to make a venv.
+pub struct PythonNeed {
+    /// `None` for the distribution's default.
+    pub version: Option<PythonVersion>,
+    pub needs_headers: bool,
+    pub at: Position,
+}
+
+impl PythonNeed {
+    /// The Debian package of the interpreter.
+    pub fn apt_name(&self) -> String {
+        self.version.as_ref().map_or("python3".to_owned(), |version| format!("python{version}"))
+    }
+
+    pub fn apt_list(needs: &[Self]) -> List {
+        let packages = |need: &Self| {
+            let name = need.apt_name();
+            let names = [Some(format!("{name}-venv")), need.needs_headers.then(|| format!("{name}-dev")), Some(name)];
+            names.into_iter().flatten().filter_map(|name| Request::implied(&name, &need.at)).collect::<Vec<_>>()
+        };
+        List::new("python", needs.iter().flat_map(packages).collect(), None)
+    }
+}
+
+impl Needs {
+    fn apt_lists(&self) -> Vec<List> {
+        let unpacker = |(format, at): &(Compression, Position)| {
+            let name = match format {
+                Compression::Zip => "unzip",
+                Compression::Xz => "xz-utils",
+                Compression::Bzip2 => "bzip2",
+                Compression::Zstd => "zstd",
+            };
+            Request::implied(name, at)
+        };
+        let unpackers = List::new("unpackers", self.unpackers.iter().filter_map(unpacker).collect(), None);
+        vec![unpackers, PythonNeed::apt_list(&self.pythons)]
+    }
+}
+
+/// Reads each list's file once, however many environments name it.
+pub struct Reader<'a> {
+    apt: apt::ListReader<'a>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(root: &'a Root) -> Self {
+        Self { apt: apt::ListReader::new(root) }
+    }
+
+    pub fn requests(&mut self, spec: &spec::Environment, needs: &Needs, report: &mut Report) -> Requests {
+        Requests { apt: self.apt.requests(&spec.apt, needs.apt_lists(), report) }
+    }
+}
+
+impl From<apt::Requests> for Requests {
+    fn from(apt: apt::Requests) -> Self {
+        Self { apt }
+    }
+}
+
+impl Requests {
+    pub fn apt(&self) -> &apt::Requests {
+        &self.apt
+    }
+
+    /// The packages that the lists name, apart from those that they remove.
+    pub fn names(&self, platform: Platform) -> impl Iterator<Item = &str> {
+        let entries = self.apt.lists(platform).flat_map(|list| list.requests.iter());
+        entries.filter(|entry| entry.constraint != Constraint::Absent).map(|entry| &*entry.name)
+    }
+
+    /// Whether an edit at `at` changes one of the lists.
+    pub fn are_read_from(&self, at: &Position, platform: Platform) -> bool {
+        self.apt.lists(platform).any(|list| match &list.file {
+            Some(file) => file.name == at.file.name,
+            None => list.requests.iter().any(|request| request.at == *at),
+        })
+    }
+}

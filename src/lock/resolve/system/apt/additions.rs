@@ -1,0 +1,68 @@
+//! Debian packages that could be added to a target: which one has a library, and whether it can be installed.
+
+use super::{Offer, Solved, cuda_fix};
+use crate::diagnostic::Edit;
+use crate::ecosystems::apt::Constraint;
+use crate::ecosystems::apt::pins::entries;
+use crate::ecosystems::apt::solve::Want;
+use crate::fetch::Fetcher;
+use crate::host::console;
+use crate::lock::resolve::system::Addition;
+
+impl Solved<'_> {
+    pub(in crate::lock::resolve) fn addition(&self, names: &[&str]) -> Option<Addition> {
+        let Self { checked, lists, .. } = self;
+        let wants = names.iter().map(|name| Want { name: (*name).to_owned(), constraint: Constraint::Any });
+        let wants = checked.problem.wants.iter().cloned().chain(wants).collect();
+        let selection = entries::trial(&checked.problem, &checked.selection, wants)?;
+        names.iter().try_for_each(|name| selection.get(name).map(drop))?;
+        let near = checked.entries.iter().rfind(|entry| !entry.request.implied);
+        let (mut list, mut edits) = ("`apt.packages`".to_owned(), Vec::new());
+        for name in names {
+            if let (place, Some(more)) = cuda_fix::addition(name, near, lists) {
+                list = place;
+                edits.extend(more);
+            }
+        }
+        // Several entries cannot all replace one place of the spec.
+        if edits.len() > 1 && edits.iter().any(|edit| matches!(edit, Edit::Replace { .. })) {
+            edits = entries::add_after(near?, &names.iter().map(|name| (*name).to_owned()).collect::<Vec<_>>())?;
+        }
+        Some(Addition { list, edits })
+    }
+}
+
+impl Offer {
+    /// A suggestion is no more than help, so a Contents index that cannot be read is only logged.
+    pub fn packages_with_library(&mut self, fetcher: &Fetcher, name: &str) -> Vec<String> {
+        let indexes = self.libraries.get_or_insert_with(|| {
+            let read = self.repositories.iter().map(|repository| repository.libraries(fetcher));
+            read.filter_map(|read| read.inspect_err(|error| console::detail(format!("{error:#}"))).ok())
+                .flatten()
+                .collect()
+        });
+        let (stem, number) = name.split_once(".so").unwrap_or((name, ""));
+        let stem = format!("lib{}", stem.to_lowercase().trim_start_matches("lib"));
+        let is_it = |file: &str| match name.contains(".so") {
+            true => file == name,
+            false => {
+                file.to_lowercase().strip_prefix(&format!("{stem}.so.")).is_some_and(|number| !number.contains('.'))
+            }
+        };
+        let mut listed: Vec<(&String, &(String, bool))> = indexes
+            .iter()
+            .flatten()
+            .filter(|(file, _)| is_it(file))
+            .flat_map(|(file, all)| all.iter().map(move |one| (file, one)))
+            .collect();
+        listed.sort_by_key(|(file, (package, is_found))| {
+            (!is_found, std::cmp::Reverse(*file), !package.starts_with(&stem), package.len())
+        });
+        // A flat repository has no Contents index, and Debian's policy names a library's package after it.
+        let by_policy = ["", "-"].into_iter().flat_map(|sign| {
+            ["", "t64"].map(|ending| format!("{stem}{sign}{}{ending}", number.trim_start_matches('.')))
+        });
+        let listed = listed.into_iter().map(|(_, (package, _))| package.clone());
+        listed.chain(by_policy.filter(|_| !number.is_empty())).collect()
+    }
+}

@@ -1,0 +1,198 @@
+//! Chooses a target's system packages, with the solver of the package manager that its base has.
+
+pub mod apt;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::cuda::Judge;
+use super::gone::Gone;
+use super::{Resolver, Task};
+use crate::cuda::{Finding, Tables};
+use crate::diagnostic::{Diagnostic, Edit, Position, Report};
+use crate::ecosystems::base::Record;
+use crate::ecosystems::python;
+use crate::ecosystems::system::{self, Database, PythonNeed};
+use crate::fetch::Fetcher;
+use crate::lock::Locked;
+use crate::project::Target;
+use crate::spec;
+
+/// The indexes that have been loaded, which all targets share.
+pub(super) struct Indexes<'a> {
+    apt: apt::Indexes<'a>,
+}
+
+impl<'a> Indexes<'a> {
+    pub fn new(fetcher: &'a Fetcher) -> Self {
+        Self { apt: apt::Indexes::new(fetcher) }
+    }
+}
+
+/// All the system packages that a target could install.
+pub(super) enum Offer {
+    /// The base has no package manager.
+    Nothing,
+    Apt(Box<apt::Offer>),
+}
+
+/// The choice among an `Offer`.
+pub(super) enum Solved<'a> {
+    Nothing,
+    Apt(Box<apt::Solved<'a>>),
+}
+
+/// System packages that can be installed beside those of the lock.
+pub(super) struct Addition {
+    /// The list that they would go to, in words.
+    pub list: String,
+    pub edits: Vec<Edit>,
+}
+
+/// A warning for each step that changes system packages, which the lock would not know.
+pub(super) fn steps_that_change_packages(environment: &spec::Environment) -> Vec<Diagnostic> {
+    crate::ecosystems::apt::lints::steps(environment)
+}
+
+/// The error for a key of the spec that names a package manager which the base lacks.
+pub(super) fn check_manager(environment: &spec::Environment, base: &Record) -> Result<(), Diagnostic> {
+    let help =
+        "drop `apt`: this base takes conda packages, wheels, tools and steps. Or choose a Debian or Ubuntu image";
+    environment.apt_at.iter().try_for_each(|at| base.need_installer().map_err(|refusal| refusal.help(help).at(at)))
+}
+
+/// What an entry that looks fresh by itself turns out to lack, once its base and the indexes have been read for `solved`.
+pub(super) fn lacking(target: &Target, fresh: &Locked, solved: &Locked) -> Option<Diagnostic> {
+    let mut faults = match fresh.base.is_partial {
+        true => Locked { base: solved.base.clone(), ..fresh.clone() }.faults(target),
+        false => Vec::new(),
+    };
+    match &solved.system {
+        system::Locked::Unchanged => {}
+        system::Locked::Apt(solved) => faults.extend(apt::lacking_essentials(target, fresh.system.apt(), solved)),
+    }
+    let help = "restore the lock from version control, or run `pinforge update --missing`";
+    (!faults.is_empty()).then(|| crate::lock::damaged(target, &faults).help(help))
+}
+
+impl Resolver<'_> {
+    /// `None` if a source cannot be read, which is in `report`.
+    pub(super) fn offer(&mut self, task: &Task, base: &Record, report: &mut Report) -> Result<Option<Offer>> {
+        Ok(match &base.system {
+            None => Some(Offer::Nothing),
+            Some(Database::Apt(system)) => {
+                self.indexes.apt.offer(task, base, system, report)?.map(|offer| Offer::Apt(Box::new(offer)))
+            }
+        })
+    }
+}
+
+impl Offer {
+    /// The minor of the image's glibc, which no release of a distribution changes.
+    pub fn glibc(&self) -> Option<u32> {
+        match self {
+            Self::Nothing => None,
+            Self::Apt(offer) => offer.glibc(),
+        }
+    }
+
+    /// The locked packages that have left their sources.
+    pub fn take_gone(&mut self) -> Gone {
+        match self {
+            Self::Nothing => Gone::default(),
+            Self::Apt(offer) => std::mem::take(&mut offer.gone),
+        }
+    }
+
+    /// The error for the first of these Pythons that the distribution cannot give.
+    pub fn check_pythons(&self, pythons: &[&python::Requests], base: &Record) -> Result<(), Diagnostic> {
+        for need in pythons.iter().map(|python| python.system_need()) {
+            let help = "write `from: base` for the Python that it has, or `from: conda`";
+            base.need_installer().map_err(|refusal| refusal.help(help).at(&need.at))?;
+            match self {
+                Self::Nothing => {}
+                Self::Apt(offer) => offer.check_python(&need)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// `pythons` are those that come from the distribution. `edits` gets those of an update that moves pins. `None`
+    /// if there is no solution, which is in `report`.
+    pub fn solve(
+        &self,
+        task: &Task,
+        base: &Record,
+        pythons: &[&python::Requests],
+        tables: &Tables,
+        edits: &mut Vec<Edit>,
+        report: &mut Report,
+    ) -> Option<Solved<'_>> {
+        // A Python that names its provider is among the target's requests already.
+        let undecided = pythons.iter().filter(|python| python.provider.is_none());
+        let pythons: Vec<PythonNeed> = undecided.map(|python| python.system_need()).collect();
+        Some(match self {
+            Self::Nothing => Solved::Nothing,
+            Self::Apt(offer) => Solved::Apt(Box::new(offer.solve(task, base, &pythons, tables, edits, report)?)),
+        })
+    }
+
+    /// The packages that may hold a library, the likeliest first. `name` is a file's, or `magic` or `libmagic`.
+    pub fn packages_with_library(&mut self, fetcher: &Fetcher, name: &str) -> Vec<String> {
+        match self {
+            Self::Nothing => Vec::new(),
+            Self::Apt(offer) => offer.packages_with_library(fetcher, name),
+        }
+    }
+}
+
+impl Solved<'_> {
+    /// Whether every request was met.
+    pub fn is_complete(&self) -> bool {
+        match self {
+            Self::Nothing => true,
+            Self::Apt(solved) => solved.checked.is_complete,
+        }
+    }
+
+    /// Where the request stands that leads to a package.
+    pub fn position(&self, name: &str) -> Option<&Position> {
+        match self {
+            Self::Nothing => None,
+            Self::Apt(solved) => solved.checked.position(name),
+        }
+    }
+
+    /// The choice as the lock holds it. A file that one of `old` has keeps its record.
+    pub fn locked<'a>(&self, old: impl Iterator<Item = &'a Arc<Locked>>) -> system::Locked {
+        match self {
+            Self::Nothing => system::Locked::Unchanged,
+            Self::Apt(solved) => solved.locked(old).into(),
+        }
+    }
+
+    /// For each file that stays locked and that its index now lists otherwise. Only `check` fails for one.
+    pub fn disagreements(&self, task: &Task, locked: &system::Locked) -> Vec<Diagnostic> {
+        match self {
+            Self::Nothing => Vec::new(),
+            Self::Apt(solved) => solved.disagreements(task, locked.apt()),
+        }
+    }
+
+    /// A CUDA finding at its pin, with the smallest change to the lists that ends it.
+    pub fn mended(&self, judge: &Judge, finding: &Finding) -> Diagnostic {
+        match self {
+            Self::Nothing => judge.with_wheel_help(finding).unwrap_or_else(|| judge.without_fix(finding)),
+            Self::Apt(solved) => judge.mended_in_apt(finding, &solved.checked, &solved.lists),
+        }
+    }
+
+    /// `None` unless these packages can be installed too.
+    pub fn addition(&self, names: &[&str]) -> Option<Addition> {
+        match self {
+            Self::Nothing => None,
+            Self::Apt(solved) => solved.addition(names),
+        }
+    }
+}
