@@ -94,7 +94,7 @@ impl Testing {
             .iter()
             .map(|row| if row.outcomes.is_empty() { vec![unbuilt(row)] } else { row.outcomes.clone() })
             .collect();
-        disk::write_named(
+        disk::write(
             path,
             junit::report(rows.iter().zip(&suites).map(|(row, outcomes)| (&*row.label, &**outcomes)))?.as_bytes(),
         )

@@ -68,6 +68,6 @@ impl Arguments {
         let text = commands::export::export(context, &request, &mut out.findings)?;
         let Some(path) = &self.to else { return out.document(text) };
         out.close_with("Wrote", path.display());
-        disk::write_named(path, text.as_bytes())
+        disk::write(path, text.as_bytes())
     }
 }

@@ -207,7 +207,7 @@ fn mended(old: &Lock, new: &Lock, targets: &[Target], is_written: bool) -> Vec<D
 pub(super) fn write(project: &Project, old: &Lock, new: &Lock) -> Result<()> {
     let path = Lock::path(project);
     if old.differs_from(new) || !path.exists() {
-        disk::write_named(&path, new.to_text()?.as_bytes())?;
+        disk::write(&path, new.to_text()?.as_bytes())?;
         let is_changed =
             |(key, locked): &(&lock::Key, &Arc<Locked>)| !old.flaws.is_empty() || old.entries.get(key) != Some(locked);
         match new.entries.iter().filter(is_changed).count() {

@@ -140,7 +140,7 @@ fn named(all: &[Built]) -> impl Iterator<Item = (&Reference, &String, &Target)> 
 
 fn write_archive(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     console::status("Writing", path.display());
-    disk::write_with(path, 0o666, |file| {
+    disk::write_output(path, |file| {
         let mut out = BufWriter::new(file);
         write(&mut out).and_then(|()| Ok(out.flush()?))
     })

@@ -50,7 +50,7 @@ impl Bundle {
 
     /// The bundle at `root`, to add to, or a new one.
     pub fn extend_or_create(root: &Path) -> Result<Self> {
-        fs_err::create_dir_all(root)?;
+        fs_err::create_dir_all(disk::follow_links(root)?)?;
         if root.join(INDEX).exists() {
             return Ok(Self::open(root)?);
         }
@@ -70,7 +70,7 @@ impl Bundle {
             Path::new("files").join(sha256.short()).join(Path::new(name).file_name().unwrap_or("file".as_ref()));
         let path = disk::inside(&self.root, &relative)?;
         if disk::sha256(&path).ok().as_ref() != Some(sha256) {
-            disk::write_with(&path, 0o666, |file| Ok(std::io::copy(&mut std::fs::File::open(from)?, file).map(drop)?))?;
+            disk::write_output(&path, |file| Ok(std::io::copy(&mut std::fs::File::open(from)?, file).map(drop)?))?;
         }
         self.index.files.insert(sha256.clone(), relative);
         Ok(())

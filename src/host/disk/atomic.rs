@@ -93,18 +93,6 @@ pub fn write_cached(path: &Path, bytes: &[u8]) -> Result<()> {
     write_with(path, 0o666, |file| Ok(file.write_all(bytes)?))
 }
 
-/// Writes a file of the user's, keeping its mode, and makes sure that it is on disk before it takes the old one's place.
-pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let old = std::fs::metadata(path).ok();
-    write_with(path, 0o666, |file| {
-        if let Some(old) = old {
-            file.set_permissions(old.permissions())?;
-        }
-        file.write_all(bytes)?;
-        Ok(file.sync_data()?)
-    })
-}
-
 /// Holds an exclusive lock on a file until it is dropped or the process ends, however it ends.
 pub fn exclusive(path: &Path) -> Result<std::fs::File> {
     if let Some(folder) = path.parent() {
@@ -123,22 +111,6 @@ pub fn hold(root: &Path) -> Result<std::fs::File> {
         sweep(root);
     }
     Ok(folder)
-}
-
-/// Writes a result to a path that the user named. A link is followed, and a pipe or a device is written to, not replaced.
-pub fn write_named(path: &Path, bytes: &[u8]) -> Result<()> {
-    match super::if_present(fs_err::metadata(path))? {
-        // Such as /dev/stdout, which leads to a file that the shell has opened.
-        Some(metadata)
-            if !metadata.is_file()
-                || ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|start| path.starts_with(start)) =>
-        {
-            Ok(fs_err::OpenOptions::new().append(true).open(path)?.write_all(bytes)?)
-        }
-        Some(_) => write(&fs_err::canonicalize(path)?, bytes),
-        None if path.is_symlink() => write(&path.with_file_name("").join(fs_err::read_link(path)?), bytes),
-        None => write(path, bytes),
-    }
 }
 
 #[cfg(test)]
@@ -177,7 +149,7 @@ mod tests {
     fn a_failed_write_keeps_the_old_file_and_leaves_no_other() {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join("file");
-        write(&path, b"old").unwrap();
+        write_cached(&path, b"old").unwrap();
         assert!(
             write_with(&path, 0o666, |file| {
                 file.write_all(b"half")?;

@@ -1,12 +1,14 @@
 //! Local files: written atomically, and confined to a folder.
 
 mod atomic;
+mod output;
 mod tree;
 
 use std::path::Path;
 
 use crate::model::Sha256;
-pub use atomic::{Unfinished, exclusive, hold, share, sweep, write, write_cached, write_named, write_with};
+pub use atomic::{Unfinished, exclusive, hold, share, sweep, write_cached, write_with};
+pub use output::{follow_links, write, write_output};
 pub use tree::{inside, readable_entries, walk, walk_where};
 
 pub fn sha256(path: &Path) -> std::io::Result<Sha256> {
