@@ -52,12 +52,14 @@ impl std::str::FromStr for Package {
 
 impl Package {
     /// The entries of an environment's lists that name it. Of several Pythons, the first counts.
-    fn entries(&self, environment: &Environment) -> Vec<Position> {
+    fn entries(&self, environment: &Environment) -> Vec<ListEntry> {
+        let entry = |text: String, at: Position| ListEntry { text, at };
         match self.manager {
             Manager::Apt => {
                 let lists = environment.platforms.iter().flat_map(|platform| environment.system.apt().lists(*platform));
                 let requests = lists.flat_map(|list| list.requests.iter());
-                requests.filter(|own| !own.implied && *own.name == self.name).map(|own| own.at.clone()).collect()
+                let named = requests.filter(|own| !own.implied && *own.name == self.name);
+                named.map(|own| entry(own.to_string(), own.at.clone())).collect()
             }
             Manager::Pip => {
                 let Some(requirements) = environment.venvs.first().map(|venv| &venv.requirements) else {
@@ -66,22 +68,71 @@ impl Package {
                 let lines = requirements
                     .by_name()
                     .filter(|(name, ..)| *name == self.name)
-                    .map(|(_, text, at)| at.narrowed(text));
+                    .map(|(_, text, at)| entry(text.to_owned(), at.narrowed(text)));
                 let sources = requirements.sources.iter().filter(|source| source.name.as_ref() == Some(&self.name));
-                lines.chain(sources.map(|source| source.at.clone())).collect()
+                lines.chain(sources.map(|source| entry(source.as_requirement(), source.at.clone()))).collect()
             }
             Manager::Conda => {
                 let requests = environment.prefixes.iter().take(1).flat_map(|prefix| &prefix.packages);
                 requests
                     .filter(|own| !own.is_implied && own.name == self.name)
-                    .map(|own| own.at.narrowed(&own.text))
+                    .map(|own| entry(own.text.clone(), own.at.narrowed(&own.text)))
                     .collect()
             }
         }
     }
 
+    /// Its text in place of the entry `old`, with what `old` says beside a version and the text leaves unsaid.
+    fn in_place_of(&self, old: &str) -> String {
+        let (old, new) = (EntryParts::of(self.manager, old), EntryParts::of(self.manager, &self.text));
+        let either = |new: &str, old: &str| if new.is_empty() { old.to_owned() } else { new.to_owned() };
+        let version = either(new.version, old.version);
+        let mut marker = either(new.marker, old.marker);
+        // A `;` straight after an address would be a part of the address.
+        if version.contains("://") && marker.starts_with(';') {
+            marker.insert(0, ' ');
+        }
+        let (channel, qualifier) = (either(new.channel, old.channel), either(new.qualifier, old.qualifier));
+        format!("{channel}{}{qualifier}{version}{marker}", new.name)
+    }
+
     fn is_bare(&self) -> bool {
         !self.text.contains(|c: char| "=<>!~/@[;: ".contains(c))
+    }
+}
+
+struct ListEntry {
+    /// As it was read: without quotes, escapes or a comment.
+    text: String,
+    at: Position,
+}
+
+/// The text of a list's entry, cut where `add` may keep the old part. A part that is absent is empty.
+struct EntryParts<'a> {
+    /// conda's `channel::`.
+    channel: &'a str,
+    name: &'a str,
+    /// pip's `[extras]`, or apt's `:architecture`.
+    qualifier: &'a str,
+    version: &'a str,
+    /// pip's `; marker`, with the spaces before it.
+    marker: &'a str,
+}
+
+impl<'a> EntryParts<'a> {
+    fn of(manager: Manager, text: &'a str) -> Self {
+        let cut = |text: &'a str, at: Option<usize>| text.split_at(at.unwrap_or(text.len()));
+        let channel_end = text.rfind("::").filter(|_| manager == Manager::Conda).map_or(0, |at| at + "::".len());
+        let (channel, rest) = text.split_at(channel_end);
+        let marker_start = rest.find(';').filter(|_| manager == Manager::Pip).map(|at| rest[..at].trim_end().len());
+        let (rest, marker) = cut(rest, marker_start);
+        let (name, rest) = cut(rest, rest.find(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c)));
+        let (qualifier, version) = match manager {
+            Manager::Pip if rest.trim_start().starts_with('[') => cut(rest, rest.find(']').map(|at| at + 1)),
+            Manager::Apt if rest.starts_with(':') => cut(rest, rest.find(['=', '<', '>', '!', '/', ' '])),
+            _ => ("", rest),
+        };
+        Self { channel, name, qualifier, version, marker }
     }
 }
 
@@ -119,11 +170,11 @@ impl<'a> Lists<'a> {
         Ok(Self { project, own: named(name).ok_or_else(unknown)?.clone(), others })
     }
 
-    fn entries(&self, package: &Package, name: &str) -> Vec<Position> {
+    fn entries(&self, package: &Package, name: &str) -> Vec<ListEntry> {
         let cells = self.project.environments.iter().filter(|cell| *cell.name == *name);
-        let mut all: Vec<Position> = cells.flat_map(|cell| package.entries(cell)).collect();
-        all.sort_by_key(|at| (at.file.name.clone(), at.range.start));
-        all.dedup();
+        let mut all: Vec<ListEntry> = cells.flat_map(|cell| package.entries(cell)).collect();
+        all.sort_by_key(|entry| (entry.at.file.name.clone(), entry.at.range.start));
+        all.dedup_by(|a, b| a.at == b.at);
         all
     }
 
@@ -142,7 +193,8 @@ impl<'a> Lists<'a> {
 
     /// Why an entry is not this environment's to change, and what to do instead.
     fn refusal(&self, package: &Package, at: &Position) -> Option<Diagnostic> {
-        let sharing = self.others.iter().find(|other| self.entries(package, &other.key).contains(at));
+        let sharing =
+            self.others.iter().find(|other| self.entries(package, &other.key).iter().any(|entry| entry.at == *at));
         let (why, help) = match sharing {
             Some(other) if at.file.name == crate::spec::FILE_NAME => {
                 (format!("it comes from `{}`", other.key), format!("change it there, with `-e {}`", other.key))
@@ -180,18 +232,28 @@ impl<'a> Lists<'a> {
             Diagnostic::usage(format!("no list of `{}` has `{}`", self.own.key, package.name))
                 .help(format!("if it is in the image, `pinforge why {}` shows what brings it", package.name))
         };
-        let at = self.entries(package, &self.own.key).into_iter().next().ok_or_else(absent)?;
+        let at = self.entries(package, &self.own.key).into_iter().next().ok_or_else(absent)?.at;
         self.refusal(package, &at)
             .map_or_else(|| Ok(if is_yaml(&at.file) { yaml::edit::remove(&at) } else { vec![Edit::removal(&at)] }), Err)
     }
 
-    /// `None` if the lists have it already. An entry with another version is replaced.
+    /// `None` if the lists have it already. An entry with another version gets the new one.
     pub fn add(&self, package: &Package) -> Result<Option<Edit>, Diagnostic> {
-        let present = self.entries(package, &self.own.key);
-        if present.iter().any(|at| package.is_bare() || at.text() == package.text) {
+        let mut present = self.entries(package, &self.own.key);
+        // Among entries for several markers or architectures, the one that is named is meant.
+        let condition = |text: &str| {
+            let parts = EntryParts::of(package.manager, text);
+            let condition = if package.manager == Manager::Apt { parts.qualifier } else { parts.marker };
+            condition.replace(' ', "").replace('"', "'")
+        };
+        let is_meant = |entry: &ListEntry| condition(&entry.text) == condition(&package.text);
+        if present.iter().any(is_meant) {
+            present.retain(is_meant);
+        }
+        if present.iter().any(|entry| package.is_bare() || entry.text == package.in_place_of(&entry.text)) {
             return Ok(None);
         }
-        if let [at] = &present[..]
+        if let [ListEntry { text: old, at }] = &present[..]
             && self.refusal(package, at).is_none()
         {
             let is_quoted = at.file.text[..at.range.start].ends_with(['"', '\'']);
@@ -204,7 +266,8 @@ impl<'a> Lists<'a> {
             let is_part = is_yaml
                 && package.manager == Manager::Apt
                 && !at.file.text[..at.range.start].trim_end().ends_with(['[', ',', '-']);
-            let text = if is_yaml && !is_part { yaml::edit::scalar(&package.text) } else { package.text.clone() };
+            let text = package.in_place_of(old);
+            let text = if is_yaml && !is_part { yaml::edit::scalar(&text) } else { text };
             return Ok(Some(Edit::Replace { at, text }));
         }
         let key = match package.manager {
