@@ -206,7 +206,7 @@ fn mended(old: &Lock, new: &Lock, targets: &[Target], is_written: bool) -> Vec<D
 
 pub(super) fn write(project: &Project, old: &Lock, new: &Lock) -> Result<()> {
     let path = Lock::path(project);
-    if old.differs_from(new) || !path.exists() {
+    if old.differs_from(new) || (old.shows_secrets && !old.is_format_1) || !path.exists() {
         disk::write(&path, new.to_text()?.as_bytes())?;
         let is_changed =
             |(key, locked): &(&lock::Key, &Arc<Locked>)| !old.flaws.is_empty() || old.entries.get(key) != Some(locked);

@@ -1,4 +1,4 @@
-//! Findings as text, JSON, SARIF and GitHub annotations.
+//! Findings as text, JSON, SARIF and GitHub annotations. None of them shows the secret of an address.
 
 use std::collections::BTreeSet;
 
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Diagnostic, Position, Severity};
 use crate::host::console::printable;
 use crate::model::wording::{count, join, some_of};
+use crate::model::{mask, redact};
 
 pub fn text(diagnostic: &Diagnostic, colour: bool) -> String {
     let level = match diagnostic.severity {
@@ -15,13 +16,13 @@ pub fn text(diagnostic: &Diagnostic, colour: bool) -> String {
         Severity::Warning => Level::WARNING,
         Severity::Note => Level::NOTE,
     };
-    let message = printable(&diagnostic.message);
+    let message = printable(&redact(&diagnostic.message));
     let (headline, details) = message.split_once('\n').unwrap_or((&message, ""));
     let mut group = Group::with_title(level.primary_title(headline).id(diagnostic.code.name()));
     if let Some(at) = &diagnostic.at {
         // One line is enough to show the place, and keeps a long list quick to print.
         let start = at.line_start();
-        let line = at.file.text[start..].lines().next().unwrap_or_default();
+        let line = mask(at.file.text[start..].lines().next().unwrap_or_default());
         let mark = (at.range.start - start).min(line.len())..(at.range.end - start).min(line.len());
         group = group.element(
             Snippet::source(line)
@@ -44,8 +45,8 @@ pub fn text(diagnostic: &Diagnostic, colour: bool) -> String {
 }
 
 fn help(diagnostic: &Diagnostic) -> Option<String> {
-    let help = diagnostic.help.as_ref()?;
-    Some(if diagnostic.fix.is_empty() { help.clone() } else { format!("{help}, or run `pinforge check --fix`") })
+    let help = redact(diagnostic.help.as_ref()?);
+    Some(if diagnostic.fix.is_empty() { help } else { format!("{help}, or run `pinforge check --fix`") })
 }
 
 /// "2 errors, 1 warning", or `None` when there is nothing to count.
@@ -69,7 +70,7 @@ pub fn json(diagnostic: &Diagnostic) -> Value {
     json!({
         "severity": diagnostic.severity,
         "code": diagnostic.code,
-        "message": diagnostic.message,
+        "message": redact(&diagnostic.message),
         "help": help(diagnostic),
         "file": at.map(|at| &at.file.name),
         "line": at.map(Position::line),
@@ -80,7 +81,8 @@ pub fn json(diagnostic: &Diagnostic) -> Value {
 }
 
 fn with_help(diagnostic: &Diagnostic) -> String {
-    help(diagnostic).map_or_else(|| diagnostic.message.clone(), |help| format!("{}\nhelp: {help}", diagnostic.message))
+    let message = redact(&diagnostic.message);
+    help(diagnostic).map_or(message.clone(), |help| format!("{message}\nhelp: {help}"))
 }
 
 /// The path from the working directory, which in CI is the checkout's root.

@@ -369,7 +369,7 @@ impl Converter<'_> {
             files.insert(format!("packages/{name}.packages.txt"), format!("{}\n", keys.packages.join("\n")));
         }
         for (entry, stem) in keys.entries {
-            let (url, key) = (crate::model::redact(&entry.url), format!("keys/{name}.asc"));
+            let (url, key) = (crate::model::without_credentials(&entry.url), format!("keys/{name}.asc"));
             if keys.keyring.is_empty() {
                 let message = format!("no key was seen for the source {url}");
                 self.report

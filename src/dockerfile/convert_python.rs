@@ -9,9 +9,9 @@ use super::convert::{map, value};
 use super::python_action::{Conda, Entry, Pip, Python, PythonAction, Venv, relative};
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::ecosystems::lines;
-use crate::ecosystems::python::{Requirements, has_credentials, normal_name};
+use crate::ecosystems::python::{Requirements, normal_name};
 use crate::formats::yaml::de::Spanned;
-use crate::model::{PythonVersion, redact};
+use crate::model::{PythonVersion, has_credentials, redact};
 use crate::spec::{self, Root};
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ fn without_credentials(lines: Vec<impl AsRef<str>>, report: &mut Report) -> Vec<
         let dropped =
             Diagnostic::warning(Code::NotFollowed, format!("the credentials of `{}` are left out", redact(line)));
         report.push(dropped.help("put them in your settings or ~/.netrc"));
-        redact(line)
+        crate::model::without_credentials(line)
     };
     lines.iter().map(AsRef::as_ref).map(plain).collect()
 }

@@ -1,7 +1,7 @@
 //! Build arguments whose values must not be written into a project.
 
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::model::{Variables, redact};
+use crate::model::{Variables, without_credentials};
 
 const WORDS: [&str; 10] =
     ["TOKEN", "PASSWORD", "PASSWD", "PASS", "SECRET", "APIKEY", "AUTH", "CREDENTIAL", "CREDENTIALS", "PAT"];
@@ -17,8 +17,8 @@ fn names_a_secret(name: &str) -> bool {
 pub fn withhold(arguments: &mut Variables, report: &mut Report) -> Vec<String> {
     let mut names = Vec::new();
     for (name, value) in arguments {
-        let public = if value.contains("://") && redact(value) != *value {
-            redact(value)
+        let public = if value.contains("://") && without_credentials(value) != *value {
+            without_credentials(value)
         } else if names_a_secret(name) && !value.is_empty() {
             String::new()
         } else {

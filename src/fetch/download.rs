@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Area, Failure, Fetcher, Request};
 use crate::host::{console, disk, parallel};
-use crate::model::{Sha256, limits, redact, wording};
+use crate::model::{Sha256, limits, without_credentials, wording};
 
 const CONNECTIONS: usize = 8;
 /// A transfer that is cut after this much progress is resumed without counting as a failed attempt.
@@ -209,7 +209,7 @@ impl Fetcher {
 impl Fetcher {
     /// The hash and size of a file whose index publishes no hash. The file stays in the cache, so this is its only download.
     pub fn fetch_unhashed(&self, label: &str, url: &str) -> Result<(Sha256, u64), Failure> {
-        let key = ("hash of", redact(url));
+        let key = ("hash of", without_credentials(url));
         if let Some((sha256, size)) = self.cache.recall::<(Sha256, u64)>(&key)
             && self.cache.used(Area::Files, &sha256).exists()
         {

@@ -81,9 +81,7 @@ impl Failure {
     pub fn outage_at(&self, what: impl fmt::Display, address: &str) -> Diagnostic {
         let mut outage = self.outage(what);
         if !matches!(self, Self::Local(_) | Self::Offline) {
-            // A query may hold a token.
-            outage.message +=
-                &format!("\nasked for at {}", redact(address.split_once('?').map_or(address, |(path, _)| path)));
+            outage.message += &format!("\nasked for at {}", redact(address));
         }
         outage
     }

@@ -5,6 +5,7 @@ mod file;
 mod inputs;
 pub mod inventory;
 pub mod resolve;
+mod secrets;
 mod v1;
 mod v2;
 
@@ -17,7 +18,7 @@ use anyhow::Result;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::python;
 use crate::host::disk;
-use crate::model::{limits, wording};
+use crate::model::{KnownSecrets, limits, wording};
 use crate::project::{Project, Target};
 pub use entry::{Key, Locked};
 pub use inputs::Inputs;
@@ -31,6 +32,8 @@ pub struct Lock {
     pub flaws: Flaws,
     /// The file was of format 1, which has no checksums.
     pub is_format_1: bool,
+    /// The file has the secret of an address in plain text. It is fresh all the same, and is rewritten where allowed.
+    pub shows_secrets: bool,
 }
 
 #[derive(Clone, Default)]
@@ -62,7 +65,16 @@ impl Lock {
         let venv = |id: &str, index: usize| {
             Some(project.environments.iter().find(|one| one.id == id)?.pythons.get(index)?.venv.clone())
         };
-        Ok(file::parse(&limits::read_all(file, limits::METADATA_BYTES)?, FILE_NAME, &venv)?)
+        let bytes = limits::read_all(file, limits::METADATA_BYTES)?;
+        let mut lock = file::parse(&bytes, FILE_NAME, &venv)?;
+        let text = String::from_utf8_lossy(&bytes);
+        lock.shows_secrets = text.contains("://") && secrets::conceal(&lock.entries) != lock.entries;
+        if KnownSecrets::is_concealed(&text) {
+            let known = secrets::of_project(project);
+            lock.entries = secrets::reveal(&lock.entries, &known);
+            lock.flaws.theirs = lock.flaws.theirs.map(|theirs| secrets::reveal(&theirs, &known));
+        }
+        Ok(lock)
     }
 
     /// A lock with no spec beside it, which must be whole.
@@ -77,7 +89,7 @@ impl Lock {
     }
 
     pub fn to_text(&self) -> Result<String> {
-        v2::write(self)
+        v2::write(&Self { entries: secrets::conceal(&self.entries), ..Self::default() })
     }
 
     pub fn get(&self, target: &Target) -> Option<&Arc<Locked>> {

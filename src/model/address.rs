@@ -1,4 +1,4 @@
-//! HTTP addresses, and keeping credentials out of them.
+//! HTTP addresses.
 
 use super::{checked_string, made_of};
 
@@ -24,6 +24,11 @@ impl Address {
         format!("{}/{}", self.trim_end_matches('/'), crate::model::wording::join(parts, "/"))
     }
 
+    /// The address up to its query.
+    pub fn without_query(&self) -> &str {
+        self.split_once('?').map_or(self, |(before, _)| before)
+    }
+
     /// The same for http and https, and with or without a last slash.
     pub fn place(&self) -> &str {
         self.split_once("://").map_or(&**self, |(_, rest)| rest).trim_end_matches('/')
@@ -37,31 +42,5 @@ pub fn is_loopback(authority: &str) -> bool {
         Ok(Some(url::Host::Ipv6(address))) => address.is_loopback(),
         Ok(Some(url::Host::Domain(name))) => name == "localhost",
         _ => false,
-    }
-}
-
-/// Whether `text` holds an address with a query or a conda token (`/t/TOKEN/`), either of which may be a secret.
-pub fn has_query(text: &str) -> bool {
-    let mut addresses = text.split("://").skip(1).filter_map(|rest| rest.split(char::is_whitespace).next());
-    addresses.any(|address| address.contains('?') || address.contains("/t/"))
-}
-
-/// `text` without the user and password of any address in it.
-pub fn redact(text: &str) -> String {
-    let without_user = |part: &str| {
-        let authority = &part[..part.find(|c: char| c == '/' || c.is_whitespace()).unwrap_or(part.len())];
-        part[authority.rfind('@').map_or(0, |at| at + 1)..].to_owned()
-    };
-    let mut parts = text.split("://");
-    crate::model::wording::join(parts.next().map(str::to_owned).into_iter().chain(parts.map(without_user)), "://")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn redacts_every_address() {
-        assert_eq!(redact("at https://u:p@ss@h/x@y and http://t@k z@w"), "at https://h/x@y and http://k z@w");
     }
 }

@@ -17,10 +17,11 @@ mod platform;
 mod python;
 mod reference;
 mod resources;
+mod secret;
 mod timestamp;
 pub mod wording;
 
-pub use address::{Address, has_query, is_loopback, redact};
+pub use address::{Address, is_loopback};
 pub use arch::{Arch, built_for};
 pub use artifact::{Artifact, Ecosystem, Origin};
 pub use checked::made_of;
@@ -39,4 +40,5 @@ pub use platform::Platform;
 pub use python::{Installation, Libc, Provider, PythonVersion, distribution_of};
 pub use reference::Reference;
 pub use resources::{CacheFolder, Gpus, Mount, Port, RunAs, Size};
+pub use secret::{KnownSecrets, has_credentials, has_query, mask, redact, without_credentials};
 pub use timestamp::Timestamp;

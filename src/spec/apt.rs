@@ -96,6 +96,10 @@ impl Source {
         if keys.suite.as_ref().is_some_and(|suite| suite.ends_with('/')) && !keys.components.is_empty() {
             return Err(invalid("a flat repository, whose suite ends in `/`, has no components", &at));
         }
+        if keys.url.as_ref().is_some_and(|url| url.contains('?')) {
+            return Err(invalid("a source's address cannot have a query, since the image's apt is given it", &at)
+                .help("put a token in your settings (docs/settings.md)"));
+        }
         let kind = match (keys.preset, keys.name, keys.url, keys.suite, &keys.key) {
             (Some(preset), name, url, suite, _) => SourceKind::Preset {
                 preset: Preset::named(&preset).map_err(|unknown| unknown.at(&preset.at))?,

@@ -37,7 +37,10 @@ pub fn is_nvidias(url: &Address) -> bool {
 /// The repository that a download of [`NVIDIA_KEYRING`] comes from, if `url` is one and tells.
 pub fn nvidia_repository_of_keyring(url: &str) -> Option<Address> {
     let (folder, _) = url.rsplit_once('/').filter(|(_, file)| file.starts_with(NVIDIA_KEYRING))?;
-    crate::model::redact(folder).parse().ok().filter(|folder: &Address| any_nvidia_repository(folder).is_some())
+    crate::model::without_credentials(folder)
+        .parse()
+        .ok()
+        .filter(|folder: &Address| any_nvidia_repository(folder).is_some())
 }
 
 fn any_nvidia_repository(url: &str) -> Option<&str> {

@@ -163,7 +163,10 @@ pub fn keyring_in(files: &ImageFiles, signed_by: Option<&str>) -> Keyring {
 
 /// Gives a list's entry a name, and checks it. `known` are the lines before it.
 pub fn source_line(entry: &sources_list::Entry, file_stem: &str, known: &[SourceLine]) -> Result<SourceLine, String> {
-    let url: crate::model::Address = crate::model::redact(&entry.url).parse()?;
+    let url: crate::model::Address = crate::model::without_credentials(&entry.url).parse()?;
+    if url.contains('?') {
+        return Err("its address has a query, which would reach the lock".to_owned());
+    }
     let last_segment = url.place().split_once('/').and_then(|(_, path)| path.rsplit('/').next());
     let stem = slug(match (file_stem, last_segment) {
         ("sources" | "debian" | "ubuntu", Some(segment)) => segment,

@@ -1,14 +1,14 @@
 //! A channel as people name it, and where its files are.
 
 use crate::fetch::settings::Settings;
-use crate::model::{Address, checked_string, made_of};
+use crate::model::{Address, checked_string, has_query, made_of};
 
 checked_string!(
     /// A name such as `conda-forge` or `nvidia/label/cuda-12.4.0`, or an address.
     Channel,
     |text| match text.split_once("://") {
-        Some((_, rest)) if rest.contains("/t/") => {
-            Err("this channel's address holds a token, which would reach the lock; put it in your settings".to_owned())
+        Some(_) if has_query(text) => {
+            Err("this channel's address holds a token or a query, which would reach the lock; put it in your settings".to_owned())
         }
         Some(_) => text.parse::<Address>().map(drop),
         None if text.starts_with(['.', '/', '~']) || text.contains("..") => {

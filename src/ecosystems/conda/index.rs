@@ -106,7 +106,7 @@ impl Index {
     /// `None` if the channel has no such folder.
     fn load(fetcher: &Fetcher, channel: &Channel, subdir: &'static str, refresh: bool) -> Result<Option<Self>> {
         let folder = fetcher.settings.mirrored(&format!("{}/{subdir}", channel.url_for(&fetcher.settings)));
-        let (cache, key) = (&fetcher.cache, ("conda index", crate::model::redact(&folder)));
+        let (cache, key) = (&fetcher.cache, ("conda index", crate::model::without_credentials(&folder)));
         let open = |bytes, is_current| Self::open(channel, subdir, bytes, is_current);
         let _turn = cache.lock(&key)?;
         let known: Option<Option<Fetched>> = cache.recall(&key);

@@ -6,10 +6,10 @@ use super::uv::{Query, Uv};
 use super::{Interpreter, Requests, Wheel};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::{Fetcher, Wanted};
-use crate::model::{Sha256, redact};
+use crate::model::{Sha256, without_credentials};
 
 pub(super) fn remember(fetcher: &Fetcher, sha256: &Sha256, url: &str) -> Result<()> {
-    fetcher.cache.record(&("wheel", sha256), &redact(url))
+    fetcher.cache.record(&("wheel", sha256), &without_credentials(url))
 }
 
 pub fn known_address(fetcher: &Fetcher, wheel: &Wheel) -> Option<String> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Requests, Solver, Venv};
 use crate::diagnostic::Position;
-use crate::model::wording;
+use crate::model::{redact, wording};
 
 impl Solver<'_> {
     /// A line for each link. `None` if the venv installs no such package.
@@ -40,7 +40,7 @@ impl Requests {
         let is_direct = roots.iter().any(|(root, ..)| root == name);
         let line = |(root, text, at): &(String, String, &Position)| {
             let links = shortest(venv, root, name)?.into_iter().map(|link| format!(", which needs {link}"));
-            Some(format!("{at} asks for `{text}`{}", wording::join(links, "")))
+            Some(format!("{at} asks for `{}`{}", redact(text), wording::join(links, "")))
         };
         roots.iter().filter(|(root, ..)| !is_direct || root == name).filter_map(line).collect()
     }

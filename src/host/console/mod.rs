@@ -10,6 +10,8 @@ pub use table::table;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
+use crate::model::redact;
+
 static QUIET: AtomicBool = AtomicBool::new(false);
 static VERBOSE: AtomicBool = AtomicBool::new(false);
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -27,7 +29,7 @@ pub fn colour() -> bool {
 pub fn status(verb: &str, rest: impl Display) {
     if !QUIET.load(Ordering::Relaxed) {
         let (on, off) = if colour() { ("\x1b[1;32m", "\x1b[0m") } else { ("", "") };
-        error_stream(&format!("{on}{verb:>10}{off} {}\n", printable(&rest.to_string())));
+        error_stream(&format!("{on}{verb:>10}{off} {}\n", printable(&redact(&rest.to_string()))));
     }
 }
 
@@ -61,7 +63,7 @@ pub fn bar(label: &str, size: Option<u64>) -> ProgressBar {
     }
     let style = ProgressStyle::with_template("{bar:24} {bytes:>10}/{total_bytes:<10} {eta:>4} left  {wide_msg}");
     let bar = ProgressBar::new(size.unwrap_or(0)).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    BARS.add(bar.with_message(printable(label)).with_finish(indicatif::ProgressFinish::AndClear))
+    BARS.add(bar.with_message(printable(&redact(label))).with_finish(indicatif::ProgressFinish::AndClear))
 }
 
 /// A line that shows what a long step printed last, drawn only on a terminal.

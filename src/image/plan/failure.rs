@@ -13,7 +13,7 @@ pub fn show_output() -> impl FnMut(Event) {
     let ticker = console::ticker();
     move |(Event::Instruction(line) | Event::Output(line))| {
         console::detail(line);
-        ticker.set_message(console::printable(line));
+        ticker.set_message(console::printable(&crate::model::redact(line)));
     }
 }
 

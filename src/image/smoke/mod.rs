@@ -21,7 +21,7 @@ use crate::formats::shell;
 use crate::host::parallel;
 use crate::image::plan::Plan;
 use crate::image::preflight::Import;
-use crate::model::{Gpus, Sha256, wording};
+use crate::model::{Gpus, Sha256, redact, wording};
 use crate::spec::{self, Root, TestKind};
 pub use built_in::{Expect, of_inventory};
 
@@ -54,7 +54,7 @@ pub struct Outcome {
 
 impl Outcome {
     fn new(name: &str, status: Status, detail: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), status, detail: detail.into(), seconds: 0.0, at: None }
+        Self { name: redact(name), status, detail: redact(&detail.into()), seconds: 0.0, at: None }
     }
 
     fn judged(name: &str, verdict: Result<(), String>) -> Self {

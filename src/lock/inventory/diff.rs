@@ -53,7 +53,9 @@ impl Inventory {
                 };
                 self.base.iter().for_each(|base| add("image", image(base)));
             }
-            Kind::Variable => self.variables.as_ref()?.iter().for_each(|(name, value)| add(name, value.clone())),
+            Kind::Variable => {
+                self.variables.as_ref()?.iter().for_each(|(name, value)| add(name, crate::model::redact(value)))
+            }
             Kind::Artifact(ecosystem) if !self.ecosystems.contains(&ecosystem) => return None,
             Kind::Artifact(ecosystem) => {
                 for artifact in self.of(ecosystem) {

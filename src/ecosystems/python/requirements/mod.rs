@@ -17,7 +17,6 @@ use crate::diagnostic::{Code, Diagnostic, Edit, Position, Report};
 use crate::model::{Address, Sha256};
 use crate::spec::{self, Root, Text};
 pub use parse::Parsed;
-pub use pip::has_credentials;
 pub use project::Outline;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,9 +73,10 @@ impl Line {
 
     /// The version of `name==version`.
     fn exact(&self) -> Option<&str> {
-        let (_, version) = self.text.split(';').next()?.split_once("==")?;
+        let requirement = self.text.split(';').next()?;
+        let (_, version) = requirement.split_once("==")?;
         Some(version.trim())
-            .filter(|version| !version.contains([',', '*', '=']) && !self.text.contains(['@', '<', '>']))
+            .filter(|version| !version.contains([',', '*', '=']) && !requirement.contains(['@', '<', '>']))
     }
 }
 

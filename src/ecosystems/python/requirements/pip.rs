@@ -3,7 +3,7 @@
 use super::{Kind, Line, Reader, parse};
 use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::ecosystems::python::source::SourceRequest;
-use crate::model::{limits, redact, wording};
+use crate::model::{has_credentials, limits, wording};
 
 /// What the paths in a line are relative to. Each is empty, or ends in a slash.
 #[derive(Clone, Copy)]
@@ -142,10 +142,4 @@ impl Reader<'_> {
             }
         }
     }
-}
-
-/// The user of an SSH address is no secret.
-pub fn has_credentials(text: &str) -> bool {
-    let user = text.split_once("ssh://").and_then(|(_, rest)| rest.split('/').next()?.split_once('@'));
-    redact(text) != text && user.is_none_or(|(user, _)| user.contains(':'))
 }

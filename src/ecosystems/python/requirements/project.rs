@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::pip::{Folders, has_credentials};
+use super::pip::Folders;
 use super::toml_file::{self, Text};
 use super::{Kind, Reader, normal_name, parse};
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
@@ -436,7 +436,7 @@ impl Reader<'_> {
                 ),
             };
             let flag = if source.editable || source.workspace { "-e " } else { "" };
-            if has_credentials(&place) {
+            if crate::model::has_credentials(&place) {
                 return Err(Diagnostic::error(
                     Code::RequirementInvalid,
                     format!("the source of {name} holds credentials"),

@@ -58,6 +58,9 @@ impl Location {
         match scheme {
             "http" | "https" => Ok(Self::Archive { url: place.parse()?, subdirectory }),
             "git+https" | "git+http" | "git+ssh" | "git+file" => {
+                if rest.contains('?') {
+                    return Err("git takes no query; put a token in your settings or ~/.netrc".to_owned());
+                }
                 let (host, path) = rest.split_at(rest.find('/').ok_or("it names no repository")?);
                 let (path, reference) =
                     path.split_once('@').map_or((path, None), |(path, reference)| (path, Some(reference)));
@@ -86,7 +89,7 @@ impl Location {
         let place = match self {
             Self::Local { path, .. } => path,
             Self::Git { url, .. } => url.trim_end_matches(['/']).trim_end_matches(".git").trim_end_matches('/'),
-            Self::Archive { url, .. } => url,
+            Self::Archive { url, .. } => url.without_query(),
         };
         self.subdirectory()
             .unwrap_or(place)

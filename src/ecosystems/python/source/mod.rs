@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::normal_name;
 use super::wheel::Word;
 use crate::diagnostic::{Code, Diagnostic, Position};
-use crate::model::{Artifact, Ecosystem, Name, Origin, Sha256};
+use crate::model::{Artifact, Ecosystem, Name, Origin, Sha256, redact, without_credentials};
 use crate::spec::Root;
 pub use declared::Declared;
 pub use location::Location;
@@ -156,8 +156,10 @@ impl Source {
     pub fn artifact(&self, venv: &str, origin: Origin) -> Artifact {
         let artifact = Artifact::new(Ecosystem::Python, &self.name, self.version.as_deref().unwrap_or(""), origin);
         let place = match (&self.location, &self.commit) {
-            (Location::Git { url, .. }, Some(commit)) => Some(("vcs_url", format!("git+{url}@{commit}"))),
-            (Location::Archive { url, .. }, _) => Some(("download_url", url.to_string())),
+            (Location::Git { url, .. }, Some(commit)) => {
+                Some(("vcs_url", format!("git+{}@{commit}", without_credentials(url))))
+            }
+            (Location::Archive { url, .. }, _) => Some(("download_url", url.without_query().to_owned())),
             _ => None,
         };
         Artifact {
@@ -171,7 +173,7 @@ impl Source {
 
 impl std::fmt::Display for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} from {}", self.name, self.location)?;
+        write!(f, "{} from {}", self.name, redact(&self.location.to_string()))?;
         self.commit.iter().try_for_each(|commit| write!(f, " at {commit}"))
     }
 }

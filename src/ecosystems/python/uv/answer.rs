@@ -11,7 +11,7 @@ use crate::ecosystems;
 use crate::ecosystems::python::wheel::Word;
 use crate::ecosystems::python::{Wheel, normal_name};
 use crate::fetch::Fetcher;
-use crate::model::{Address, Name, Sha256, redact, wording};
+use crate::model::{Address, Name, Sha256, without_credentials, wording};
 
 pub struct Solution {
     /// Every file that fits, of the version chosen for each package, in the order of their names.
@@ -177,7 +177,7 @@ impl Listed {
     /// As the lock holds it. If the index gives no hash, that takes a download.
     pub fn hashed(&self, fetcher: &Fetcher) -> Result<Wheel, Diagnostic> {
         let download = || {
-            let url = redact(&self.url);
+            let url = without_credentials(&self.url);
             let (sha256, size) = fetcher
                 .fetch_unhashed(&self.file, &url)
                 .map_err(|failure| failure.outage_at(&*self.file, &fetcher.settings.mirrored(&url)))?;

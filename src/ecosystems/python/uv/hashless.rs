@@ -9,7 +9,7 @@ use super::query::PYLOCK;
 use super::{Listed, Query, Solution, Uv};
 use crate::ecosystems::python::normal_name;
 use crate::host::{console, parallel};
-use crate::model::{limits, redact, wording};
+use crate::model::{limits, without_credentials, wording};
 
 const MADE_UP: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
@@ -51,15 +51,17 @@ impl Uv<'_> {
             .collect();
         let look = |(name, version, index): &(&str, &str, &str)| {
             let is_page = pages.iter().any(|page| page.trim_end_matches('/') == index.trim_end_matches('/'));
-            let page = if is_page { (*index).to_owned() } else { format!("{}/{name}/", index.trim_end_matches('/')) };
+            let (folder, query) = index.split_at(index.find('?').unwrap_or(index.len()));
+            let page =
+                if is_page { (*index).to_owned() } else { format!("{}/{name}/{query}", folder.trim_end_matches('/')) };
             let links = self
                 .fetcher
                 .cache
-                .remember(&("links without hashes", redact(&page), name, version), || self.links(&page, name, version));
+                .remember(&("links without hashes", without_credentials(&page), name, version), || {
+                    self.links(&page, name, version)
+                });
             // uv has read that page, so it can still do without this.
-            let links = links
-                .inspect_err(|error| console::detail(format!("{} is left to uv: {error:#}", redact(&page))))
-                .ok()?;
+            let links = links.inspect_err(|error| console::detail(format!("{page} is left to uv: {error:#}"))).ok()?;
             (!links.is_empty()).then(|| Hashless { name: (*name).to_owned(), version: (*version).to_owned(), links })
         };
         let mut all = chosen(&annotated);
@@ -92,7 +94,7 @@ impl Uv<'_> {
 
     /// The links to one version's files, if any lacks its hash. Those that have one keep it.
     fn links(&self, page: &str, name: &str, version: &str) -> Result<Vec<String>> {
-        let bytes = self.fetcher.get(page, limits::METADATA_BYTES).map_err(|failure| failure.outage(redact(page)))?;
+        let bytes = self.fetcher.get(page, limits::METADATA_BYTES).map_err(|failure| failure.outage(page))?;
         let (text, base, wanted) =
             (String::from_utf8_lossy(&bytes), url::Url::parse(page)?, version.parse::<pep440_rs::Version>()?);
         let is_its = |link: &url::Url| {
@@ -107,7 +109,7 @@ impl Uv<'_> {
             .captures_iter(&text)
             .filter_map(|link| base.join(&link[1].replace("&amp;", "&").replace("&#43;", "+")).ok());
         let links: Vec<String> =
-            links.filter(|link| is_its(link) == Some(true)).map(|link| redact(link.as_str())).collect();
+            links.filter(|link| is_its(link) == Some(true)).map(|link| without_credentials(link.as_str())).collect();
         Ok(if links.iter().all(|link| link.contains("#sha256=")) { Vec::new() } else { links })
     }
 
