@@ -132,7 +132,7 @@ fn probe(
     })?;
     container.upload(&files)?;
     let (known, venv) = (plan.locked.as_ref().context("the plan has no lock")?, &lock.entry(target)?.venvs[index]);
-    let env = known.layout.build_variables().into_iter().filter(|(name, _)| !known.variables.all.contains_key(*name));
+    let env = known.layout.build_variables().into_iter().filter(|(name, _)| !known.variables.all.is_set(name));
     let argv = [
         &venv.installation().program,
         &format!("{FOLDER}/metadata.py"),

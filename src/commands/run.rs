@@ -115,14 +115,17 @@ fn check_driver(engine: &Engine, image: &Image, layout: Option<&Layout>, tables:
     let capabilities: Vec<(String, Number)> =
         gpus.iter().filter_map(|gpu| Some((gpu.name.clone(), gpu.capability.clone()?))).collect();
     // Only warnings: the hook has the last word, and it is not asked where GPUs come through CDI.
-    let start = cuda::check_start(&image.config.variables(), Some(driver), &capabilities, tables);
+    let start = cuda::check_start(&image.config.variables().into(), Some(driver), &capabilities, tables);
     let with_start = |diagnostic: Option<Diagnostic>| {
         diagnostic.into_iter().chain(start.into_iter().map(Diagnostic::softened)).collect()
     };
     if let Some(layout) = layout {
         return Ok(with_start(cuda::check_driver(&layout.stack, &layout.cuda, driver, &capabilities, tables)));
     }
-    let stack =
-        Stack::read(Inspector::new(engine, image)?.inventory(image)?.active(), &image.config.variables(), tables);
+    let stack = Stack::read(
+        Inspector::new(engine, image)?.inventory(image)?.active(),
+        &image.config.variables().into(),
+        tables,
+    );
     Ok(with_start(cuda::check_driver(&stack, &Default::default(), driver, &capabilities, tables)))
 }

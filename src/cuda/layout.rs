@@ -1,11 +1,9 @@
 //! Where a stack's files are in the image, and the variables that lead there.
 
-use std::collections::BTreeMap;
-
 use super::stack::{Toolkit, without_cuda_suffix};
 use super::{Component, Stack, Tables, ToolkitKind};
 use crate::model::wording::join;
-use crate::model::{Arch, Compiler, Installation};
+use crate::model::{Arch, Compiler, Installation, KnownVariables};
 use crate::spec::Cuda;
 
 pub type Pairs = Vec<(&'static str, String)>;
@@ -24,7 +22,7 @@ impl Layout {
         stack: Stack,
         cuda: Cuda,
         python: Option<Installation>,
-        variables: &BTreeMap<String, String>,
+        variables: &KnownVariables,
         tables: &Tables,
     ) -> Self {
         Self { host_compiler: crate::cuda::rules::host_compiler(&stack, &cuda, variables, tables), stack, cuda, python }

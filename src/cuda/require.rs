@@ -3,7 +3,7 @@
 //! The variables are chosen as nvidia-container-toolkit chooses them (`GetRequirements`), and an expression is read as
 //! libnvidia-container reads it (`dsl.c`): spaces part alternatives, and commas the conditions that must all hold.
 
-use crate::model::{Number, Operator, Variables};
+use crate::model::{KnownVariables, Number, Operator, RuleVariable};
 
 /// What the hook knows of one GPU and its driver. A condition on something that is `None` holds.
 #[derive(Clone, Copy, Default)]
@@ -34,17 +34,17 @@ enum Condition {
 
 impl Requirement {
     /// Those that the hook would evaluate for an image with these variables.
-    pub fn all(variables: &Variables) -> Vec<Self> {
-        let value = |name: &str| variables.get(name).map_or("", String::as_str);
-        if matches!(value("NVIDIA_DISABLE_REQUIRE"), "1" | "t" | "T" | "true" | "True" | "TRUE") {
+    pub fn all(variables: &KnownVariables) -> Vec<Self> {
+        let value = |variable| variables.get(variable).unwrap_or("");
+        if matches!(value(RuleVariable::NvidiaDisableRequire), "1" | "t" | "T" | "true" | "True" | "TRUE") {
             return Vec::new();
         }
         let stated = variables
-            .iter()
-            .filter(|(name, _)| name.starts_with("NVIDIA_REQUIRE_") && !name.starts_with("NVIDIA_REQUIRE_JETPACK"))
+            .nvidia_requirements()
+            .filter(|(name, _)| !name.starts_with("NVIDIA_REQUIRE_JETPACK"))
             .map(|(name, text)| Self::new(name, text));
-        let implied = Number::leading(value("CUDA_VERSION"))
-            .filter(|_| value("NVIDIA_REQUIRE_CUDA").is_empty())
+        let implied = Number::leading(value(RuleVariable::CudaVersion))
+            .filter(|_| value(RuleVariable::NvidiaRequireCuda).is_empty())
             .map(|version| Self::new("CUDA_VERSION", &format!("cuda>={}", version.cut(2))));
         stated.chain(implied).collect()
     }
@@ -168,8 +168,9 @@ mod tests {
     #[test]
     fn the_variables_are_those_that_the_hook_takes() {
         let taken = |pairs: &[(&str, &str)]| -> Vec<String> {
-            let variables = pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-            Requirement::all(&variables).into_iter().map(|one| one.text).collect()
+            let variables: crate::model::Variables =
+                pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+            Requirement::all(&variables.into()).into_iter().map(|one| one.text).collect()
         };
         let (version, cuda) = (("CUDA_VERSION", "12.6.3"), ("NVIDIA_REQUIRE_CUDA", "cuda>=12.4"));
         assert_eq!(taken(&[version, cuda, ("NVIDIA_REQUIRE_ARCH", "arch>=8")]), ["arch>=8", "cuda>=12.4"]);

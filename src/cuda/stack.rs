@@ -6,7 +6,7 @@ use std::fmt;
 use super::Tables;
 use super::tables::{ComponentBuild, ToolkitRelease};
 use crate::ecosystems::system::Version;
-use crate::model::{Artifact, Compiler, Ecosystem, FrameworkName, Number, Variables};
+use crate::model::{Artifact, Compiler, Ecosystem, FrameworkName, KnownVariables, Number, RuleVariable};
 use crate::spec::Framework;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -152,7 +152,11 @@ pub struct Stack {
 
 impl Stack {
     /// `artifacts` are those that a program in the image meets.
-    pub fn read<'a>(artifacts: impl Iterator<Item = &'a Artifact>, variables: &Variables, tables: &Tables) -> Self {
+    pub fn read<'a>(
+        artifacts: impl Iterator<Item = &'a Artifact>,
+        variables: &KnownVariables,
+        tables: &Tables,
+    ) -> Self {
         let (mut packages, mut wheels, mut conda) = (BTreeMap::new(), Vec::new(), Vec::new());
         for artifact in artifacts {
             match artifact.ecosystem {
@@ -264,11 +268,7 @@ impl Stack {
     }
 }
 
-fn system_toolkits(
-    packages: &BTreeMap<String, Version>,
-    variables: &BTreeMap<String, String>,
-    tables: &Tables,
-) -> Vec<Toolkit> {
+fn system_toolkits(packages: &BTreeMap<String, Version>, variables: &KnownVariables, tables: &Tables) -> Vec<Toolkit> {
     let number = |name: &str| Number::leading(&packages.get(name)?.upstream);
     let mut all_series: Vec<Number> = packages
         .keys()
@@ -276,10 +276,8 @@ fn system_toolkits(
         .collect();
     all_series.sort_by(|a, b| b.cmp(a));
     all_series.dedup();
-    let announced = variables
-        .get("CUDA_VERSION")
-        .and_then(|text| Number::leading(text))
-        .filter(|version| version.parts().len() >= 2);
+    let announced =
+        variables.get(RuleVariable::CudaVersion).and_then(Number::leading).filter(|version| version.parts().len() >= 2);
     let nvidia = |series: Number| {
         let name = |stem: &str| format!("{stem}-{}-{}", series.major(), series.minor());
         let ptxas = number(&name("cuda-nvcc")).map(ComponentBuild);

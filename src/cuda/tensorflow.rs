@@ -167,8 +167,8 @@ mod tests {
         let packages: Vec<_> =
             packages.iter().map(|(name, version)| Artifact::new(Ecosystem::Apt, name, version, Origin::Lock)).collect();
         let tables = Tables::load(None).unwrap();
-        let stack = Stack::read(packages.iter(), &BTreeMap::new(), &tables);
-        Layout::new(stack, Cuda::default(), None, &BTreeMap::new(), &tables)
+        let stack = Stack::read(packages.iter(), &Default::default(), &tables);
+        Layout::new(stack, Cuda::default(), None, &Default::default(), &tables)
             .repository_variables()
             .into_iter()
             .collect()

@@ -314,7 +314,7 @@ pub fn lists(checker: &mut Checker, files: &[Arc<SourceFile>], given: &Given, re
         allow_held_change: given.allow_held_change,
         ..Install::default()
     };
-    let variables = apt.state.base.record.env.clone();
+    let variables = apt.state.base.variables.clone();
     apt.install(checker, &install, &at, &variables, report)?;
     Ok(())
 }

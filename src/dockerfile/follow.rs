@@ -7,7 +7,7 @@ use super::files::{Files, without_returns};
 use super::syntax::{self, Copy, Item, Run};
 use super::walk::{Seen, Walk};
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
-use crate::ecosystems::apt::bootstrap;
+use crate::ecosystems::system;
 use crate::formats::shell::{self, Dialect, Mode, Place, Shell, Status, Text};
 use crate::model::{Platform, Variables};
 
@@ -31,7 +31,7 @@ impl Follower {
     pub fn new(files: Files, platform: Platform, has_other_base: bool) -> Self {
         let record = files.base.as_ref().map(|base| &base.record);
         Self {
-            variables: record.map(|record| record.env.clone()).unwrap_or_default(),
+            variables: files.base.as_ref().map(|base| base.variables.clone()).unwrap_or_default(),
             arguments: Variables::new(),
             workdir: PathBuf::from("/"),
             is_root: record.is_none_or(|record| is_root(&record.user)),
@@ -88,7 +88,7 @@ impl Follower {
     }
 
     fn run(&mut self, run: &Run, at: &Position, report: &mut Report) -> Vec<Event> {
-        let mut environment = Variables::from([("PATH".to_owned(), bootstrap::PATH.to_owned())]);
+        let mut environment = Variables::from([("PATH".to_owned(), system::DEFAULT_PATH.to_owned())]);
         environment.extend(self.arguments.clone().into_iter().chain(self.variables.clone()));
         let words = run.shell.as_ref().unwrap_or(&self.shell);
         let named = words.iter().enumerate().find_map(|(index, word)| Some((Dialect::of(word)?, index)));

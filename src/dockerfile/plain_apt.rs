@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use crate::container::oci::ImageFiles;
 use crate::cuda::Tables;
 use crate::diagnostic::{Diagnostic, Position, Report};
 use crate::ecosystems::apt::pins::{self, Options};
 use crate::ecosystems::apt::solve::{Permit, Problem};
 use crate::ecosystems::apt::{self, Installed, List, Source, Universe, lints};
-use crate::ecosystems::base::{Base, Locator, Record};
+use crate::ecosystems::base::{Base, Locator};
 use crate::ecosystems::system::{Database, Sources};
 use crate::lock::resolve::system::apt::cuda_findings;
 use crate::model::{Platform, Release};
@@ -52,10 +50,7 @@ impl<'a> Checker<'a> {
     pub fn start(&self, base: &BaseSpec, platform: Platform, at: &Position) -> Result<State, Diagnostic> {
         let named = base.clone();
         let (base, pending) = match base {
-            BaseSpec::Bootstrap(release) => (
-                Base { record: Arc::new(Record::bootstrapped(*release)), files: ImageFiles::default() },
-                Some(*release),
-            ),
+            BaseSpec::Bootstrap(release) => (Base::bootstrapped(*release), Some(*release)),
             BaseSpec::Image(reference) => (
                 self.locator.current(reference, platform, false).map_err(|error| Diagnostic::from(&error).at(at))?,
                 None,
@@ -135,7 +130,14 @@ impl<'a> Checker<'a> {
         if let Some(checked) =
             pins::check(&problem, call.lists, Options { plain_apt: true, name_platform: false }, report)
         {
-            report.extend(cuda_findings(&checked, call.lists, &state.base.record, variables, call.at, &self.tables));
+            report.extend(cuda_findings(
+                &checked,
+                call.lists,
+                &state.base.record,
+                &variables.clone().into(),
+                call.at,
+                &self.tables,
+            ));
             state.installed = checked
                 .selection
                 .iter()

@@ -259,7 +259,7 @@ impl Installs {
         declared.env = image
             .variables
             .iter()
-            .filter(|(name, value)| state.base.record.env.get(*name) != Some(value))
+            .filter(|(name, value)| state.base.variables.get(*name) != Some(value))
             .filter_map(variable)
             .collect();
         let of_base = state.base.record.packages(state.platform).apt();
@@ -438,8 +438,7 @@ fn own_prefix(image: &Image, prefix: &str) -> String {
     let is_taken = image
         .state
         .base
-        .record
-        .env
+        .variables
         .get("PATH")
         .is_some_and(|path| path.split(':').any(|own| own == format!("{prefix}/bin")));
     if is_taken { format!("{prefix}-new") } else { prefix.to_owned() }

@@ -65,7 +65,7 @@ impl Walk<'_> {
     /// The interpreter of a program, by its path or its name. `None` if that is not known.
     pub fn python_of(&self, call: &Call, written: &str) -> Option<Python> {
         let (pythons, name) = (&self.follower.seen.pythons, written.rsplit('/').next()?);
-        let of_base = self.follower.files.base.as_ref().and_then(|base| base.record.env.get("PATH"));
+        let of_base = self.follower.files.base.as_ref().and_then(|base| base.variables.get("PATH"));
         let is_foreign = |folder: &str| {
             folder.contains('\0')
                 || (SIGNS.iter().any(|sign| format!("{folder}/").contains(sign))

@@ -151,6 +151,9 @@ impl Lock {
         if shares(old) && parent.zip(old.parent.as_ref()).is_some_and(|(new, old)| !new.has_same_pythons(old)) {
             changes.push("the environment that it starts from has other conda packages or wheels".to_owned());
         }
+        let needed = inventory::declared_variables(target, &old.base).needed_by_rules();
+        let unknown = needed.iter().filter(|name| old.base.env.is_left_out(name));
+        changes.extend(unknown.map(|name| format!("env: needs the value that {name} has in the base")));
         if !changes.is_empty() {
             return Err(outdated(changes));
         }

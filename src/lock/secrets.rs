@@ -34,7 +34,7 @@ pub fn reveal(entries: &Entries, known: &KnownSecrets) -> Entries {
 }
 
 /// Changes each entry, and points it at its changed parent.
-fn rewrite(entries: &Entries, change: impl Fn(&mut Locked)) -> Entries {
+pub fn rewrite(entries: &Entries, change: impl Fn(&mut Locked)) -> Entries {
     let mut parents_first: Vec<&Arc<Locked>> = entries.values().collect();
     parents_first.sort_by_cached_key(|locked| locked.lineage().len());
     let mut changed = Entries::new();

@@ -99,7 +99,7 @@ impl Base {
             os: self.os,
             image: self.image,
             user: self.user,
-            env: self.env,
+            env: self.env.into(),
             stub_folders: self.stub_folders,
             system: Some(Database::Apt(apt)),
         })

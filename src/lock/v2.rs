@@ -10,7 +10,7 @@ use super::{Inputs, Key, Lock, Locked, file};
 use crate::ecosystems::base::Record;
 use crate::ecosystems::system::{self, Database};
 use crate::ecosystems::{Sealed, apt, conda, python, tools};
-use crate::model::{ImageRecord, Libc, Os, Platform, Variables};
+use crate::model::{ImageRecord, KnownVariables, Libc, Os, Platform, Variables};
 
 const HEADER: &str = "# Written by pinforge. After a merge, with or without conflicts, run `pinforge lock`.\n";
 
@@ -142,7 +142,7 @@ impl File {
                 os: os.clone(),
                 image: image.clone(),
                 user: user.clone(),
-                env: env.clone(),
+                env: env.to_lock(),
                 stub_folders: stub_folders.clone(),
                 libc: *libc,
                 apt,
@@ -176,7 +176,7 @@ impl File {
                 os: os.clone(),
                 image: image.clone(),
                 user: user.clone(),
-                env: env.clone(),
+                env: KnownVariables::from_lock(env.clone()),
                 stub_folders: stub_folders.clone(),
                 libc: *libc,
                 system,

@@ -19,6 +19,7 @@ mod reference;
 mod resources;
 mod secret;
 mod timestamp;
+mod variables;
 pub mod wording;
 
 pub use address::{Address, is_loopback};
@@ -42,3 +43,4 @@ pub use reference::Reference;
 pub use resources::{CacheFolder, Gpus, Mount, Port, RunAs, Size};
 pub use secret::{KnownSecrets, has_credentials, has_query, mask, redact, without_credentials};
 pub use timestamp::Timestamp;
+pub use variables::{KnownVariables, RuleVariable};

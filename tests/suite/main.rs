@@ -1,6 +1,7 @@
 //! The real binary, on loopback servers and the engine. docs/testing.md says how to run the parts.
 
 mod bad_input;
+mod base_variables;
 mod bases;
 mod build;
 mod codes;

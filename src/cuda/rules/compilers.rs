@@ -1,12 +1,10 @@
 //! The host compiler under nvcc, and clang as the CUDA compiler.
 
-use std::collections::BTreeMap;
-
 use super::{Finding, Rules};
 use crate::cuda::tables::HostCompilerRow;
 use crate::cuda::{Stack, Tables, ToolkitKind};
 use crate::diagnostic::{Code, Diagnostic, Severity};
-use crate::model::{Compiler, Number, Range};
+use crate::model::{Compiler, KnownVariables, Number, Range, RuleVariable};
 use crate::spec::Cuda;
 
 fn accepts(row: &HostCompilerRow, compiler: Compiler) -> bool {
@@ -26,13 +24,8 @@ fn row<'a>(stack: &Stack, tables: &'a Tables) -> Option<&'a HostCompilerRow> {
 }
 
 /// The compiler that nvcc will call: the declared one, else one that its variables name, else its default.
-pub fn host_compiler(
-    stack: &Stack,
-    cuda: &Cuda,
-    variables: &BTreeMap<String, String>,
-    tables: &Tables,
-) -> Option<Compiler> {
-    let words = ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN"]
+pub fn host_compiler(stack: &Stack, cuda: &Cuda, variables: &KnownVariables, tables: &Tables) -> Option<Compiler> {
+    let words = [RuleVariable::NvccAppendFlags, RuleVariable::NvccPrependFlags, RuleVariable::NvccHostCompiler]
         .into_iter()
         .filter_map(|name| variables.get(name))
         .flat_map(|value| value.split([' ', '=']));
@@ -97,9 +90,9 @@ impl Rules<'_> {
         if accepts(row, compiler) || compiler == Compiler::Nvcc {
             return;
         }
-        let overridden = variables
-            .iter()
-            .any(|(name, value)| name.starts_with("NVCC_") && value.contains("-allow-unsupported-compiler"));
+        let overridden = [RuleVariable::NvccAppendFlags, RuleVariable::NvccPrependFlags]
+            .into_iter()
+            .any(|flags| variables.get(flags).is_some_and(|flags| flags.contains("-allow-unsupported-compiler")));
         // JAX, for one, brings nvcc's wheel only for its ptxas.
         let may_go_unused = self.comes_along(toolkit)
             && cuda.archs.is_empty()

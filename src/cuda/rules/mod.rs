@@ -11,12 +11,10 @@ mod start;
 mod versions;
 mod wheels;
 
-use std::collections::BTreeMap;
-
 use super::stack::Toolkit;
 use super::{Component, Needs, Part, Stack, Tables, ToolkitKind};
 use crate::diagnostic::{Code, Diagnostic, Position};
-use crate::model::Number;
+use crate::model::{KnownVariables, Number};
 use crate::spec::{Cuda, Framework};
 pub use compilers::host_compiler;
 pub use driver::check_driver;
@@ -29,7 +27,7 @@ pub struct Demands<'a> {
     /// The first Python's version, and where it is set.
     pub python: Option<(Number, &'a Position)>,
     /// The image's variables as they end up.
-    pub variables: &'a BTreeMap<String, String>,
+    pub variables: &'a KnownVariables,
     /// Folders of stubs that reach the loader, each with where it comes from.
     pub stubs: Vec<(String, &'a Position)>,
     /// Of the first Python's wheels.

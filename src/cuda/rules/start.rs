@@ -5,7 +5,7 @@ use crate::cuda::gpu::Line;
 use crate::cuda::require::{Host, Invalid, Requirement};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::model::wording::join;
-use crate::model::{Number, Variables};
+use crate::model::{KnownVariables, Number};
 
 /// A GPU's name and capability.
 type Gpu = (String, Number);
@@ -42,7 +42,12 @@ fn verdict(
 }
 
 /// What the image's `NVIDIA_REQUIRE_*` variables hold against this driver on these GPUs. Either may be unknown.
-pub fn check_start(variables: &Variables, driver: Option<&Number>, gpus: &[Gpu], tables: &Tables) -> Vec<Diagnostic> {
+pub fn check_start(
+    variables: &KnownVariables,
+    driver: Option<&Number>,
+    gpus: &[Gpu],
+    tables: &Tables,
+) -> Vec<Diagnostic> {
     if driver.is_none() && gpus.is_empty() {
         return Vec::new();
     }

@@ -140,7 +140,7 @@ impl Locator<'_> {
             let libc = || Ok(super::scan::libc(&self.summary(&record, platform)?, platform));
             read.libc = self.fetcher.cache.remember(&("libc", &record.id), libc)?;
         }
-        Ok(Base { record: Arc::new(read), files })
+        Ok(Base { record: Arc::new(read), files, variables: super::variables(&config) })
     }
 
     /// The engine's image with the locked contents, under any of its names.

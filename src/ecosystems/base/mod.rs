@@ -8,7 +8,9 @@ use std::sync::Arc;
 use crate::container::oci::ImageFiles;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::system::{self, Database};
-use crate::model::{ImageConfig, ImageRecord, Libc, Os, Platform, Release, Variables, redact};
+use crate::model::{
+    ImageConfig, ImageRecord, KnownVariables, Libc, Os, Platform, Release, RuleVariable, Variables, redact,
+};
 pub use locate::Locator;
 
 /// What the lock keeps of a base, which is all that solving and planning need.
@@ -18,7 +20,8 @@ pub struct Record {
     /// `None` for a bootstrapped base.
     pub image: Option<ImageRecord>,
     pub user: String,
-    pub env: Variables,
+    /// Only those that the rules read, and those that the environments on it need.
+    pub env: KnownVariables,
     /// The folders of CUDA stubs that its ld.so.conf names.
     pub stub_folders: Vec<String>,
     /// `None` for an image with no package manager that pinforge knows.
@@ -33,6 +36,24 @@ pub struct Record {
 pub struct Base {
     pub record: Arc<Record>,
     pub files: ImageFiles,
+    /// All of them. They may hold secrets, so they must not be written down.
+    pub variables: Variables,
+}
+
+impl Base {
+    pub fn bootstrapped(release: Release) -> Self {
+        let record = Record::bootstrapped(release);
+        Self { record: Arc::new(record), files: ImageFiles::default(), variables: bootstrapped_variables() }
+    }
+}
+
+fn bootstrapped_variables() -> Variables {
+    Variables::from([("PATH".to_owned(), system::DEFAULT_PATH.to_owned())])
+}
+
+/// An image's variables, without the credentials in any address.
+fn variables(config: &ImageConfig) -> Variables {
+    config.variables().into_iter().map(|(name, value)| (name, redact(&value))).collect()
 }
 
 pub fn is_stub_folder(path: &str) -> bool {
@@ -41,7 +62,7 @@ pub fn is_stub_folder(path: &str) -> bool {
 
 impl Record {
     pub fn bootstrapped(release: Release) -> Self {
-        let env = Variables::from([("PATH".to_owned(), system::DEFAULT_PATH.to_owned())]);
+        let env = bootstrapped_variables().into();
         Self {
             os: release.os(),
             image: None,
@@ -71,9 +92,7 @@ impl Record {
                     .map(str::to_owned),
             );
         }
-        let mut env = config.variables();
-        env.values_mut().for_each(|value| *value = redact(value));
-        env.retain(|name, _| !looks_secret(name));
+        let env = KnownVariables::from(variables(config)).keeping(&[].into());
         Ok(Self {
             os: os.unwrap_or(Os::UNKNOWN),
             image: Some(image),
@@ -105,6 +124,11 @@ impl Record {
             .help("choose a Debian or Ubuntu image, or `base: {bootstrap: debian/bookworm}`"))
     }
 
+    /// Whether a folder is on its PATH.
+    pub fn has_on_path(&self, folder: &str) -> bool {
+        self.env.get(RuleVariable::Path).is_some_and(|path| path.split(':').any(|own| own == folder))
+    }
+
     /// Its own system packages.
     pub fn packages(&self, platform: Platform) -> system::Installed<'_> {
         system::Installed { base: self.system.as_ref(), is_partial: self.is_partial, changes: Vec::new(), platform }
@@ -119,11 +143,4 @@ impl Record {
     pub fn is_same(&self, other: &Self) -> bool {
         (&self.image, &self.os) == (&other.image, &other.os)
     }
-}
-
-/// A base's variables go into the lock, but not those whose name suggests a credential.
-fn looks_secret(name: &str) -> bool {
-    name.to_uppercase().split('_').any(|word| {
-        matches!(word, "TOKEN" | "SECRET" | "PASSWORD" | "PASSWD" | "PASS" | "KEY" | "APIKEY" | "CREDENTIALS" | "AUTH")
-    })
 }

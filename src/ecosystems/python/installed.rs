@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use super::wheel::Word;
 use super::{Below, normal_name};
 use crate::formats::contents::{Entry, Summary};
-use crate::model::{Installation, Name, Number, Provider, PythonVersion, Variables, distribution_of};
+use crate::model::{
+    Installation, KnownVariables, Name, Number, Provider, PythonVersion, RuleVariable, distribution_of,
+};
 
 #[derive(Clone)]
 pub struct Installed {
@@ -44,13 +46,11 @@ impl Installed {
     /// The first CPython on the PATH of an image, or the first of `wanted`. `patch` knows the distribution's own.
     pub fn in_image(
         files: &Summary,
-        variables: &Variables,
+        variables: &KnownVariables,
         wanted: Option<&PythonVersion>,
         patch: &dyn Fn(&PythonVersion) -> Option<u32>,
     ) -> Option<Self> {
-        let path = variables
-            .get("PATH")
-            .map_or("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", String::as_str);
+        let path = variables.get(RuleVariable::Path).unwrap_or(crate::ecosystems::system::DEFAULT_PATH);
         let names: Vec<String> = ["python3".to_owned(), "python".to_owned()]
             .into_iter()
             .chain(wanted.map(|version| format!("python{version}")))
@@ -66,7 +66,7 @@ impl Installed {
     fn at(
         files: &Summary,
         program: &str,
-        variables: &Variables,
+        variables: &KnownVariables,
         debians_patch: &dyn Fn(&PythonVersion) -> Option<u32>,
     ) -> Option<Self> {
         let above = |path: &str| Some(path.rsplit_once("/bin/")?.0.to_owned());
@@ -115,8 +115,7 @@ impl Installed {
         }
         let header =
             files.text(&format!("{home}/include/python{version}/patchlevel.h")).and_then(|line| line.split('"').nth(1));
-        let stated =
-            [header, setting("version"), setting("version_info"), variables.get("PYTHON_VERSION").map(String::as_str)];
+        let stated = [header, setting("version"), setting("version_info"), variables.get(RuleVariable::PythonVersion)];
         let stated = stated.into_iter().flatten().filter_map(Number::leading).find(|own| own.cut(2) == version.number);
         let patch = stated.and_then(|own| own.parts().get(2).copied()).or_else(|| debians_patch(&version)).unwrap_or(0);
         // The earlier folder hides the later one.

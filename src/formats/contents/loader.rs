@@ -8,7 +8,7 @@ use std::collections::{HashMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{Elf, Entry, Image};
-use crate::model::{Platform, Variables};
+use crate::model::{KnownVariables, Platform, RuleVariable};
 
 /// How the names start of the libraries that NVIDIA's container runtime brings from the host.
 const OF_THE_DRIVER: [&str; 8] = [
@@ -53,7 +53,7 @@ pub fn is_of_the_driver(name: &str) -> bool {
     OF_THE_DRIVER.iter().any(|start| name.starts_with(start))
 }
 
-fn folders(list: Option<&String>, file: &str) -> Vec<String> {
+fn folders(list: Option<&str>, file: &str) -> Vec<String> {
     let origin = format!("/{}", file.rsplit_once('/').map_or("", |(folder, _)| folder));
     let all = list.into_iter().flat_map(|list| list.split([':', ';']));
     all.map(|folder| folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin))
@@ -66,7 +66,7 @@ impl<'a> Loader<'a> {
     pub fn new(
         image: &'a Image<'a>,
         program: &str,
-        variables: &Variables,
+        variables: &KnownVariables,
         platform: Platform,
         glibc: Option<u32>,
     ) -> Self {
@@ -82,11 +82,11 @@ impl<'a> Loader<'a> {
             [&format!("/lib/{triplet}"), &format!("/usr/lib/{triplet}"), "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
                 .map(str::to_owned);
         let program = image.elf(program);
-        let is_allowed = variables.get("GLIBC_TUNABLES").is_some_and(|own| own.contains("execstack=2"))
+        let is_allowed = variables.get(RuleVariable::GlibcTunables).is_some_and(|own| own.contains("execstack=2"))
             || program.as_ref().is_some_and(|(.., elf)| elf.needs_executable_stack);
         Self {
             image,
-            library_path: folders(variables.get("LD_LIBRARY_PATH"), ""),
+            library_path: folders(variables.get(RuleVariable::LibraryPath), ""),
             system: lines
                 .map(str::trim)
                 .filter(|line| line.starts_with('/'))
@@ -95,20 +95,20 @@ impl<'a> Loader<'a> {
                 .collect(),
             program_path: program
                 .filter(|(.., elf)| elf.runpath.is_none())
-                .map_or(Vec::new(), |(path, _, elf)| folders(elf.rpath.as_ref(), &path)),
+                .map_or(Vec::new(), |(path, _, elf)| folders(elf.rpath.as_deref(), &path)),
             refuses_executable_stack: glibc >= Some(REFUSES_EXECUTABLE_STACK) && !is_allowed,
         }
     }
 
     /// The real path of the copy that the file at `path` gets. `inherited` are the RPATHs of those that have loaded it.
     pub fn search(&self, name: &str, by: Option<(&str, &Elf)>, inherited: &[String]) -> Option<String> {
-        let own = by.map_or(Vec::new(), |(path, elf)| folders(elf.runpath.as_ref().or(elf.rpath.as_ref()), path));
+        let own = by.map_or(Vec::new(), |(path, elf)| folders(elf.runpath.as_deref().or(elf.rpath.as_deref()), path));
         let order: [&[String]; 5] = match by.is_some_and(|(_, elf)| elf.runpath.is_some()) {
             true => [&self.library_path, &own, &self.system, &[], &[]],
             false => [&own, inherited, &self.program_path, &self.library_path, &self.system],
         };
         if name.contains('/') {
-            return Some(self.image.elf(folders(Some(&name.to_owned()), by.map_or("", |(path, _)| path)).first()?)?.0);
+            return Some(self.image.elf(folders(Some(name), by.map_or("", |(path, _)| path)).first()?)?.0);
         }
         order.into_iter().flatten().find_map(|folder| Some(self.image.elf(&format!("{folder}/{name}"))?.0))
     }
@@ -127,7 +127,7 @@ impl<'a> Loader<'a> {
                 fault(Fault::ExecutableStack);
             }
             let below =
-                [folders(elf.rpath.as_ref().filter(|_| elf.runpath.is_none()), &path), inherited.clone()].concat();
+                [folders(elf.rpath.as_deref().filter(|_| elf.runpath.is_none()), &path), inherited.clone()].concat();
             for name in elf.needed.iter().filter(|name| !is_of_the_driver(name)) {
                 loaded.entry(name).or_insert_with(|| {
                     let taken = self.search(name, Some((&path, elf)), &inherited);

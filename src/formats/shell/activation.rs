@@ -1,5 +1,7 @@
 //! What conda's activation scripts do to the environment, worked out without running them.
 
+use std::collections::BTreeSet;
+
 use super::eval::{Dialect, Shell};
 use super::text::{Status, Text};
 use super::world::{Call, FileTest, Gap, Outcome, Place, Site, World, Write};
@@ -10,6 +12,8 @@ pub struct Activation {
     pub variables: Variables,
     /// A script's path, and a sentence on what could not be followed in it and which variables that affects.
     pub unknown: Vec<(String, String)>,
+    /// The variables whose earlier values, or whose being set, could change the result.
+    pub read: BTreeSet<String>,
 }
 
 /// Sources `scripts`, each a path and its text, in order. `exists` answers for absolute paths in the conda prefix.
@@ -40,7 +44,7 @@ pub fn activate(
     let known = shell.environment().into_iter().filter_map(|(name, value)| Some((name, value.known()?.to_owned())));
     let variables =
         known.filter(|(name, value)| before.get(name) != Some(value) && !serves_deactivation(name)).collect();
-    Activation { variables, unknown }
+    Activation { variables, unknown, read: shell.inherited_names() }
 }
 
 /// Whether a variable only keeps an earlier value for the deactivation script.

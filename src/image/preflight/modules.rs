@@ -7,7 +7,7 @@ use super::files::{Assembled, Part};
 use crate::ecosystems::python::normal_name;
 use crate::formats::contents::Entry;
 use crate::image::plan::{Known, Plan};
-use crate::model::{Ecosystem, Installation};
+use crate::model::{Ecosystem, Installation, RuleVariable};
 
 /// They compile C against Python's headers when they first run a kernel.
 const COMPILING: [&str; 3] = ["triton", "pytorch-triton", "deepspeed"];
@@ -140,14 +140,14 @@ pub fn compiling(known: &Known, files: &Assembled, python: &Installation) -> Vec
         known
             .variables
             .all
-            .get("PATH")
+            .get(RuleVariable::Path)
             .into_iter()
             .flat_map(|path| path.split(':'))
             .any(|folder| in_files(&format!("{folder}/{name}")))
     };
     let has = |name: &str| inventory.has(Ecosystem::Apt, name);
     let of_debian = (has("gcc") || has("clang")) && has("libc6-dev");
-    let has_compiler = of_debian || known.variables.all.contains_key("CC") || ["gcc", "clang"].into_iter().any(on_path);
+    let has_compiler = of_debian || known.variables.all.is_set("CC") || ["gcc", "clang"].into_iter().any(on_path);
     let header = format!("include/python{version}/Python.h");
     let has_headers =
         has(&format!("libpython{version}-dev")) || files.image.all().any(|(path, ..)| path.ends_with(&header));

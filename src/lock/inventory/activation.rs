@@ -1,6 +1,6 @@
 //! What activating a conda prefix sets, worked out from its scripts' text. None of them runs on the host.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,8 @@ pub struct Activated {
     pub variables: Variables,
     /// Each script that could not be followed to its end, and what that leaves open.
     pub unknown: Vec<(String, String)>,
+    /// The variables whose earlier values, or whose being set, could change the result.
+    pub read: BTreeSet<String>,
 }
 
 /// Of the packages that `prefix` adds. Those below have been activated in their own image.
@@ -52,9 +54,11 @@ pub fn activate(fetcher: &Fetcher, locked: &Locked, prefix: &Prefix, before: &Va
             }
         }
         let before = before.clone().into_iter().chain(activated.variables.clone()).collect();
-        let shell::Activation { variables, unknown } = shell::activate(&before, &scripts, locked.platform, &exists);
+        let shell::Activation { variables, unknown, read } =
+            shell::activate(&before, &scripts, locked.platform, &exists);
         activated.variables.extend(variables);
         activated.unknown.extend(unknown);
+        activated.read = read;
         // A Dockerfile has no way to write a line break into a variable.
         let unusable = activated
             .variables

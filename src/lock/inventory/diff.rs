@@ -54,7 +54,7 @@ impl Inventory {
                 self.base.iter().for_each(|base| add("image", image(base)));
             }
             Kind::Variable => {
-                self.variables.as_ref()?.iter().for_each(|(name, value)| add(name, crate::model::redact(value)))
+                self.variables.as_ref()?.listed().for_each(|(name, value)| add(name, crate::model::redact(value)))
             }
             Kind::Artifact(ecosystem) if !self.ecosystems.contains(&ecosystem) => return None,
             Kind::Artifact(ecosystem) => {
@@ -91,6 +91,11 @@ impl Inventory {
         let mut changes = Vec::new();
         for (kind, ours, theirs) in Self::kinds().filter_map(|kind| Some((kind, self.held(kind)?, after.held(kind)?))) {
             for name in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
+                // A value that the lock leaves out cannot be compared with one that is known.
+                let is_exact = |side: &Self| side.variables.as_ref().is_some_and(|all| all.is_exact(name));
+                if kind == Kind::Variable && is_exact(self) != is_exact(after) {
+                    continue;
+                }
                 let (old, new) = (ours.get(name), theirs.get(name));
                 // The files of one version differ between platforms anyway.
                 let has_other_bytes = self.platform == after.platform

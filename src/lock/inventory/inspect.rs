@@ -92,7 +92,7 @@ impl<'a> Inspector<'a> {
             ecosystems,
             pythons,
             prefixes,
-            variables: Some(image.config.variables()),
+            variables: Some(image.config.variables().into()),
         })
     }
 

@@ -15,10 +15,10 @@ use std::sync::Arc;
 use crate::ecosystems::base::Record;
 use crate::ecosystems::{conda, python};
 use crate::lock::Locked;
-use crate::model::{Artifact, Ecosystem, Installation, Name, Origin, Os, Platform, Provider, Variables};
+use crate::model::{Artifact, Ecosystem, Installation, KnownVariables, Name, Origin, Os, Platform, Provider};
 pub use inspect::Inspector;
 pub use requested::requested_layout;
-pub use variables::{ImageVariables, added_variables, declared_variables, image_variables, layout};
+pub use variables::{ImageVariables, added_variables, declared_variables, image_variables, layout, needed_of_base};
 
 pub struct Inventory {
     pub os: Option<Os>,
@@ -34,7 +34,7 @@ pub struct Inventory {
     /// The conda prefixes, the one on PATH first.
     pub prefixes: Vec<String>,
     /// They come from the spec, so a lock alone has none.
-    pub variables: Option<Variables>,
+    pub variables: Option<KnownVariables>,
 }
 
 impl Inventory {

@@ -71,7 +71,7 @@ pub fn requested_layout(target: &Target, tables: &Tables) -> Layout {
     let requirements = venv.filter(|_| python.is_some()).into_iter().flat_map(|venv| venv.requirements.by_name());
     artifacts.extend(requirements.flat_map(|(name, text, _)| wheels(&name, text)));
 
-    let cuda = super::variables::declared_cuda(target);
+    let (cuda, variables) = (super::variables::declared_cuda(target), variables.into());
     let stack = Stack::read(artifacts.iter(), &variables, tables).preferring(cuda.version.as_deref());
     Layout::new(stack, cuda, python, &variables, tables)
 }

@@ -1,5 +1,7 @@
 //! What an image ends up with once the environments below it are counted in: its variables, and its CUDA layout.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{Inventory, activation};
@@ -10,7 +12,7 @@ use crate::ecosystems::python;
 use crate::fetch::Fetcher;
 use crate::formats::shell;
 use crate::lock::Locked;
-use crate::model::{Provider, Variables};
+use crate::model::{KnownVariables, Provider, Variables, wording};
 use crate::project::Target;
 use crate::spec;
 
@@ -19,36 +21,64 @@ fn declared(target: &Target) -> impl Iterator<Item = (String, String)> {
     of_files.chain(&target.environment.env).map(|(name, value)| (name.to_string(), value.to_string()))
 }
 
-fn evaluate(mut variables: Variables, settings: impl Iterator<Item = (String, String)>) -> Variables {
-    for (name, value) in settings {
-        let value = shell::expand(&value, &mut |name| variables.get(name).cloned());
-        variables.insert(name, value);
-    }
+fn evaluate(mut variables: KnownVariables, settings: impl Iterator<Item = (String, String)>) -> KnownVariables {
+    settings.for_each(|(name, value)| variables.set(&name, |lookup| shell::expand(&value, lookup)));
     variables
 }
 
 /// The base's variables under the `env` keys, without those that pinforge adds.
-pub fn declared_variables(target: &Target, base: &Record) -> Variables {
+pub fn declared_variables(target: &Target, base: &Record) -> KnownVariables {
     evaluate(base.env.clone(), target.lineage().iter().flat_map(declared))
 }
 
 pub struct ImageVariables {
     /// Those of the finished image.
-    pub all: Variables,
+    pub all: KnownVariables,
     /// What its own environment sets, in the syntax of `env`.
     pub added: Vec<(String, String)>,
     /// For activation scripts that could not be followed.
     pub doubts: Vec<Diagnostic>,
 }
 
+/// Fails if they depend on a variable of the base that the lock leaves out.
 pub fn image_variables(fetcher: &Fetcher, target: &Target, locked: &Locked, tables: &Tables) -> Result<ImageVariables> {
-    let (mut own, mut below) =
-        (ImageVariables { all: locked.base.env.clone(), added: Vec::new(), doubts: Vec::new() }, None);
+    let (variables, mut needed) = follow_lineage(fetcher, target, locked, tables)?;
+    needed.retain(|name| locked.base.env.is_left_out(name));
+    if !needed.is_empty() {
+        let message = format!("the lock lacks the base's {}, which `{target}` needs", wording::some_of(needed, 5));
+        return Err(Diagnostic::error(Code::LockStale, message)
+            .help("run `pinforge lock`")
+            .at(&target.environment.at)
+            .into());
+    }
+    Ok(variables)
+}
+
+/// The variables of the base that decide what the rules read, or what conda's activation sets.
+pub fn needed_of_base(
+    fetcher: &Fetcher,
+    target: &Target,
+    locked: &Locked,
+    tables: &Tables,
+) -> Result<BTreeSet<String>> {
+    Ok(follow_lineage(fetcher, target, locked, tables)?.1)
+}
+
+/// Applies each environment in turn. Also gives the variables of the base that were needed for it.
+fn follow_lineage(
+    fetcher: &Fetcher,
+    target: &Target,
+    locked: &Locked,
+    tables: &Tables,
+) -> Result<(ImageVariables, BTreeSet<String>)> {
+    let mut own = ImageVariables { all: locked.base.env.clone(), added: Vec::new(), doubts: Vec::new() };
+    let (base, mut below, mut needed) = (&locked.base, None, BTreeSet::new());
     for (target, locked) in target.lineage().into_iter().zip(locked.lineage()) {
         let layout = layout(&target, locked, &Inventory::of_locked(locked), tables);
         let before = evaluate(own.all.clone(), of_prefix(&target));
+        let listed = before.listed().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         let activated =
-            locked.prefixes.first().map(|prefix| activation::activate(fetcher, locked, prefix, &before)).transpose()?;
+            locked.prefixes.first().map(|prefix| activation::activate(fetcher, locked, prefix, &listed)).transpose()?;
         let doubt = |(script, why): &(String, String)| {
             Diagnostic::warning(
                 Code::NotFollowed,
@@ -58,12 +88,14 @@ pub fn image_variables(fetcher: &Fetcher, target: &Target, locked: &Locked, tabl
             .at(target.environment.prefixes.first().map(|prefix| &prefix.at))
         };
         own.doubts = activated.iter().flat_map(|activated| &activated.unknown).map(doubt).collect();
+        needed.extend(activated.iter().flat_map(|activated| &activated.read).flat_map(|name| before.made_from(name)));
         let activated = activated.into_iter().flat_map(|activated| activated.variables);
         own.added = added_variables(&target, Some(locked), activated.collect(), &layout, below.as_ref());
         own.all = evaluate(own.all, own.added.iter().cloned());
+        needed.extend(own.all.needed_by_rules().into_iter().chain(declared_variables(&target, base).needed_by_rules()));
         below = Some(layout);
     }
-    Ok(own)
+    Ok((own, needed))
 }
 
 fn of_prefix(target: &Target) -> impl Iterator<Item = (String, String)> {

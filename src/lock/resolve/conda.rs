@@ -51,7 +51,7 @@ impl Resolver<'_> {
                 )
             })?;
             let bin = format!("{}/bin", requests.prefix);
-            if base.env.get("PATH").is_some_and(|path| path.split(':').any(|folder| folder == bin)) {
+            if base.has_on_path(&bin) {
                 let help = "set another `conda.prefix`; or drop `conda`, and add wheels to the base's Python with `from: base`";
                 return Err(unsupported(format!("the base has programs in {} already", requests.prefix), help).into());
             }

@@ -8,6 +8,7 @@ mod gone;
 mod python;
 mod seed;
 pub mod system;
+mod variables;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use anyhow::Result;
 use crate::diagnostic::{Code, Diagnostic, Edit, Report, Severity};
 use crate::ecosystems::base::{Locator, Record};
 use crate::ecosystems::{self, Update};
-use crate::lock::{Inputs, Lock, Locked};
+use crate::lock::{Inputs, Lock, Locked, inventory};
 use crate::model::{Libc, Provider};
 use crate::project::{self, Project, Target};
 use crate::spec;
@@ -103,6 +104,10 @@ pub fn resolve(project: &Project, locator: Locator, old: &Lock, targets: &[Targe
         report.iter_mut().for_each(|diagnostic| diagnostic.targets.clear());
     }
     resolver.lock.prune(project);
+    // A lock that has all of a base's variables stays as it is until it must change anyway.
+    if old.differs_from(&resolver.lock) {
+        resolver.drop_spare_variables();
+    }
     Resolution { lock: resolver.lock, report, edits: resolver.edits }
 }
 
@@ -175,7 +180,8 @@ impl<'a> Resolver<'a> {
         };
         let is_check = matches!(self.mode, Mode::Check { .. });
         report.extend(system::steps_that_change_packages(environment));
-        let mut fresh = self.old.fresh_on(target, parent.as_ref()).ok();
+        let mut fresh =
+            self.old.fresh_on(target, parent.as_ref()).ok().filter(|locked| !self.lacks_variables(target, locked));
         if matches!(self.mode, Mode::Lock) {
             fresh = fresh.filter(|locked| !python::is_refuted(self.locator.fetcher, target, locked));
         }
@@ -198,6 +204,8 @@ impl<'a> Resolver<'a> {
         };
         let task = Task { target, parent, inputs, seed, update, is_check };
         let base = self.base(&task, report).map_err(|diagnostic| diagnostic.at(&environment.base.at))?;
+        let needed = inventory::declared_variables(target, &base).needed_by_rules();
+        let base = self.with_variables(base, &needed, target.platform)?;
         self.solve(&task, base, fresh.as_deref(), report)
     }
 
@@ -256,6 +264,9 @@ impl<'a> Resolver<'a> {
         if task.is_check {
             report.extend(gone.findings(&solved, &locked));
             report.extend(fresh.and_then(|fresh| system::lacking(target, fresh, &locked)));
+        }
+        if is_complete {
+            self.add_needed_variables(target, &mut locked)?;
         }
         Ok(is_complete.then(|| Arc::new(locked)))
     }

@@ -13,7 +13,7 @@ mod programs;
 mod state;
 mod words;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::state::{Item, State, Variable};
 use super::syntax::{self, Node};
@@ -84,6 +84,8 @@ pub struct Shell<'a> {
     streams: Vec<Text>,
     regexes: Regexes,
     doubts_unset: bool,
+    /// The name of every variable that was looked up.
+    looked_up: BTreeSet<String>,
 }
 
 impl<'a> Shell<'a> {
@@ -113,6 +115,7 @@ impl<'a> Shell<'a> {
             streams: Vec::new(),
             regexes: Regexes::default(),
             doubts_unset: false,
+            looked_up: BTreeSet::new(),
         }
     }
 
@@ -144,6 +147,13 @@ impl<'a> Shell<'a> {
     pub fn environment(&self) -> BTreeMap<String, Text> {
         let value = |(name, variable): (String, Variable)| Some((name, variable.items.into_iter().next()?.text));
         self.state.exported().into_iter().filter_map(value).collect()
+    }
+
+    /// The variables that would have changed the result, had the shell inherited them with other values or not at all.
+    /// Those are the ones that were looked up, and the ones that were set without `export`.
+    pub fn inherited_names(&self) -> BTreeSet<String> {
+        let unexported = self.state.scopes.iter().flatten().filter(|(_, variable)| !variable.is_exported);
+        self.looked_up.iter().chain(unexported.map(|(name, _)| name)).cloned().collect()
     }
 
     /// Sets and exports a variable, or unsets it.

@@ -97,6 +97,9 @@ fn replace(glob: &Glob, mut rest: &str, with: &str, is_global: bool, work: &mut 
 impl Shell<'_> {
     /// All the items of a variable, a positional parameter or a special one.
     pub(super) fn lookup(&mut self, name: &str) -> Vec<Item> {
+        if !self.looked_up.contains(name) {
+            self.looked_up.insert(name.to_owned());
+        }
         let is_bash = self.context.dialect == Dialect::Bash;
         let one = |text: Text| vec![Item::one(text)];
         let items = match (name, self.state.variable(name), name.parse::<usize>()) {

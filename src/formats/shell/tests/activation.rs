@@ -9,7 +9,7 @@ fn activated(scripts: &[&str]) -> (Vec<String>, Vec<(String, String)>) {
     let scripts: Vec<_> =
         scripts.iter().zip(1..).map(|(text, number)| (format!("/env/{number}.sh"), (*text).to_owned())).collect();
     let exists = |path: &str| ["/env/bin/arm-c++", "/env/share/maps"].contains(&path);
-    let Activation { variables, unknown } = activate(&before, &scripts, Platform::Arm64, &exists);
+    let Activation { variables, unknown, .. } = activate(&before, &scripts, Platform::Arm64, &exists);
     (variables.iter().map(|(name, value)| format!("{name}={value}")).collect(), unknown)
 }
 

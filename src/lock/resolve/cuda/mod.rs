@@ -2,14 +2,12 @@
 
 mod conda;
 
-use std::collections::BTreeMap;
-
 use crate::cuda::{self, Demands, Finding, Stack, Tables};
 use crate::diagnostic::{Code, Diagnostic, Position, Severity};
 use crate::ecosystems::base::{self, Record};
 use crate::lock::Locked;
 use crate::lock::inventory::{self, Inventory};
-use crate::model::{Artifact, Ecosystem};
+use crate::model::{Artifact, Ecosystem, KnownVariables, RuleVariable};
 use crate::project::Target;
 use crate::spec;
 
@@ -88,13 +86,13 @@ pub(super) fn judge(tables: &Tables, target: &Target, locked: &Locked, context: 
 
 /// The folders of CUDA stubs that the loader would search, each with the place that puts it there.
 pub(super) fn stubs_in<'a>(
-    variables: &BTreeMap<String, String>,
+    variables: &KnownVariables,
     base: &Record,
     path_at: &'a Position,
     base_at: &'a Position,
 ) -> Vec<(String, &'a Position)> {
     let on_path = variables
-        .get("LD_LIBRARY_PATH")
+        .get(RuleVariable::LibraryPath)
         .into_iter()
         .flat_map(|path| path.split(':'))
         .filter(|folder| base::is_stub_folder(folder));

@@ -11,7 +11,7 @@ use crate::ecosystems::apt::solve::{Selection, Want};
 use crate::ecosystems::apt::{Constraint, List, Package};
 use crate::ecosystems::base::Record;
 use crate::lock::resolve::cuda::{Judge, NO_VERSION_MENDS, stubs_in};
-use crate::model::{Artifact, Compiler, Number, Origin, Variables, wording};
+use crate::model::{Artifact, Compiler, KnownVariables, Number, Origin, wording};
 
 pub(super) fn artifacts(selection: &Selection) -> Vec<Artifact> {
     selection.iter().map(|package| package.control.artifact(Origin::Unknown)).collect()
@@ -22,7 +22,7 @@ pub fn cuda_findings(
     checked: &Checked,
     lists: &[List],
     base: &Record,
-    variables: &Variables,
+    variables: &KnownVariables,
     at: &Position,
     tables: &Tables,
 ) -> Vec<Diagnostic> {

@@ -23,7 +23,7 @@ pub fn steer(problem: &mut Problem, tables: &Tables, environment: &spec::Environ
         lists.iter().flat_map(|list| list.requests.iter()).any(|request| is_nvidias(&request.name))
             || problem.universe.installed().any(|old| is_nvidias(old.name()))
     };
-    if environment.cuda.is_none() && !base.env.contains_key("CUDA_VERSION") && !in_play() {
+    if environment.cuda.is_none() && !base.env.is_set("CUDA_VERSION") && !in_play() {
         return;
     }
     let avoid = |majors: Vec<u32>| -> Rc<dyn Fn(&Package) -> bool> {
