@@ -31,7 +31,7 @@ fn the_same_input_gives_the_same_bytes_and_clean_scripts() {
         .map(|(path, _)| path)
         .filter(|path| path.extension().is_some_and(|ending| ending == "sh"))
         .collect();
-    assert_eq!(scripts.len(), 4);
+    assert_eq!(scripts.len(), 5);
     Ran::of(Command::new("shellcheck").args(scripts).current_dir(project.root.join("one"))).ok();
 }
 
@@ -115,17 +115,12 @@ fn a_copied_folder_loses_what_dockerignore_excludes() {
 }
 
 #[test]
-fn tensorflows_settings_go_only_where_they_have_a_use() {
+fn tensorflows_settings_do_not_depend_on_the_words_of_a_step() {
     let project = Project::on_stand_in("", "cuda-cudart-12-3 12.3.101-1");
-    let has_settings = |more: &str| {
-        project.spec(&format!("apt: {{packages: [cuda-cudart-12-3]}}\n{more}"));
-        project.run("render").ok();
-        files_below(&project.root.join("docker")).iter().any(|(path, _)| path.ends_with("build-env.sh"))
-    };
-    assert!(!has_settings(""));
-    assert!(has_settings("steps: [{run: . /etc/pinforge/build-env.sh}]"));
-    project.write(".bazelversion", "7");
-    assert!(has_settings(""));
+    project.spec("apt: {packages: [cuda-cudart-12-3]}\nsteps: [{run: ./ci/build}]");
+    project.run("render").ok();
+    let files = files_below(&project.root.join("docker"));
+    assert!(["build-env.sh", "bazelrc"].iter().all(|name| files.iter().any(|(path, _)| path.ends_with(name))));
 }
 
 #[test]

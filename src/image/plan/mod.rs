@@ -6,7 +6,6 @@ mod downloads;
 mod failure;
 mod source;
 mod stage;
-mod tensorflow;
 
 use std::sync::Arc;
 
@@ -349,16 +348,14 @@ impl Planner<'_> {
             description: "the image's settings".to_owned(),
             ..sources.map_or_else(Draft::default, Draft::from)
         };
-        if let Some(Known { entry, layout, inventory, .. }) = self.locked {
+        if let Some(Known { entry, layout, .. }) = self.locked {
             draft.inputs.insert(format!("etc/{}", lock::FILE_NAME), Content::text(Lock::slice(entry).to_text()?));
-            if tensorflow::has_use_for_settings(self.project, self.target, inventory, layout) {
-                draft.inputs.insert("etc/build-env.sh".to_owned(), Content::text(layout.build_env()));
-                draft.inputs.insert("etc/bazelrc".to_owned(), Content::text(layout.bazelrc()));
-                layout
-                    .gathering_script()
-                    .into_iter()
-                    .for_each(|script| draft.run("gather-cuda", Run { script, ..Run::default() }));
-            }
+            draft.inputs.insert("etc/build-env.sh".to_owned(), Content::text(layout.build_env()));
+            draft.inputs.insert("etc/bazelrc".to_owned(), Content::text(layout.bazelrc()));
+            layout
+                .gathering_script()
+                .into_iter()
+                .for_each(|script| draft.run("gather-cuda", Run { script, ..Run::default() }));
         }
         draft.action.finish = Some(Finish {
             labels: environment.labels.clone(),
