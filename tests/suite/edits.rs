@@ -151,3 +151,44 @@ fn diff_reads_a_lock_from_git_or_a_pipe_and_takes_no_mistyped_file_for_an_image(
         .iter()
         .for_each(|name| drop(project.run(&format!("diff {name} dev")).ends(1).says("there is no file")));
 }
+
+#[test]
+fn a_new_version_keeps_extras_markers_channels_and_architectures() {
+    let project = project();
+    project.wheel("web 1; Provides-Extra: fast; Requires-Dist: lib if extra == 'fast'", "");
+    project.wheel("web 2; Provides-Extra: fast; Requires-Dist: lib if extra == 'fast'", "");
+    let entry = "web[fast]==1 ; python_version >= '3.9'";
+    let in_file = ("r.txt", format!("{entry}  # why\nweb==1 ; os_name == 'nt'\n"), "python: {requirements: [r.txt]}");
+    let dependencies = format!("dependencies:\n  - python\n  - pip:\n    - \"{entry}\"\n");
+    let in_spec = format!("python: {{packages: [\"{entry}\"]}}");
+    for (file, text, keys) in [
+        ("r.txt", format!("{entry}  # why\n"), in_file.2),
+        ("environment.yml", dependencies, "conda: {files: [environment.yml]}"),
+        ("pinforge.yaml", String::new(), &in_spec),
+    ] {
+        project.write(file, &text);
+        project.spec(keys);
+        let before = project.read(file);
+        project.run("add pip:web==2").ok();
+        assert_eq!(project.read(file), before.replace("]==1", "]==2"));
+        project.run("add pip:web==2").ok().says("already");
+        project.run("add pip:web==1").ok();
+        project.run("update --pins web").ok();
+        assert_eq!(project.read(file), before.replace("]==1", "]==2"));
+    }
+    project.write(in_file.0, &in_file.1);
+    project.spec(in_file.2);
+    project.run("add \"pip:web==2 ; os_name == 'nt'\"").ok();
+    assert_eq!(project.read("r.txt"), in_file.1.replace("web==1", "web==2"));
+
+    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    project.write("apt.txt", &format!("jq:{architecture}=1\n"));
+    project.write("environment.yml", "dependencies:\n  - conda-forge::zlib=1\n");
+    project.spec("apt: {manifests: [apt.txt]}\nconda: {files: [environment.yml]}");
+    for command in ["add apt:jq=2 conda:zlib=2", "update --pins"] {
+        project.run("add apt:jq=1 conda:zlib=1").ok();
+        project.run(command).ok();
+        assert_eq!(project.read("apt.txt"), format!("jq:{architecture}=2\n"));
+        assert!(project.read("environment.yml").contains("conda-forge::zlib=2"));
+    }
+}

@@ -41,6 +41,7 @@ mod python;
 mod registries;
 mod render;
 mod run;
+mod secrets;
 mod signatures;
 mod smoke;
 mod sources;
