@@ -83,8 +83,6 @@ fn a_missing_library_is_told_at_its_line_and_fixed_with_its_package() {
         .says("native 1 needs it for core.abi3.so, and gets /usr/lib/libfirst.so.1");
 
     project.write("apt.txt", "");
-    project.spec("python: {requirements: [r.txt]}\nsteps: [{run: make install}]");
-    project.run("check --deep").ok().says("warning[library-missing]");
     project.spec("python: {requirements: [r.txt], imports: {user: []}}");
     deep(&project, "user").ok();
 }
@@ -225,15 +223,101 @@ fn an_import_that_fails_in_the_image_fails_the_build_with_its_cause() {
         "raise ValueError('numpy.dtype size changed, may indicate binary incompatibility')",
     );
     project.wheel("careless 1", "import undeclared");
-    project.wheel("kernels 1", "raise ImportError('libcuda.so.1: cannot open shared object file')");
-    project.wheel("configured 1", "import os; os.environ['ITS_TOKEN']");
-    project.write("r.txt", "kernels\nold\ncareless\nconfigured");
+    project.write("r.txt", "\nold\ncareless");
     project.spec("python: {requirements: [r.txt]}");
-    let ran = project.run("build").ends(1).says("Skipped kernels imports").says("Skipped configured imports");
-    ran.says("r.txt:2")
-        .says("add `numpy<2` to r.txt, which solves")
-        .says("r.txt:3")
-        .says("No module named 'undeclared'");
+    let ran = project.run("build").ends(1).says("r.txt:2").says("add `numpy<2` to r.txt, which solves");
+    ran.says("r.txt:3").says("No module named 'undeclared'").says("`imports: {old: []}`");
     project.spec("python: {requirements: [r.txt], imports: {old: [], careless: [json]}}");
     project.run("build").ok();
+}
+
+#[test]
+fn only_the_failed_statements_own_need_for_a_gpu_or_a_screen_excuses_an_import() {
+    let project = given!(engine::with_tools("")).with_python_index();
+    let load = "import ctypes\ndef load():\n ctypes.CDLL('libcuda.so.1')";
+    let probe = format!("{load}\ndef has_gpu():\n try: return not load()\n except OSError: return False");
+    let connect = "import os, socket\ndef connect():\n host, number = os.environ['DISPLAY'].split(':')\n \
+                   socket.create_connection((host, 6000 + int(number))).recv(1)[0]";
+    project.wheel("framework 1", &format!("{probe}\nhas_gpu()"));
+    let packages = [
+        ("kernels", format!("{load}\nload()"), "skipped"),
+        ("wrapped", format!("{load}\ntry: load()\nexcept OSError: raise RuntimeError('sorry') from None"), "skipped"),
+        ("asking", format!("{probe}\nif not has_gpu():\n raise RuntimeError('sorry')"), "skipped"),
+        ("window", format!("{connect}\nconnect()"), "skipped"),
+        (
+            "picky",
+            format!("{connect}\ntry: connect()\nexcept Exception as e: why = repr(e)\nraise OSError(why)"),
+            "skipped",
+        ),
+        ("checking", format!("{probe}\nfound = has_gpu()\nif not found:\n raise RuntimeError('sorry')"), "skipped"),
+        ("other", format!("{probe}\nfound = has_gpu()\nif __name__:\n raise RuntimeError('sorry')"), "failed"),
+        ("later", format!("{probe}\ndef start():\n has_gpu()\n import undeclared\nstart()"), "failed"),
+        ("above", "from framework import nothing".to_owned(), "failed"),
+        ("plots", format!("{connect}\ntry: connect()\nexcept Exception: pass\nimport undeclared"), "failed"),
+        ("wordy", "raise ImportError('libcuda.so.1: no GPU, no DISPLAY')".to_owned(), "failed"),
+        ("configured", "import os; os.environ['ITS_TOKEN']".to_owned(), "failed"),
+        ("leaving", "raise SystemExit(0)".to_owned(), "failed"),
+    ];
+    packages.iter().for_each(|(name, code, _)| project.wheel(&format!("{name} 1; Requires-Dist: framework"), code));
+    project.write("r.txt", &packages.iter().map(|(name, ..)| format!("{name}\n")).collect::<String>());
+    project.spec("python: {requirements: [r.txt]}");
+    let ran = project.run("build").ends(1);
+    for (name, _, status) in &packages {
+        let told =
+            if *status == "skipped" { format!("Skipped {name} imports") } else { format!("`{name} imports` failed") };
+        assert!(ran.stderr.contains(&told), "{told}\n{}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_conflict_that_a_step_causes_fails_the_build_unless_it_is_overridden() {
+    let project = given!(engine::with_tools("")).with_python_index();
+    ["app 1; Requires-Dist: lib<2; Requires-Dist: other if os_name == 'nt'", "lib 1", "lib 2"]
+        .iter()
+        .for_each(|wheel| project.wheel(wheel, ""));
+    let install = "d=$(echo /opt/venv/lib/*/site-packages); rm -r $d/pip $d/pip-*; mkdir $d/added-1.dist-info; \
+                   (echo Name:added; echo Version:1; echo 'Requires-Dist:lib>=3') >$d/added-1.dist-info/METADATA";
+    project.spec(&format!("python: {{packages: [app]}}\nsteps: [{{run: \"{install}\"}}]"));
+    project.run("build").ends(1).says("added 1 needs lib>=3, and lib 1 is installed").never_says("app 1 needs");
+    project.spec(&format!("python: {{packages: [app], overrides: [lib==2]}}\nsteps: [{{run: \"{install}\"}}]"));
+    project.run("build").ok();
+}
+
+#[test]
+fn only_what_could_bring_the_library_softens_its_absence() {
+    let project = given!(stand_in("2.36"));
+    project.offer("python3-dev 3.11.2-1");
+    let needed = library(&project, "libneeded.so.1", "", "");
+    with_extension(&project, "native", &[], &library(&project, "core", "", "libneeded.so.1"));
+    project.write_bytes("vendored/renamed", &needed);
+    project.write("notes/libneeded.so.1", "no library");
+    project.write("own/pyproject.toml", "[project]\nname = 'own'\nversion = '1'\n[build-system]\nrequires = []");
+    let tool =
+        |dest: &str| format!("tools: [{{name: t, url: '$SERVER/t', sha256: '{}', dest: {dest}}}]", "a".repeat(64));
+    for (packages, keys, code) in [
+        ("native", "steps: [{run: echo hello}]", 0),
+        ("native", "steps: [{copy: {src: vendored, dest: /srv}}]", 0),
+        ("native", "steps: [{copy: {src: notes, dest: /usr/lib}}]", 1),
+        ("native", &tool("/usr/lib/libneeded.so.1"), 0),
+        ("native", &tool("/usr/lib/libother.so.1"), 1),
+        ("native, ./own", "", 1),
+        ("native, ./own", "env: {LD_LIBRARY_PATH: /opt/venv/lib}", 0),
+    ] {
+        project.spec(&format!("python: {{packages: [{packages}]}}\n{keys}"));
+        project.run("check --deep").ends(code).says("[library-missing]");
+    }
+}
+
+#[test]
+fn a_packages_module_is_found_by_its_name_and_its_imports() {
+    let project = given!(stand_in("2.36"));
+    library(&project, "libneeded.so.1", "", "");
+    let core = library(&project, "core", "", "libneeded.so.1");
+    wheel(&project, "tools", &[], &[("tools/__init__.py", b"from . import core"), ("tools/core.so", &core)]);
+    deep(&project, "tools").ends(1).says("`import tools` would fail");
+    let checks: [(&str, &[u8]); 3] =
+        [("checks/__init__.py", b""), ("checks/a.py", b"import bs4"), ("checks/b.py", b"")];
+    let code: [(&str, &[u8]); 2] = [("bs4/__init__.py", b"from . import core"), ("bs4/core.so", &core)];
+    wheel(&project, "soup", &[], &[&checks[..], &code].concat());
+    deep(&project, "soup").ends(1).says("`import bs4` would fail");
 }

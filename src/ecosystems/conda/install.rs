@@ -40,12 +40,9 @@ pub fn prefix(folder: &str, packages: &[Package], python: Option<&Package>, hist
         record
     };
     let (order, version) = (in_order(packages), python.and_then(Package::python_version));
-    let own_path = python.and_then(|python| python.record.python_site_packages_path.as_deref());
     CondaPrefix {
         folder: folder.to_owned(),
-        site_packages: own_path
-            .and_then(|path| crate::formats::archive::inner_path(path.as_bytes()).ok())
-            .or_else(|| Some(format!("lib/python{}/site-packages", version.as_ref()?))),
+        site_packages: python.and_then(Package::site_packages),
         bytecode_tag: version.map(|version| format!("cpython-{}{}", version.major(), version.minor())),
         files: order.iter().map(|package| package.record.sha256.clone()).collect(),
         records: order.iter().map(record).collect(),

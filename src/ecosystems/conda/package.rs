@@ -108,6 +108,14 @@ impl Package {
         (self.name() == "python").then_some(PythonVersion { number, is_free_threaded })
     }
 
+    /// If it is Python itself, the folder of its packages below the prefix.
+    pub fn site_packages(&self) -> Option<String> {
+        let version = self.python_version()?;
+        let stated = self.record.python_site_packages_path.as_ref();
+        let stated = stated.and_then(|path| crate::formats::archive::inner_path(path.as_bytes()).ok());
+        Some(stated.unwrap_or_else(|| format!("lib/python{version}/site-packages")))
+    }
+
     pub fn url(&self) -> String {
         format!("{}/{}/{}", self.channel.url(), self.record.subdir, self.file)
     }

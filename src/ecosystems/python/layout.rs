@@ -27,14 +27,34 @@ pub struct Scheme {
 impl Scheme {
     /// `None` for a Python whose folders follow no usual rule, or whose path no first line can hold.
     pub fn of(venv: &Venv) -> Option<Self> {
+        let scheme = Self::usual(venv);
+        let python = &scheme.python;
+        let is_usual = python.starts_with('/') && !python.contains(' ') && python.len() <= 120;
+        (is_usual && scheme.site_packages.contains("/lib/python")).then_some(scheme)
+    }
+
+    /// The folders that the usual rule gives, for any Python.
+    pub fn usual(venv: &Venv) -> Self {
         let (own, version) = (venv.installation(), &venv.version);
-        let (prefix, _) = own.site_packages.rsplit_once("/lib/python")?;
+        let prefix = own.site_packages.rsplit_once("/lib/python").map_or(&*own.folder, |(prefix, _)| prefix);
         let (headers, python) = match venv.in_place() {
             Some(_) => (format!("{prefix}/include/python{version}"), own.program),
             None => (format!("{prefix}/include/site/python{}", version.number), format!("{prefix}/bin/python")),
         };
-        let is_usual = python.starts_with('/') && !python.contains(' ') && python.len() <= 120;
-        is_usual.then(|| Self { prefix: prefix.to_owned(), site_packages: own.site_packages.clone(), headers, python })
+        Self { prefix: prefix.to_owned(), site_packages: own.site_packages.clone(), headers, python }
+    }
+
+    /// Where a member of the wheel of `package` goes, in a layer and for `check --deep`.
+    pub fn place(&self, package: &str, member: &str) -> Result<String> {
+        let Self { prefix, site_packages, headers, .. } = self;
+        Ok(match member.splitn(3, '/').collect::<Vec<_>>()[..] {
+            [top, ..] if !top.ends_with(".data") => format!("{site_packages}/{member}"),
+            [_, "purelib" | "platlib", rest] => format!("{site_packages}/{rest}"),
+            [_, "headers", rest] => format!("{headers}/{package}/{rest}"),
+            [_, "data", rest] => format!("{prefix}/{rest}"),
+            [_, "scripts", rest] => self.program(rest),
+            _ => bail!("{member} belongs nowhere"),
+        })
     }
 
     fn program(&self, name: &str) -> String {
@@ -112,22 +132,14 @@ impl<'a> Opened<'a> {
 
     /// A member's path, and whether it is a script. `None` for a script that an entry point stands in for.
     fn place(&self, wheel: &Wheel, name: &str) -> Result<Option<(String, bool)>> {
-        let Scheme { prefix, site_packages, headers, .. } = self.scheme;
-        let path = match name.splitn(3, '/').collect::<Vec<_>>()[..] {
-            [top, ..] if !top.ends_with(".data") => format!("{site_packages}/{name}"),
-            [_, "purelib" | "platlib", rest] => format!("{site_packages}/{rest}"),
-            [_, "headers", rest] => format!("{headers}/{}/{rest}", wheel.name),
-            [_, "data", rest] => format!("{prefix}/{rest}"),
-            [_, "scripts", rest] => {
-                let own = rest.rsplit('/').next().unwrap_or(rest);
-                let stem = [".exe", "-script.py", ".pya"].iter().find_map(|ending| own.strip_suffix(ending));
-                return Ok(
-                    (!self.launchers.contains_key(stem.unwrap_or(own))).then(|| (self.scheme.program(rest), true))
-                );
-            }
-            _ => bail!("{name} belongs nowhere"),
-        };
-        Ok(Some((path, false)))
+        let is_script =
+            name.split_once('/').is_some_and(|(top, rest)| top.ends_with(".data") && rest.starts_with("scripts/"));
+        let own = name.rsplit('/').next().unwrap_or(name);
+        let stem = [".exe", "-script.py", ".pya"].iter().find_map(|ending| own.strip_suffix(ending));
+        if is_script && self.launchers.contains_key(stem.unwrap_or(own)) {
+            return Ok(None);
+        }
+        Ok(Some((self.scheme.place(&wheel.name, name)?, is_script)))
     }
 
     /// An empty module needs no bytecode, so wheels that only hold libraries need no Python to be laid out.

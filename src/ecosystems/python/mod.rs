@@ -29,7 +29,7 @@ pub use install::{install, keep_only, unlocked_installation};
 pub use installed::{Distribution, Installed};
 pub use interpreter::Interpreter;
 pub use locked::{Below, Inputs, Venv};
-pub use requirements::{Outline, Requirements, normal_name, parse};
+pub use requirements::{Outline, Requirements, allows, normal_name, parse};
 pub use solve::{Keep, Solver};
 
 pub use wheel::Wheel;

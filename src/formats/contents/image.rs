@@ -19,11 +19,11 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    /// `place` gives the path in the image of each of the summary's.
-    pub fn add(&mut self, owner: Owner, summary: &'a Summary, place: &dyn Fn(&str) -> String) {
+    /// `place` gives the path in the image of each of the summary's that is installed.
+    pub fn add(&mut self, owner: Owner, summary: &'a Summary, place: &dyn Fn(&str) -> Option<String>) {
         let mut last = (String::new(), String::new());
         for (path, entry) in &summary.0 {
-            let path = place(path);
+            let Some(path) = place(path) else { continue };
             let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
             if last.0 != folder {
                 last = (folder.to_owned(), self.real(folder).unwrap_or(folder.to_owned()));

@@ -11,7 +11,7 @@ use super::{Elf, Entry, Image};
 use crate::model::{KnownVariables, Platform, RuleVariable};
 
 /// How the names start of the libraries that NVIDIA's container runtime brings from the host.
-const OF_THE_DRIVER: [&str; 8] = [
+pub const DRIVER_LIBRARIES: [&str; 8] = [
     "libcuda.so",
     "libcudadebugger.so",
     "libnvidia-",
@@ -29,8 +29,9 @@ pub enum Fault {
     Missing {
         library: String,
     },
-    /// `library` is the path of the copy that is taken.
+    /// `name` is what the library is asked for by, and `library` the path of the copy that is taken.
     Version {
+        name: String,
         library: String,
         version: String,
         newest: Option<String>,
@@ -50,7 +51,7 @@ pub struct Loader<'a> {
 }
 
 pub fn is_of_the_driver(name: &str) -> bool {
-    OF_THE_DRIVER.iter().any(|start| name.starts_with(start))
+    DRIVER_LIBRARIES.iter().any(|start| name.starts_with(start))
 }
 
 fn folders(list: Option<&str>, file: &str) -> Vec<String> {
@@ -113,6 +114,13 @@ impl<'a> Loader<'a> {
         order.into_iter().flatten().find_map(|folder| Some(self.image.elf(&format!("{folder}/{name}"))?.0))
     }
 
+    /// Every folder that may be searched while these files are loaded.
+    pub fn searched_folders<'p>(&self, files: impl Iterator<Item = &'p String>) -> Vec<String> {
+        let elves = files.filter_map(|path| self.image.elf(path));
+        let own = elves.flat_map(|(path, _, elf)| folders(elf.runpath.as_ref().or(elf.rpath.as_ref()), &path));
+        own.chain([&self.program_path, &self.library_path, &self.system].into_iter().flatten().cloned()).collect()
+    }
+
     /// What stands in the way of loading these files in one process, each fault with the file that it is met in.
     pub fn load(&self, files: &[String]) -> Vec<(String, Fault)> {
         let mut pending: VecDeque<(String, Vec<String>)> =
@@ -168,6 +176,6 @@ impl<'a> Loader<'a> {
         let family = version.rsplit_once('_').map(|(family, _)| family);
         let newest =
             defined.iter().filter(|own| own.rsplit_once('_').map(|(own, _)| own) == family).max_by_key(number).cloned();
-        Some(Fault::Version { library: library.to_owned(), version: version.clone(), newest })
+        Some(Fault::Version { name: name.to_owned(), library: library.to_owned(), version: version.clone(), newest })
     }
 }

@@ -134,7 +134,7 @@ impl Summary {
         Ok(summary)
     }
 
-    /// A wheel's files, below `site-packages`, or for those that go beside it below `prefix`. Only code is unpacked.
+    /// A wheel's files, as they stand in it. Only code is unpacked.
     pub fn of_wheel(wheel: impl Read + Seek, scratch: &Path) -> io::Result<Self> {
         Self::of_unpacked_wheel(wheel, &|_| None, scratch)
     }
@@ -151,14 +151,12 @@ impl Summary {
                 let entry = zip.by_index_raw(place)?;
                 (entry.name()?.into_owned(), File { size: entry.size(), crc32: entry.crc32(), ..File::default() })
             };
-            let own = archive::inner_path(name.as_bytes())?;
-            let path = match own.splitn(3, '/').collect::<Vec<_>>()[..] {
-                _ if name.ends_with('/') => continue,
-                [data, "purelib" | "platlib", rest] if data.ends_with(".data") => format!("site-packages/{rest}"),
-                [data, "scripts", rest] if data.ends_with(".data") => format!("prefix/bin/{rest}"),
-                [data, _, rest] if data.ends_with(".data") => format!("prefix/{rest}"),
-                _ => format!("site-packages/{own}"),
-            };
+            let path = archive::inner_path(name.as_bytes())?;
+            if name.ends_with('/') {
+                continue;
+            }
+            // Any module of a wheel may end up on Python's search path.
+            let read = |bytes: &mut dyn Read| File::read(&format!("site-packages/{path}"), bytes, scratch);
             let is_code = path.ends_with(".py") || path.ends_with(".so") || path.contains(".so.");
             budget = budget.checked_sub(listed.size).ok_or(io::ErrorKind::FileTooLarge)?;
             let file = match unpacked(place) {
@@ -166,11 +164,11 @@ impl Summary {
                 Some((mut file, start)) => {
                     file.seek(io::SeekFrom::Start(start))?;
                     match file.take(listed.size) {
-                        bytes if listed.size < IN_MEMORY => File::read(&path, bytes, scratch)?,
+                        mut bytes if listed.size < IN_MEMORY => read(&mut bytes)?,
                         bytes => File { elf: Elf::read(&object::ReadCache::new(bytes)).map(Box::new), ..listed },
                     }
                 }
-                None => File::read(&path, limits::capped(zip.by_index(place)?, listed.size), scratch)?,
+                None => read(&mut limits::capped(zip.by_index(place)?, listed.size))?,
             };
             summary.insert(path, Entry::File(file))?;
         }

@@ -4,6 +4,7 @@ use super::{Context, Import};
 use crate::diagnostic::{Diagnostic, Edit};
 use crate::image::plan::Plan;
 use crate::lock::resolve::Additions;
+use crate::model::wording;
 
 /// Ways to say that a library could not be opened. The first group is its name, with or without `lib` and `.so`.
 const UNOPENED: [&str; 6] = [
@@ -17,6 +18,20 @@ const UNOPENED: [&str; 6] = [
 
 /// `diagnostic` holds what the import printed.
 pub fn explain(context: Context, plan: &Plan, import: &Import, diagnostic: Diagnostic) -> Diagnostic {
+    let way_out = format!(
+        "if it cannot be imported alone, or without your settings, name another module or none in `python.imports`: `imports: {{{}: []}}`",
+        import.package
+    );
+    let diagnostic = with_cause(context, plan, import, diagnostic);
+    let mut lines: Vec<&String> = diagnostic.help.iter().collect();
+    // The offer of `check --fix` is printed after the last line, and belongs to the cause.
+    lines.insert(if diagnostic.fix.is_empty() { lines.len() } else { 0 }, &way_out);
+    let help = wording::join(lines, "\n");
+    diagnostic.help(help)
+}
+
+/// The words of the exception choose only the help.
+fn with_cause(context: Context, plan: &Plan, import: &Import, diagnostic: Diagnostic) -> Diagnostic {
     let (said, at) = (diagnostic.message.clone(), import.position(plan));
     let mut additions = Additions::new(context.project, context.locator, context.lock, &plan.target);
     let rows = include_str!("../../../data/causes.tsv")
@@ -46,12 +61,8 @@ pub fn explain(context: Context, plan: &Plan, import: &Import, diagnostic: Diagn
     if let Some(addition) = names.iter().find_map(|name| additions.library(name)) {
         return addition.mend(diagnostic);
     }
-    let other = format!("to import another module or none, set `imports: {{{}: []}}` under `python`", import.package);
     match said.rsplit_once("No module named '").and_then(|(_, rest)| rest.split(['\'', '.']).next()) {
-        Some(module) => {
-            diagnostic.help(format!("add the package that has `{module}`, which nothing declares; {other}"))
-        }
-        None => diagnostic
-            .help(format!("ask for another version of it, or of the package that the exception names; {other}")),
+        Some(module) => diagnostic.help(format!("add the package that has `{module}`, which nothing declares")),
+        None => diagnostic.help("ask for another version of it, or of the package that the exception names"),
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::base::Locator;
 use crate::ecosystems::conda;
+use crate::ecosystems::python::layout::Scheme;
 use crate::formats::contents::{self, Entry, Image, Summary};
 use crate::host::{console, parallel};
 use crate::image::plan::{Known, Plan};
@@ -17,11 +18,12 @@ use crate::model::{Artifact, Ecosystem, Origin, Sha256, wording};
 /// Which Debian packages are read.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Debs {
-    OfLibraries,
+    /// A quick first look, which may find faults that are none. Only `All` can prove one.
+    NamedLikeLibraries,
     All,
 }
 
-/// What has put files into the image.
+/// A package, or the base, that has put files into the image.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Part {
     /// `None` for the base.
@@ -156,7 +158,7 @@ impl<'a> Summaries<'a> {
             needs: Vec::new(),
         };
         let (mut image, mut parts, lineage) = (Image::default(), vec![base], known.entry.lineage());
-        image.add(0, &self.base, &str::to_owned);
+        image.add(0, &self.base, &|path| Some(path.to_owned()));
         // A venv that is made anew starts empty.
         let cleared: Vec<String> = lineage
             .iter()
@@ -167,33 +169,21 @@ impl<'a> Summaries<'a> {
         image.remove(&|path, _| cleared.iter().any(|folder| path.starts_with(folder)));
         for (artifact, summary) in &self.artifacts {
             let (name, folder) = (&artifact.name, artifact.prefix.clone().unwrap_or_else(String::new));
-            let site = known
-                .inventory
-                .pythons
-                .iter()
-                .find(|python| python.folder == folder)
-                .map(|python| python.site_packages.as_str());
             let venv = lineage
                 .iter()
                 .flat_map(|one| &one.venvs)
                 .rfind(|venv| venv.folder == folder && artifact.ecosystem == Ecosystem::Python);
-            let package = known
-                .entry
-                .in_prefix(&folder)
-                .into_iter()
-                .find(|package| package.name() == name && artifact.ecosystem == Ecosystem::Conda);
-            let place = |path: &str| match (package, path.split_once('/'), site) {
-                (Some(package), ..) => format!(
-                    "{folder}/{}",
-                    conda::layout::placed(
-                        path,
-                        package.record.noarch.is_python(),
-                        site.and_then(|site| site.get(folder.len() + 1..))
-                    )
-                ),
-                (None, Some(("site-packages", rest)), Some(site)) => format!("{site}/{rest}"),
-                (None, Some(("prefix", rest)), Some(_)) => format!("{folder}/{rest}"),
-                _ => path.to_owned(),
+            let in_prefix = known.entry.in_prefix(&folder);
+            let package = in_prefix.iter().find(|own| own.name() == name && artifact.ecosystem == Ecosystem::Conda);
+            let (scheme, site) = (venv.map(Scheme::usual), in_prefix.iter().find_map(|own| own.site_packages()));
+            let place = |path: &str| match (package, &scheme) {
+                (Some(package), _) => {
+                    let placed = conda::layout::placed(path, package.record.noarch.is_python(), site.as_deref());
+                    Some(format!("{folder}/{placed}"))
+                }
+                // The build refuses a wheel with a member that belongs nowhere, and says so.
+                (None, Some(scheme)) => scheme.place(name, path).ok(),
+                (None, None) => Some(path.to_owned()),
             };
             image.add(parts.len(), summary, &place);
             let needs =

@@ -10,7 +10,7 @@ use crate::model::{Arch, Number, wording};
 
 /// Nothing runs on a GPU without these. Any other package that only comes along may be for newer GPUs alone, and be
 /// left unused on the others.
-const ESSENTIAL: [&str; 9] =
+const USED_ON_EVERY_GPU: [&str; 9] =
     ["torch", "pytorch", "libtorch", "nvidia-cublas", "nvidia-cudnn", "nvidia-nccl", "libcublas", "libcudnn", "nccl"];
 
 /// Whether the package as a whole has code for a GPU. One that is built for a single list of targets may have a few
@@ -33,7 +33,7 @@ pub fn findings(verdict: &Verdict, plan: &Plan, tables: &Tables) -> Vec<Diagnost
     for (part, code) in verdict
         .gpu_code
         .iter()
-        .filter(|(part, _)| is_chosen(part) || ESSENTIAL.contains(&without_cuda_suffix(&part.name)))
+        .filter(|(part, _)| is_chosen(part) || USED_ON_EVERY_GPU.contains(&without_cuda_suffix(&part.name)))
     {
         let lacking: Vec<_> =
             gpus.iter().filter(|(_, capability)| !covers(code, &|arch| tables.runs(arch, capability))).collect();

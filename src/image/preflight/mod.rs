@@ -5,9 +5,11 @@ mod files;
 mod gpu;
 mod modules;
 mod report;
+mod unlocked;
 pub mod why;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -39,28 +41,47 @@ pub struct Import {
     pub is_needed: bool,
 }
 
-/// A fault that importing a package meets.
+/// A fault that importing a package runs into.
 #[derive(Serialize, Deserialize)]
-struct Met {
+struct ImportFault {
+    /// An index into `Verdict::imports`.
     import: usize,
     module: String,
-    /// The file that it is met in, and that file's package.
-    file: (String, String),
+    /// The path of the file that cannot be loaded.
+    file: String,
+    /// The package of that file, with its version.
+    owner: String,
     /// For a symbol version, the package of the library that lacks it.
     provider: Option<String>,
     fault: Fault,
+    /// The import or the loader would find what a package that is built from source installs.
+    is_in_reach_of_source: bool,
+}
+
+/// Two packages that write the same files of code with other bytes.
+#[derive(Serialize, Deserialize)]
+struct Clash {
+    first: Part,
+    second: Part,
+    paths: Vec<String>,
+}
+
+/// A package that compiles C when it is used, in an image that cannot.
+#[derive(Serialize, Deserialize)]
+struct MissingCompiler {
+    package: Part,
+    lacks_compiler: bool,
+    lacks_headers: bool,
 }
 
 /// All that the files tell of one image. It names no line, so it holds for as long as the lock's entry does.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Verdict {
     pub imports: Vec<Import>,
-    met: Vec<Met>,
-    /// Two packages, and the files of code that both write with other bytes.
-    clashes: Vec<(Part, Part, Vec<String>)>,
+    faults: Vec<ImportFault>,
+    clashes: Vec<Clash>,
     gpu_code: Vec<(Part, Vec<contents::GpuCode>)>,
-    /// Each package that compiles C when it is used, and whether a compiler and the headers are missing.
-    compiling: Vec<(Part, bool, bool)>,
+    missing_compilers: Vec<MissingCompiler>,
 }
 
 impl Import {
@@ -101,8 +122,9 @@ pub fn examine(locator: Locator, plan: &Plan) -> Result<Verdict> {
     );
     locator.fetcher.cache.remember(&key, || {
         // Unpacking every Debian package takes long, and nearly all libraries are in those that are named for one.
-        let verdict = judge(plan, known, &Summaries::of(locator, plan, known, Debs::OfLibraries)?.assemble(known));
-        if verdict.met.iter().any(|met| matches!(met.fault, Fault::Missing { .. })) {
+        let verdict =
+            judge(plan, known, &Summaries::of(locator, plan, known, Debs::NamedLikeLibraries)?.assemble(known));
+        if !verdict.faults.is_empty() {
             return Ok(judge(plan, known, &Summaries::of(locator, plan, known, Debs::All)?.assemble(known)));
         }
         Ok(verdict)
@@ -135,32 +157,49 @@ impl Assembled<'_> {
         Search { image: &self.image, folders: folders.filter_map(|folder| self.image.real(folder)).collect(), endings }
     }
 
+    /// Whether `package` needs `other`, at any depth, among the packages of the venv or prefix `folder`.
+    fn needs(&self, package: &str, other: &str, folder: &str) -> bool {
+        let (mut seen, mut pending) = (BTreeSet::new(), vec![package]);
+        while let Some(name) = pending.pop() {
+            let parts = self.parts.iter().filter(|part| part.name == name && part.folder == folder);
+            pending.extend(parts.flat_map(|part| &part.needs).map(String::as_str).filter(|need| seen.insert(*need)));
+        }
+        seen.contains(other)
+    }
+
     fn owner_of(&self, path: &str) -> String {
         self.image.get(path).and_then(|(owner, _)| self.parts.get(owner)).map_or(String::new(), ToString::to_string)
     }
 }
 
 fn judge(plan: &Plan, known: &Known, files: &Assembled) -> Verdict {
-    let mut verdict =
-        Verdict { imports: modules::requested(plan, known, files), clashes: clashes(files), ..Verdict::default() };
+    let mut verdict = Verdict {
+        imports: modules::requested(plan, known, files),
+        clashes: clashes(known, files),
+        ..Verdict::default()
+    };
     for python in &known.inventory.pythons {
         let (loader, search) = (files.loader(known, Some(python)), files.search(known, python));
         for (place, import) in verdict.imports.iter().enumerate().filter(|(_, import)| import.folder == python.folder) {
             for module in &import.modules {
-                for (file, fault) in loader.load(&search.extensions(module)) {
+                let extensions = search.extensions(module);
+                for (file, fault) in loader.load(&extensions) {
                     let provider =
                         if let Fault::Version { library, .. } = &fault { Some(files.owner_of(library)) } else { None };
-                    verdict.met.push(Met {
+                    let searched = loader.searched_folders(extensions.iter().chain([&file]));
+                    verdict.faults.push(ImportFault {
                         import: place,
                         module: module.clone(),
-                        file: (format!("/{file}"), files.owner_of(&file)),
+                        owner: files.owner_of(&file),
+                        file: format!("/{file}"),
                         provider,
                         fault,
+                        is_in_reach_of_source: reaches_source(known, files, import, &searched),
                     });
                 }
             }
         }
-        verdict.compiling.extend(modules::compiling(known, files, python));
+        verdict.missing_compilers.extend(modules::missing_compilers(known, files, python));
     }
     let mut code: BTreeMap<usize, Vec<contents::GpuCode>> = BTreeMap::new();
     for (_, owner, entry) in files.image.all().filter(|(_, owner, _)| files.parts[*owner].is_own) {
@@ -176,33 +215,61 @@ fn judge(plan: &Plan, known: &Known, files: &Assembled) -> Verdict {
     verdict
 }
 
-/// Only modules and libraries count. Stray tests and licences at the top of site-packages clash all the time, and harm nobody.
-fn clashes(files: &Assembled) -> Vec<(Part, Part, Vec<String>)> {
+/// Whether the imported package needs one that is built from source, or the loader searches where such a one installs.
+fn reaches_source(known: &Known, files: &Assembled, import: &Import, searched: &[String]) -> bool {
+    known.entry.lineage().into_iter().flat_map(|one| &one.venvs).any(|venv| {
+        let sdists = venv.wheels.iter().filter(|wheel| wheel.is_sdist()).map(|wheel| &wheel.name);
+        let built: Vec<&str> =
+            sdists.chain(venv.sources.iter().map(|source| &source.name)).map(|name| &**name).collect();
+        let real = |folder: &str| files.image.real(folder).map(PathBuf::from);
+        let (prefix, site) = (real(&venv.folder), real(&venv.installation().site_packages));
+        let may_be_filled = |folder: PathBuf| {
+            let is_below = |above: &Option<PathBuf>| above.as_ref().is_some_and(|above| folder.starts_with(above));
+            // In site-packages, a folder with locked files is their package's own.
+            let is_taken =
+                Some(&folder) != site.as_ref() && files.image.below(&folder.to_string_lossy()).next().is_some();
+            is_below(&prefix) && !(is_below(&site) && is_taken)
+        };
+        let is_needed = |name: &&str| venv.folder == import.folder && files.needs(&import.package, name, &venv.folder);
+        !built.is_empty()
+            && (built.iter().any(is_needed) || searched.iter().filter_map(|folder| real(folder)).any(may_be_filled))
+    })
+}
+
+/// Only libraries count, and modules that are in use. Stray tests at the top of site-packages clash all the time.
+fn clashes(known: &Known, files: &Assembled) -> Vec<Clash> {
+    let mut used: BTreeMap<usize, BTreeSet<String>> = BTreeMap::new();
     let mut all: BTreeMap<(usize, usize), BTreeSet<String>> = BTreeMap::new();
     for (path, first, second) in &files.image.overwritten {
         let (ours, theirs) = (&files.parts[*first], &files.parts[*second]);
         let inner = path.split_once("-packages/").map_or(path.as_str(), |(_, inner)| inner);
         let is_code = [".py", ".so"].iter().any(|ending| inner.ends_with(ending)) || inner.contains(".so.");
-        let is_stray = inner.split('/').next().is_some_and(modules::is_stray) || inner.starts_with("__init__");
+        let mut is_used_by = |owner: usize| {
+            let modules = used.entry(owner).or_insert_with(|| modules::used_by(known, files, owner));
+            inner.split(['/', '.']).next().is_some_and(|top| modules.contains(top))
+        };
+        let is_module = inner.ends_with(".py") && inner != path;
         // A replaced package is told as that, and NVIDIA's builds for two CUDA majors by the CUDA rules.
         let stem = |part: &Part| crate::cuda::without_cuda_suffix(&part.name).to_owned();
         let is_told = ours.ecosystem != theirs.ecosystem && theirs.replaces || stem(ours) == stem(theirs);
         let are_packages =
             [ours, theirs].iter().all(|part| matches!(part.ecosystem, Some(Ecosystem::Python | Ecosystem::Conda)));
         if is_code
-            && !is_stray
             && !is_told
             && are_packages
             && theirs.is_own
             && !theirs.needs.contains(&ours.name)
             && !ours.needs.contains(&theirs.name)
+            && (!is_module || is_used_by(*first) || is_used_by(*second))
         {
             all.entry((*first, *second)).or_default().insert(inner.to_owned());
         }
     }
     all.into_iter()
-        .map(|((first, second), paths)| {
-            (files.parts[first].clone(), files.parts[second].clone(), paths.into_iter().collect())
+        .map(|((first, second), paths)| Clash {
+            first: files.parts[first].clone(),
+            second: files.parts[second].clone(),
+            paths: Vec::from_iter(paths),
         })
         .collect()
 }

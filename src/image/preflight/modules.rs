@@ -1,37 +1,16 @@
 //! Which packages are imported, and which module stands for each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Import;
 use super::files::{Assembled, Part};
+use super::{Import, MissingCompiler};
 use crate::ecosystems::python::normal_name;
 use crate::formats::contents::Entry;
 use crate::image::plan::{Known, Plan};
 use crate::model::{Ecosystem, Installation, RuleVariable};
 
-/// They compile C against Python's headers when they first run a kernel.
-const COMPILING: [&str; 3] = ["triton", "pytorch-triton", "deepspeed"];
-
-/// What wheels put at the top of site-packages by mistake.
-pub fn is_stray(name: &str) -> bool {
-    let names = [
-        "test",
-        "tests",
-        "testing",
-        "doc",
-        "docs",
-        "example",
-        "examples",
-        "benchmark",
-        "benchmarks",
-        "scripts",
-        "tools",
-        "build",
-        "setup",
-        "conftest",
-    ];
-    names.contains(&name.trim_end_matches(".py"))
-}
+/// By their own documentation, these compile C against Python's headers when they first run a kernel.
+const COMPILE_AT_RUN_TIME: [&str; 3] = ["triton", "pytorch-triton", "deepspeed"];
 
 fn listed(package: &str) -> Option<Vec<String>> {
     let (_, modules) = include_str!("../../../data/imports.tsv")
@@ -41,20 +20,61 @@ fn listed(package: &str) -> Option<Vec<String>> {
     Some(modules.split(' ').filter(|module| *module != "-").map(str::to_owned).collect())
 }
 
-/// The module of a package that is named most like it, or else its largest. Below a namespace, its own package there.
-fn guess(files: &Assembled, owner: usize, python: &Installation) -> Option<String> {
-    let site = files.image.real(&python.site_packages)?;
+/// The top-level modules that importing a file is sure to import.
+fn imported_by(entry: &Entry) -> impl Iterator<Item = &str> {
+    let imports = if let Entry::File(file) = entry { &file.imports[..] } else { &[] };
+    imports.iter().filter_map(|import| import.split(['.', ':']).next())
+}
+
+/// The top-level modules that stand for a package, and those that they import.
+pub fn used_by(known: &Known, files: &Assembled, owner: usize) -> BTreeSet<String> {
+    let part = &files.parts[owner];
+    let Some(python) = known.inventory.pythons.iter().find(|python| python.folder == part.folder) else {
+        return BTreeSet::new();
+    };
+    let modules = listed(&part.name).unwrap_or_else(|| Vec::from_iter(main_module(files, owner, python)));
+    let tops: BTreeSet<&str> = modules.iter().filter_map(|module| module.split('.').next()).collect();
+    let is_in_top = |path: &str| {
+        path.split_once("-packages/")
+            .and_then(|(_, inner)| inner.split(['/', '.']).next())
+            .is_some_and(|top| tops.contains(top))
+    };
+    let code = files.image.all().filter(|(path, theirs, _)| *theirs == owner && is_in_top(path));
+    code.flat_map(|(.., entry)| imported_by(entry)).chain(tops.iter().copied()).map(str::to_owned).collect()
+}
+
+/// A module that a package installs.
+#[derive(Default)]
+struct Candidate<'a> {
+    files: usize,
+    bytes: u64,
+    imports: BTreeSet<&'a str>,
+}
+
+/// The module of a package that is named most like it. Failing that, its largest among those that import none of the
+/// others, as its tests and examples do. Below a namespace, its own package there.
+fn main_module(files: &Assembled, owner: usize, python: &Installation) -> Option<String> {
+    let (site, package) = (files.image.real(&python.site_packages)?, normal_name(&files.parts[owner].name));
+    // A file that another package has written over with the same name is this package's too.
+    let overwritten = files.image.overwritten.iter().filter(|(_, first, _)| *first == owner);
+    let overwritten: BTreeSet<&str> = overwritten.map(|(path, ..)| path.as_str()).collect();
     let own = || {
         files
             .image
             .below(&site)
-            .filter(|(_, theirs, _)| *theirs == owner)
+            .filter(|(path, theirs, _)| *theirs == owner || overwritten.contains(path))
             .map(|(path, _, entry)| (&path[site.len() + 1..], entry))
     };
+    // As `nvidia` is for nvidia-nccl: it only starts the package's name, and holds nothing but folders.
+    let is_shared = |folder: &str| {
+        let is_inside =
+            |path: &str| path.rsplit_once('/').is_some_and(|(own, name)| own == folder && name != "__init__.py");
+        package.starts_with(&format!("{}-", normal_name(&folder.replace('/', "-"))))
+            && !own().any(|(path, _)| is_inside(path))
+    };
+    let mut packages: BTreeMap<&str, bool> = BTreeMap::new();
     let is_package = |folder: &str| match files.image.get(&format!("{site}/{folder}/__init__.py")) {
-        Some((_, Entry::File(file))) => {
-            !file.is_namespace || file.size == 0 && !["google", "nvidia", "azure"].contains(&folder)
-        }
+        Some((_, Entry::File(file))) => !file.is_namespace || file.size == 0 && !is_shared(folder),
         _ => false,
     };
     let is_module = |path: &str, entry: &Entry| match entry {
@@ -66,30 +86,30 @@ fn guess(files: &Assembled, owner: usize, python: &Installation) -> Option<Strin
         }
         Entry::Link(_) => false,
     };
-    let mut sizes: BTreeMap<String, usize> = BTreeMap::new();
-    for (path, _) in own().filter(|(path, entry)| is_module(path, entry)) {
-        let folder = path.match_indices('/').map(|(end, _)| &path[..end]).find(|folder| is_package(folder));
+    let mut candidates: BTreeMap<String, Candidate> = BTreeMap::new();
+    for (path, entry) in own().filter(|(path, entry)| is_module(path, entry)) {
+        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        let folder = folders.find(|folder| *packages.entry(folder).or_insert_with(|| is_package(folder)));
         let module =
             folder.or(path.split('.').next().filter(|stem| !stem.ends_with("__init__") && !stem.contains('/')));
         let is_name = |part: &str| {
-            part.starts_with(|c: char| !c.is_ascii_digit())
-                && part.chars().all(|c| c.is_alphanumeric() || c == '_')
-                && !is_stray(part)
+            part.starts_with(|c: char| !c.is_ascii_digit()) && part.chars().all(|c| c.is_alphanumeric() || c == '_')
         };
         if let Some(module) = module.filter(|module| module.split('/').all(is_name)) {
-            *sizes.entry(module.replace('/', ".")).or_default() += 1;
+            let candidate = candidates.entry(module.replace('/', ".")).or_default();
+            candidate.files += 1;
+            candidate.bytes += if let Entry::File(file) = entry { file.size } else { 0 };
+            candidate.imports.extend(imported_by(entry));
         }
     }
-    let package = normal_name(&files.parts[owner].name);
-    let rank = |(module, size): &(String, usize)| {
+    // Below a namespace, an empty package only holds libraries or data.
+    candidates.retain(|module, candidate| !module.starts_with('_') && (candidate.bytes > 0 || !module.contains('.')));
+    let rank = |(module, candidate): &(&String, &Candidate)| {
         let name = normal_name(module);
-        (!module.starts_with('_'), name == package, package.contains(&name) || name.contains(&package), *size)
+        let uses_another = candidate.imports.iter().any(|other| other != *module && candidates.contains_key(*other));
+        (name == package, package.contains(&name) || name.contains(&package), !uses_another, candidate.files)
     };
-    sizes
-        .into_iter()
-        .max_by_key(rank)
-        .map(|(module, _)| module)
-        .filter(|module| !module.starts_with('_') && !module.starts_with("nvidia"))
+    candidates.iter().max_by_key(rank).map(|(module, _)| module.clone())
 }
 
 /// In the order of their Pythons and lines.
@@ -113,7 +133,7 @@ pub fn requested(plan: &Plan, known: &Known, files: &Assembled) -> Vec<Import> {
             let owner = files.parts.iter().position(is_it);
             let named = venv.and_then(|(requests, _)| requests.spec.imports.get(&normal_name(&package))).cloned();
             let chosen =
-                named.or_else(|| listed(&package)).or_else(|| Some(Vec::from_iter(guess(files, owner?, python))));
+                named.or_else(|| listed(&package)).or_else(|| Some(Vec::from_iter(main_module(files, owner?, python))));
             if chosen.as_ref().is_some_and(Vec::is_empty)
                 || all.iter().any(|known| known.package == package && known.folder == python.folder)
             {
@@ -132,8 +152,8 @@ pub fn requested(plan: &Plan, known: &Known, files: &Assembled) -> Vec<Import> {
     all
 }
 
-/// Each package of this Python that compiles C when it is used, and whether it lacks a compiler and Python's headers.
-pub fn compiling(known: &Known, files: &Assembled, python: &Installation) -> Vec<(Part, bool, bool)> {
+/// The packages of this Python that compile C when they are used, if the image lacks a compiler or Python's headers.
+pub fn missing_compilers(known: &Known, files: &Assembled, python: &Installation) -> Vec<MissingCompiler> {
     let (inventory, version) = (&known.inventory, &python.version);
     let in_files = |path: &str| files.image.real(path).and_then(|path| files.image.get(&path)).is_some();
     let on_path = |name: &str| {
@@ -154,10 +174,15 @@ pub fn compiling(known: &Known, files: &Assembled, python: &Installation) -> Vec
     let own = files
         .parts
         .iter()
-        .filter(|part| part.is_own && part.folder == python.folder && COMPILING.contains(&&*part.name));
+        .filter(|part| part.is_own && part.folder == python.folder && COMPILE_AT_RUN_TIME.contains(&&*part.name));
     if has_compiler && has_headers {
         Vec::new()
     } else {
-        own.map(|part| (part.clone(), !has_compiler, !has_headers)).collect()
+        own.map(|part| MissingCompiler {
+            package: part.clone(),
+            lacks_compiler: !has_compiler,
+            lacks_headers: !has_headers,
+        })
+        .collect()
     }
 }

@@ -1,13 +1,13 @@
 //! A verdict as findings, each at the line that asked for the package, and with a fix that was solved.
 
 use super::files::Part;
-use super::{Context, Met, Verdict, gpu};
+use super::unlocked::{UnlockedFiles, has_unknown_files};
+use super::{Clash, Context, ImportFault, MissingCompiler, Verdict, gpu};
 use crate::diagnostic::{Code, Diagnostic, Position, Severity};
 use crate::formats::contents::loader::Fault;
 use crate::image::plan::Plan;
 use crate::lock::resolve::{self, Additions};
 use crate::model::{Ecosystem, wording};
-use crate::spec::Step;
 
 /// Where the request stands that is nearest to a package of the venv or prefix `folder`.
 pub fn position<'a>(plan: &'a Plan, ecosystem: Ecosystem, name: &str, folder: &str) -> &'a Position {
@@ -34,57 +34,27 @@ pub fn place<'a>(plan: &'a Plan, part: &Part) -> &'a Position {
     position(plan, part.ecosystem.unwrap_or(Ecosystem::Apt), &part.name, &part.folder)
 }
 
-/// Whether a step, a tool or a build from source may bring or change libraries, which no locked file shows.
-fn is_open(plan: &Plan) -> bool {
-    let signs = [
-        "apt",
-        "dnf",
-        "yum",
-        "apk",
-        "pip",
-        "conda",
-        "install",
-        "make",
-        "ldconfig",
-        "ln ",
-        "cp ",
-        "tar ",
-        "execstack",
-        "patchelf",
-        ".so",
-        ".sh",
-    ];
-    plan.target.lineage().iter().any(|one| {
-        let may_change = |step: &Step| match step {
-            Step::Run(run) => run.network || signs.iter().any(|sign| run.script.contains(sign)),
-            Step::Copy(copy) => {
-                copy.dest.contains("lib") || copy.dest.starts_with("/usr") || copy.dest.starts_with("/opt")
-            }
-        };
-        let environment = &one.environment;
-        environment.steps.iter().any(may_change)
-            || environment.tools.iter().any(|tool| tool.strip.is_some() || tool.dest.contains(".so"))
-            || environment.venvs.iter().any(|venv| venv.requirements.may_compile())
-    })
-}
-
-/// Before a build, what is not sure is left to the import tests.
-pub fn findings(context: Context, plan: &Plan, verdict: &Verdict, is_before_build: bool) -> Vec<Diagnostic> {
-    let (mut all, is_open) = (Vec::<Diagnostic>::new(), is_open(plan));
-    let mut additions = Additions::new(context.project, context.locator, context.lock, &plan.target);
-    let mut told: Vec<&Met> = Vec::new();
-    // A fault is told once, at the package whose own file has it if that is asked for.
-    let is_its_own = |met: &Met| met.file.1.split(' ').next() == Some(&verdict.imports[met.import].package);
-    let mut met: Vec<&Met> = if is_open && is_before_build { Vec::new() } else { verdict.met.iter().collect() };
-    met.sort_by_key(|met| !is_its_own(met));
-    for met in met {
-        let is_same = |known: &&Met| {
-            known.fault == met.fault && (known.file.1 == met.file.1 || met.fault != Fault::ExecutableStack)
+/// Before a build, a fault that the build may mend is left to the import tests.
+fn of_faults(plan: &Plan, verdict: &Verdict, is_before_build: bool, additions: &mut Additions) -> Vec<Diagnostic> {
+    if verdict.faults.is_empty() {
+        return Vec::new();
+    }
+    let unlocked = UnlockedFiles::of(plan);
+    let mut faults: Vec<&ImportFault> =
+        verdict.faults.iter().filter(|found| !(is_before_build && unlocked.may_mend(found))).collect();
+    // A fault is told once: where it is certain, and at the package whose own file has it if that is asked for.
+    let is_its_own =
+        |found: &ImportFault| found.owner.split(' ').next() == Some(&verdict.imports[found.import].package);
+    faults.sort_by_key(|found| (unlocked.may_mend(found), !is_its_own(found)));
+    let (mut all, mut told) = (Vec::new(), Vec::<&ImportFault>::new());
+    for found in faults {
+        let is_same = |known: &&ImportFault| {
+            known.fault == found.fault && (known.owner == found.owner || found.fault != Fault::ExecutableStack)
         };
         if !told.iter().any(is_same) {
-            told.push(met);
-            let mut diagnostic = of_fault(met, &mut additions).at(verdict.imports[met.import].position(plan));
-            if is_open {
+            told.push(found);
+            let mut diagnostic = of_fault(found, additions).at(verdict.imports[found.import].position(plan));
+            if unlocked.may_mend(found) {
                 diagnostic.severity = Severity::Warning;
                 diagnostic.message +=
                     "\na step, a tool or a build from source may mend that, which only `pinforge build` can tell";
@@ -92,7 +62,13 @@ pub fn findings(context: Context, plan: &Plan, verdict: &Verdict, is_before_buil
             all.push(diagnostic);
         }
     }
-    for (first, second, paths) in &verdict.clashes {
+    all
+}
+
+pub fn findings(context: Context, plan: &Plan, verdict: &Verdict, is_before_build: bool) -> Vec<Diagnostic> {
+    let mut additions = Additions::new(context.project, context.locator, context.lock, &plan.target);
+    let mut all = of_faults(plan, verdict, is_before_build, &mut additions);
+    for Clash { first, second, paths } in &verdict.clashes {
         let message = format!(
             "{first} and {second} write the same files with other bytes\n{}\nwhich of them works depends on the order of installing",
             wording::some_of(paths, 3)
@@ -104,7 +80,8 @@ pub fn findings(context: Context, plan: &Plan, verdict: &Verdict, is_before_buil
         all.push(Diagnostic::warning(Code::PathClash, message).help(help).at(place(plan, second)));
     }
     all.extend(gpu::findings(verdict, plan, context.tables()));
-    for (part, lacks_compiler, lacks_headers) in verdict.compiling.iter().filter(|_| !is_open) {
+    let missing_compilers = verdict.missing_compilers.iter().filter(|_| !has_unknown_files(plan));
+    for MissingCompiler { package: part, lacks_compiler, lacks_headers } in missing_compilers {
         let python =
             plan.locked.iter().flat_map(|known| &known.inventory.pythons).find(|python| python.folder == part.folder);
         let is_default = |version| {
@@ -140,10 +117,10 @@ pub fn findings(context: Context, plan: &Plan, verdict: &Verdict, is_before_buil
     all.into_iter().map(|diagnostic| resolve::allowed(&plan.target.environment, diagnostic)).collect()
 }
 
-fn of_fault(met: &Met, additions: &mut Additions) -> Diagnostic {
-    let (module, (file, owner)) = (&met.module, &met.file);
+fn of_fault(found: &ImportFault, additions: &mut Additions) -> Diagnostic {
+    let ImportFault { module, file, owner, .. } = found;
     let failing = |code, what: String| Diagnostic::error(code, format!("`import {module}` would fail: {what}"));
-    match &met.fault {
+    match &found.fault {
         Fault::Missing { library } => {
             let diagnostic = failing(Code::LibraryMissing, format!("nothing in the image has {library}\n{file}, of {owner}, needs it"));
             match additions.library(library) {
@@ -151,8 +128,8 @@ fn of_fault(met: &Met, additions: &mut Additions) -> Diagnostic {
                 None => diagnostic.help("no apt source has it; add the wheel, conda package or tool that does"),
             }
         }
-        Fault::Version { library, version, newest } => {
-            let provider = met.provider.as_deref().unwrap_or("the image");
+        Fault::Version { library, version, newest, .. } => {
+            let provider = found.provider.as_deref().unwrap_or("the image");
             let has = newest.as_ref().map_or("does not have it".to_owned(), |newest| format!("goes up to {newest}"));
             failing(Code::SymbolVersion, format!("the image lacks the symbol version {version}\n{file}, of {owner}, needs it\n/{library}, of {provider}, {has}")).help(
                 if version.starts_with("GLIBC_") { "choose a newer base, or an older version of the package" } else { "choose a newer base or an older version of the package, or take Python `from: conda`, which brings a newer C++ library" },

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Test, last_lines};
+use super::fit::LockedPackages;
+use super::{FILES, Test, last_lines};
 use crate::diagnostic::Position;
 use crate::ecosystems::system::Queries;
+use crate::formats::contents::loader::DRIVER_LIBRARIES;
 use crate::formats::shell;
 use crate::image::preflight::Import;
 use crate::lock::inventory::Inventory;
@@ -27,6 +29,8 @@ pub enum Expect {
         locked: BTreeMap<String, String>,
         free: BTreeSet<String>,
     },
+    /// A list of one Python's packages, with no conflict but those that the lock has accepted.
+    PackagesFit(LockedPackages),
 }
 
 impl Expect {
@@ -36,6 +40,7 @@ impl Expect {
                 Err(format!("its output lacks `{text}`\n{}", last_lines(stdout)))
             }
             Self::Success | Self::Holds(_) => Ok(()),
+            Self::PackagesFit(locked) => locked.judge(stdout),
             Self::Version { after, locked, range } => {
                 let actual = stdout.split_once(after).and_then(|(_, rest)| Number::leading(rest.trim()));
                 match (actual, range) {
@@ -118,12 +123,13 @@ pub fn of_inventory(inventory: &Inventory, unlocked: BTreeSet<String>) -> Vec<Te
 
 /// In a process of its own, with no GPU.
 pub(super) fn import(import: &Import, at: &Position) -> Test {
-    let (name, role) = (import.package.as_str(), if import.is_needed { "needed" } else { "asked" });
-    let words =
-        [&import.program, "-B", "-W", "ignore", "-c", include_str!("../../../data/probes/imports.py"), name, role];
+    // With this name no module can be mistaken for it.
+    let probe = ("import-probe.py".to_owned(), include_bytes!("../../../data/probes/imports.py").to_vec());
+    let (path, driver) = (format!("{FILES}/{}", probe.0), DRIVER_LIBRARIES.join(","));
+    let words = [&*import.program, "-B", "-W", "ignore", &path, &driver, &import.package];
     let script =
         wording::join(words.into_iter().chain(import.modules.iter().map(String::as_str)).map(shell::quote), " ");
-    Test { at: Some(at.clone()), ..Test::built_in(import.test_name(), script, Expect::Success) }
+    Test { at: Some(at.clone()), files: vec![probe], ..Test::built_in(import.test_name(), script, Expect::Success) }
 }
 
 fn conda_packages(inventory: &Inventory, prefix: &str) -> Test {
@@ -139,19 +145,10 @@ fn conda_packages(inventory: &Inventory, prefix: &str) -> Test {
 
 /// The real scripts judge what the host has made of their text.
 fn activation(prefix: &str) -> Test {
-    let compare = format!(
-        r#"before=" $(compgen -e | tr '\n' ' ')"
-           for script in {prefix}/etc/conda/activate.d/*.sh; do [ ! -e "$script" ] || . "$script" >/dev/null 2>&1; done
-           for name in $(compgen -e); do
-             case $name in *BACKUP* | _* | OLDPWD | *_CONDA_* | CONDA_SET_*) continue ;; esac
-             case $before in *" $name "*) ;; *) echo "activation sets $name=${{!name}}, and the image does not; add it under env"; missing=1 ;; esac
-           done
-           [ -z "${{missing:-}}" ]"#
-    );
     let script = format!(
-        "command -v bash >/dev/null || {{ echo 'it needs bash in the image'; exit {}; }}\nbash -c {}",
+        "command -v bash >/dev/null || {{ echo 'it needs bash in the image'; exit {}; }}\nbash -c {} activation {prefix}",
         super::CANNOT_RUN,
-        shell::quote(&compare)
+        shell::quote(include_str!("../../../data/probes/activation.sh"))
     );
     Test::built_in("the image has the variables of conda's activation", script, Expect::Success)
 }

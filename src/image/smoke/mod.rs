@@ -3,9 +3,11 @@
 mod bats;
 mod built_in;
 mod cuda;
+mod fit;
 pub mod junit;
 mod structure;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -152,6 +154,7 @@ impl Test {
                 .map(ToString::to_string)
                 .collect();
             tests.extend(of_inventory(&locked.inventory, unlocked));
+            tests.extend(locked.inventory.pythons.iter().map(|python| fit::test(plan, locked, python)));
             tests.extend(imports.iter().map(|import| built_in::import(import, import.position(plan))));
             // A framework that only comes along is imported too.
             let more: Vec<Test> = cuda::tests(&locked.layout)
@@ -252,8 +255,8 @@ impl<'a> Runner<'a> {
     /// A container with the files of these tests.
     fn start(&self, spec: &ContainerSpec, tests: &[Test]) -> Result<Container<'a>> {
         let container = self.engine.start(spec)?;
-        let files = tests.iter().flat_map(|test| &test.files);
-        let files: Vec<File> = files.map(|(name, bytes)| (format!("{FILES}/{name}"), bytes.clone())).collect();
+        let files: BTreeSet<&File> = tests.iter().flat_map(|test| &test.files).collect();
+        let files: Vec<File> = files.iter().map(|(name, bytes)| (format!("{FILES}/{name}"), bytes.clone())).collect();
         if !files.is_empty() {
             container.upload(&files)?;
         }
