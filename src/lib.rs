@@ -28,6 +28,8 @@ mod container;
 
 mod fetch;
 
+mod cache;
+
 mod formats;
 
 mod diagnostic;

@@ -1,15 +1,16 @@
-"""Prints the metadata that a package's build gives, as JSON. Usage: metadata.py FOLDER SUBDIRECTORY
+"""Asks a package's build for its metadata. Usage: metadata.py FOLDER SUBDIRECTORY
 
-FOLDER holds the package's source, or one archive of it.
+FOLDER holds the package's source, or one archive of it. reply.json beside it gets the metadata, and the files that the build has used.
 """
 
 import json
 import os
 import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
+
+from observe import observed
 
 
 def main(folder: str, subdirectory: str) -> None:
@@ -30,10 +31,13 @@ def main(folder: str, subdirectory: str) -> None:
         "PDM_BUILD_SCM_VERSION": "0",
     }
     command = [sys.executable, "-m", "pip", "install", *flags, str(report), str(source)]
-    code = subprocess.run(command, stdout=sys.stderr, env={**os.environ, **variables}).returncode
+    code, observer = observed(command, {**os.environ, **variables}, os.path.dirname(folder), str(source))
     if code:
         sys.exit(code)
-    json.dump(json.loads(report.read_text())["install"][0]["metadata"], sys.stdout)
+    use = observer.source
+    used = {"read": sorted(use.opened), "looked_up": sorted(use.looked_up), "listed": sorted(use.listed)}
+    reply = {"metadata": json.loads(report.read_text())["install"][0]["metadata"], "used": used}
+    Path(folder).with_name("reply.json").write_text(json.dumps(reply))
 
 
 main(*sys.argv[1:])

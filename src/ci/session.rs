@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::account::{Account, HOME, IS_OWN};
+use crate::cache::{Area, Cache};
 use crate::container::engine::{Bind, Container, ContainerSpec, Engine, Exec, Image, Published};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::fetch::{Area, Cache, settings};
+use crate::fetch::settings;
 use crate::formats::shell;
 use crate::host::console;
 use crate::model::{CacheFolder, Gpus, Port, RunAs, Sha256, Size, redact, slug};
@@ -182,11 +183,14 @@ fn named_cache(
         Some(name) => format!("{}-{}", slug(name), Sha256::of(name).short()),
         None => format!("{}-{}", slug(path), Sha256::of_value(&(checkout, path)).short()),
     };
-    let folder = cache.folder(Area::Named).join(match user {
-        Some(RunAs::Image) => format!("{name}@image"),
-        Some(RunAs::Named(user)) => format!("{name}@{}", slug(user)),
-        None => name,
-    });
+    let folder = cache.claim(
+        Area::Named,
+        &match user {
+            Some(RunAs::Image) => format!("{name}@image"),
+            Some(RunAs::Named(user)) => format!("{name}@{}", slug(user)),
+            None => name,
+        },
+    )?;
     fs_err::create_dir_all(&folder)?;
     if user.is_some() {
         fs_err::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o777))?;

@@ -8,17 +8,18 @@ use anyhow::Result;
 
 use super::lock::{self, Keep};
 use super::{Context, Findings, publish};
+use crate::cache::records;
 use crate::container::engine::Image;
 use crate::diagnostic::{Diagnostic, Report};
 use crate::host::{console, parallel};
 use crate::image::build as building;
-use crate::image::build::{Builder, Layer, Layers};
+use crate::image::build::{Builder, Graph, Node};
 use crate::image::plan::Plan;
 use crate::image::preflight::{self, Import};
 use crate::image::render::Templates;
 use crate::image::smoke::{Outcome, Runner, Status, Test};
 use crate::lock::Lock;
-use crate::model::{LayerSize, Reference, Sha256, wording};
+use crate::model::{LayerSize, Reference, wording};
 use crate::project::{self, Project, Target};
 
 #[derive(Clone, Copy, Default)]
@@ -150,18 +151,22 @@ pub fn build(context: &Context, request: &Request, findings: &mut Findings) -> R
     Ok(all)
 }
 
-/// A plan, with what its image is asked to import.
-type Sound = (Arc<Plan>, Vec<Import>);
+/// A plan in whose files no error was found.
+pub(super) struct CheckedPlan {
+    pub plan: Arc<Plan>,
+    /// What its image is asked to import.
+    imports: Vec<Import>,
+}
 
 /// Locks, and reads the files of each target. Returns the plans of those without an error, and fails if there are none.
 /// `fetch` may bring a plan's files before they are read.
-pub(super) fn sound_plans(
+pub(super) fn checked_plans(
     context: &Context,
     project: &Project,
     targets: &[Target],
     findings: &mut Findings,
     fetch: &mut dyn FnMut(&Arc<Plan>) -> Result<()>,
-) -> Result<(Lock, Vec<Sound>)> {
+) -> Result<(Lock, Vec<CheckedPlan>)> {
     let (lock, sound) = lock_some(context, project, targets, findings)?;
     let (deep, mut plans) = (preflight::Context { locator: context.locator(), project, lock: &lock }, Vec::new());
     for plan in lock::plans_of(context, project, &lock, &sound, findings)? {
@@ -170,7 +175,7 @@ pub(super) fn sound_plans(
             Err(error) => super::check::unread(deep, &plan, &error),
         };
         if findings.are_tolerated(report) {
-            plans.push((plan, verdict.imports));
+            plans.push(CheckedPlan { plan, imports: verdict.imports });
         }
     }
     if plans.is_empty() {
@@ -178,6 +183,14 @@ pub(super) fn sound_plans(
     }
     findings.flush();
     Ok((lock, plans))
+}
+
+/// What is needed to build and test one image.
+struct Work {
+    last: Arc<Node>,
+    checkout_key: Option<crate::model::Sha256>,
+    tests: Vec<Test>,
+    imports: Vec<Import>,
 }
 
 impl Pipeline {
@@ -190,17 +203,17 @@ impl Pipeline {
         findings: &mut Findings,
     ) -> Result<Vec<Built>> {
         let templates = Templates::load(project)?;
-        let mut layers = Layers::new(&templates, &context.fetcher.settings)?;
         let builder = Builder::new(project, context.locator(), &templates, self.options.clone());
+        let mut graph = builder.graph()?;
         let (builder, is_over) = (&builder, &AtomicBool::new(false));
         std::thread::scope(|scope| {
             let mut is_first = true;
             let mut fetch = |plan: &Arc<Plan>| {
                 // What the files tell is worth knowing even where no engine answers.
                 let Ok(_) = context.engine.get() else { return Ok(()) };
-                let (last, early) = (layers.of(plan)?, layers.of(plan)?);
+                let (last, early) = (graph.of(plan)?, graph.of(plan)?);
                 if std::mem::take(&mut is_first) {
-                    // The build proper meets any failure again, and knows what to make of it.
+                    // Errors are only logged: the build repeats this work and reports them.
                     let is_wanted = || !is_over.load(Ordering::Relaxed);
                     scope.spawn(move || {
                         builder.preload(&early, &is_wanted).inspect_err(|error| console::detail(format!("{error:#}")))
@@ -208,9 +221,9 @@ impl Pipeline {
                 }
                 builder.fetch(&last)
             };
-            let built = sound_plans(context, project, targets, findings, &mut fetch).and_then(|(lock, plans)| {
+            let built = checked_plans(context, project, targets, findings, &mut fetch).and_then(|(lock, plans)| {
                 let deep = preflight::Context { locator: context.locator(), project, lock: &lock };
-                self.build_each(context, deep, (builder, &templates, &mut layers), targets, plans, &findings.report)
+                self.build_each(context, deep, (builder, &mut graph), targets, plans, &findings.report)
             });
             is_over.store(true, Ordering::Relaxed);
             built
@@ -222,19 +235,22 @@ impl Pipeline {
         &self,
         context: &Context,
         deep: preflight::Context,
-        (builder, templates, layers): (&Builder, &Templates, &mut Layers),
+        (builder, graph): (&Builder, &mut Graph),
         targets: &[Target],
-        plans: Vec<Sound>,
+        plans: Vec<CheckedPlan>,
         report: &Report,
     ) -> Result<Vec<Built>> {
-        let prepare = |(plan, imports): Sound| {
-            Ok((layers.of(&plan)?, Test::all(&deep.project.root, &plan, &imports, self.testing.trust_tests)?, imports))
+        let prepare = |CheckedPlan { plan, imports }| {
+            let tests = Test::all(&deep.project.root, &plan, &imports, self.testing.trust_tests)?;
+            Ok(Work { last: graph.of(&plan)?, checkout_key: graph.checkout_key(&plan)?, tests, imports })
         };
         let work = plans.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
         let engine = context.engine.get()?;
         Ok(parallel::map(targets, self.jobs, |target| {
             let (started, mut built) = (Instant::now(), Built::of(target));
-            let Some((last, tests, imports)) = work.iter().find(|(last, ..)| last.plan.target == *target) else {
+            let Some(Work { last, checkout_key, tests, imports }) =
+                work.iter().find(|work| work.last.plan.target == *target)
+            else {
                 built.blame(report);
                 return built;
             };
@@ -245,13 +261,15 @@ impl Pipeline {
                 };
                 failure.with_shell("the image", last.name(), "image")
             };
-            let result = build_and_note(context, builder, templates, last).and_then(|(image, is_new)| {
+            let result = builder.build(last).and_then(|(image, is_new)| {
+                builder.note_for_checkout(checkout_key.as_ref(), &last.plan, &last.key, &image)?;
                 let cache = &context.fetcher.cache;
                 built.record(
                     Runner::new(engine, &image, self.testing.require_gpu).run(tests, cache, self.reuse)?,
                     &explain,
                 );
-                built.layers = cache.remember(&("sizes", &image.id), || Ok(engine.history(&image.id)?))?;
+                built.layers =
+                    cache.remember(&records::LayerSizes { image_id: &image.id }, || Ok(engine.history(&image.id)?))?;
                 built.id = Some(image.id);
                 if is_new && built.failures.is_empty() {
                     built.show_layers();
@@ -292,25 +310,8 @@ fn lock_some(
     Ok((lock::current(context, project, &sound, Keep::InFile, &mut Findings::default())?, sound))
 }
 
-/// Where the cache keeps the last image that differs from a plan's only in what a mounted checkout stands in for.
-fn mounted_key(plan: &Plan, templates: &Templates) -> Option<impl serde::Serialize> {
-    let last = plan.stages.last().filter(|stage| stage.mounted_key != stage.key)?;
-    Some(("image for a checkout", last.mounted_key.clone(), templates.identity()))
-}
-
-fn build_and_note(
-    context: &Context,
-    builder: &Builder,
-    templates: &Templates,
-    last: &Arc<Layer>,
-) -> Result<(Image, bool)> {
-    let image = builder.build(last)?;
-    mounted_key(&last.plan, templates).iter().try_for_each(|key| context.fetcher.cache.record(key, &last.hash))?;
-    Ok(image)
-}
-
 /// The image of the one cell that `name` selects, built if it must be. It is neither tested nor tagged, and is for use
-/// with the checkout mounted: an edit to the Python files of an editable package is no reason to build.
+/// with the checkout mounted: only a change to what an editable package's build has used is a reason to build.
 pub(super) fn image(
     context: &Context,
     project: &Project,
@@ -322,14 +323,8 @@ pub(super) fn image(
     // What the project has allowed need not be said before every command.
     findings.drop_notes();
     findings.flush();
-    let (templates, cache) = (Templates::load(project)?, &context.fetcher.cache);
-    if let Some(hash) = mounted_key(&plan, &templates).and_then(|key| cache.recall::<Sha256>(&key))
-        && let Some(image) = context.engine.get()?.image(&Reference::layer(&hash))?
-    {
-        cache.mark_image(&hash)?;
-        return Ok((plan, image));
-    }
-    let last = Layers::new(&templates, &context.fetcher.settings)?.of(&plan)?;
+    let templates = Templates::load(project)?;
     let builder = Builder::new(project, context.locator(), &templates, building::Options::default());
-    Ok((plan, build_and_note(context, &builder, &templates, &last)?.0))
+    let image = builder.for_checkout(&mut builder.graph()?, &plan)?;
+    Ok((plan, image))
 }

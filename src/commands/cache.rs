@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Context;
-use crate::fetch::Area;
+use crate::cache::Area;
 use crate::host::console;
 use crate::model::{Reference, Size};
 
@@ -24,13 +24,13 @@ pub struct Pruned {
 pub fn usage(context: &Context) -> Result<Usage> {
     let cache = &context.fetcher.cache;
     let areas = Area::SHOWN.iter().map(|area| cache.measure(*area).map(|(files, bytes)| (area.name(), files, bytes)));
-    Ok(Usage { areas: areas.collect::<Result<_, _>>()?, images: cache.old_images(Duration::ZERO).len() })
+    Ok(Usage { areas: areas.collect::<Result<_, _>>()?, images: cache.old_images(Duration::ZERO)?.len() })
 }
 
 /// Removes what has not been used for `age`, and then the oldest downloads and layers that exceed `size`.
 pub fn prune(context: &Context, age: Duration, size: Option<Size>) -> Result<Pruned> {
     let cache = &context.fetcher.cache;
-    let (mut images, old) = (0, cache.old_images(age));
+    let (mut images, old) = (0, cache.old_images(age)?);
     match (!old.is_empty()).then(|| context.engine.get()) {
         Some(Ok(engine)) => {
             engine.sweep()?;

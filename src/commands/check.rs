@@ -147,7 +147,7 @@ fn environments(context: &Context, names: &[String], is_deep: bool, report: &mut
     if is_deep {
         let sound: Vec<Target> = targets.iter().filter(|target| !is_blamed(target)).cloned().collect();
         let deep = preflight::Context { locator: context.locator(), project: &project, lock: &resolution.lock };
-        for plan in Plan::of_all(&project, Some((&resolution.lock, &context.fetcher)), &sound)? {
+        for plan in Plan::of_all(&project, &resolution.lock, &context.fetcher, &sound)? {
             report.extend(deeply(deep, &plan, false).1);
         }
     }

@@ -49,8 +49,7 @@ pub fn of_machine(engine: &LazyEngine) -> Facts {
 /// The programs are asked in the image itself. CUDA's parts are the lock's, which the smoke tests hold the image to.
 pub fn of_environment(context: &Context, name: &str, findings: &mut Findings) -> Result<Facts> {
     let (plan, image) = super::build::image(context, &Project::nearest()?, name, findings)?;
-    let (inspector, layout) =
-        (Inspector::new(context.engine.get()?, &image)?, plan.locked.as_ref().map(|locked| &locked.layout));
+    let (inspector, layout) = (Inspector::new(context.engine.get()?, &image)?, Some(&plan.locked.layout));
     let ask = |programs: &str, otherwise: &str| -> Result<String> {
         // Two names of one program are asked once.
         let script = format!(

@@ -1,7 +1,6 @@
 //! Other tools' formats.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -11,12 +10,12 @@ use crate::diagnostic::{Blame, Code, Diagnostic};
 use crate::image::build::publish;
 use crate::image::export as formats;
 use crate::image::export::{Item, sbom};
-use crate::image::plan::Plan;
 use crate::image::render::folder;
 use crate::lock::inventory::Inventory;
 use crate::lock::{Lock, Locked, resolve};
 use crate::model::{Reference, wording};
 use crate::project::{Project, Target};
+use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -83,8 +82,8 @@ pub fn export(context: &Context, request: &Request, findings: &mut Findings) -> 
 }
 
 fn items(project: &Project, targets: &[Target], request: &Request, findings: &mut Findings) -> Result<Vec<Item>> {
-    let item = |(plan, key): (Arc<Plan>, String)| {
-        let context = request.rendered.join(folder::of(&plan.target));
+    let item = |(target, key): (&Target, String)| {
+        let context = request.rendered.join(folder::of(target));
         if !project.root.0.join(&context).join("Dockerfile").exists() {
             findings.report.push(
                 Diagnostic::warning(Code::RenderStale, format!("{} has no Dockerfile yet", context.display()))
@@ -92,13 +91,13 @@ fn items(project: &Project, targets: &[Target], request: &Request, findings: &mu
             );
         }
         Ok(Item {
-            name: publish::shared_name(project, &plan.target, request.tag)?,
+            name: publish::shared_name(project, target, request.tag)?,
             context: context.to_string_lossy().into_owned(),
-            plan,
+            target: target.clone(),
             key,
         })
     };
-    Plan::of_all(project, None, targets)?.into_iter().zip(formats::keys(targets)).map(item).collect()
+    targets.iter().zip(formats::keys(targets)).map(item).collect()
 }
 
 /// A bill of materials vouches for its hashes. A lock of format 1 has no checksums, so the indexes are asked about it.

@@ -135,11 +135,7 @@ fn with_act(
         Place::Image(name) => context.locator().obtain(&name, context.platform())?,
         Place::Environment(name) => {
             let (plan, image) = super::build::image(context, &Project::nearest()?, &name, findings)?;
-            let has_node = plan
-                .locked
-                .iter()
-                .flat_map(|known| &known.inventory.artifacts)
-                .any(|own| ["nodejs", "node"].contains(&&*own.name));
+            let has_node = plan.locked.inventory.artifacts.iter().any(|own| ["nodejs", "node"].contains(&&*own.name));
             let note = Diagnostic::note(
                 Code::NotFollowed,
                 format!("`{name}` has no Node.js, which actions in JavaScript need"),

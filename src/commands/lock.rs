@@ -56,7 +56,24 @@ pub fn check(context: &Context, names: &[String], findings: &mut Findings) -> Re
         }));
     }
     findings.take(staleness(&old, &targets))?;
-    findings.take(resolve::resolve(&project, context.locator(), &old, &targets, &Mode::Trust).report)?;
+    let resolution = super::probe::resolve(context, &project, &old, &targets, &Mode::Trust);
+    findings.take(resolution.report)?;
+    let sources = |lock: &Lock, target: &Target| {
+        lock.get(target).map(|locked| locked.venvs.iter().flat_map(|venv| venv.sources.clone()).collect::<Vec<_>>())
+    };
+    let needing_more =
+        project::with_needed(&targets).into_iter().filter(|one| sources(&old, one) != sources(&resolution.lock, one));
+    findings.take(
+        needing_more
+            .map(|target| {
+                let message = format!(
+                    "{} is out of date for `{target}`\na package that is built from source now needs others",
+                    lock::FILE_NAME
+                );
+                Diagnostic::error(Code::LockStale, message).help("run `pinforge lock`").at(&target.environment.at)
+            })
+            .collect::<Report>(),
+    )?;
     Ok(Outcome { targets, changes: Vec::new() })
 }
 
@@ -108,9 +125,9 @@ pub(super) fn plans_of(
     targets: &[Target],
     findings: &mut Findings,
 ) -> Result<Vec<Arc<Plan>>> {
-    let plans = Plan::of_all(project, Some((lock, &context.fetcher)), targets)?;
+    let plans = Plan::of_all(project, lock, &context.fetcher, targets)?;
     for plan in &plans {
-        let doubts = plan.locked.iter().flat_map(|locked| locked.variables.doubts.clone());
+        let doubts = plan.locked.variables.doubts.iter().cloned();
         findings.report.extend(doubts.map(|doubt| resolve::allowed(&plan.target.environment, doubt)));
     }
     Ok(plans)

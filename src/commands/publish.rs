@@ -7,14 +7,18 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::build::{Built, Request, sound_plans};
+use super::build::{Built, Request, checked_plans};
 use super::{Context, Findings};
+use crate::cache::records::{self, Method, Record};
 use crate::container::oci;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::host::{console, disk};
-use crate::image::build::layers::{Assembler, Draft, Unable};
-use crate::image::build::{INPUTS_LABEL, Layers, publish};
+use crate::image::build::layers::{ImageDraft, LayerMaker};
+use crate::image::build::{Graph, INPUTS_LABEL, method, publish};
+use crate::image::plan::Plan;
 use crate::image::render::Templates;
+use crate::image::smoke::Test;
+use crate::lock::Lock;
 use crate::model::{Platform, Reference, Sha256};
 use crate::project::{Project, Target};
 
@@ -44,18 +48,7 @@ impl<'a> Names<'a> {
             return Err(vague.help(format!("put `{INPUTS}` in each --tag")).into());
         }
         if request.tags.iter().any(|tag| tag.contains(INPUTS)) {
-            // A cell's platforms share one name, also where other machines build some.
-            let all: Vec<_> = project
-                .targets()
-                .filter(|own| targets.iter().any(|target| target.environment.id == own.environment.id))
-                .collect();
-            let templates = Templates::load(project)?;
-            let mut layers = Layers::new(&templates, &context.fetcher.settings)?;
-            for plan in super::lock::plans(context, project, &all, super::lock::Keep::InFile, findings)? {
-                let id = &plan.target.environment.id;
-                let hash = Sha256::of_value(&(names.inputs.get(id), &layers.of(&plan)?.hash));
-                names.inputs.insert(id.clone(), hash);
-            }
+            names.inputs = inputs_of(context, request, project, targets, findings)?;
         }
         for target in targets {
             let (environment, id) = (&target.environment, &target.environment.id);
@@ -100,6 +93,41 @@ impl<'a> Names<'a> {
         }
         Ok(Some(names).filter(|names| !names.is_empty()))
     }
+}
+
+/// What `{{inputs}}` stands for in each cell of `targets`.
+fn inputs_of(
+    context: &Context,
+    request: &Request,
+    project: &Project,
+    targets: &[Target],
+    findings: &mut Findings,
+) -> Result<HashMap<String, Sha256>> {
+    // A cell's platforms share one name, also where other machines build some.
+    let all: Vec<_> = project
+        .targets()
+        .filter(|own| targets.iter().any(|target| target.environment.id == own.environment.id))
+        .collect();
+    let (templates, settings) = (Templates::load(project)?, &context.fetcher.settings);
+    let method = if request.no_engine { Method::NoEngine } else { method::of_project(&templates, settings) };
+    let (mut graph, testing, kept) =
+        (Graph::new(&templates, settings, method)?, request.pipeline.testing, Lock::of(project)?);
+    // Asking a source what it needs takes an image. The name has the source's files, and whoever pushed it has asked.
+    let plans = match context.options.locked && super::lock::staleness(&kept, &all).is_empty() {
+        true => Plan::of_all(project, &kept, &context.fetcher, &all)?,
+        false => super::lock::plans(context, project, &all, super::lock::Keep::InFile, findings)?,
+    };
+    let of_cell = |cell: &[std::sync::Arc<Plan>]| {
+        let images = cell.iter().map(|plan| Ok(graph.of(plan)?.key.clone())).collect::<Result<Vec<_>>>()?;
+        let tests = cell
+            .iter()
+            .map(|plan| Test::digest_of_all(&project.root, plan, testing.trust_tests))
+            .collect::<Result<Vec<_>>>()?;
+        let tests = (!request.no_engine).then_some(&tests[..]);
+        let key = records::PublishedImage { images: &images, tests, requires_gpu: testing.require_gpu }.key();
+        Ok((cell[0].target.environment.id.clone(), key))
+    };
+    plans.chunk_by(|a, b| a.target.environment.id == b.target.environment.id).map(of_cell).collect()
 }
 
 /// Gives each image that has passed its names through `tag`, and with `--push` sends it through `send`. Both take its ID.
@@ -168,7 +196,7 @@ pub fn from_engine(context: &Context, names: &Names, all: &mut [Built]) -> Resul
     })
 }
 
-/// Assembles images on the host alone, and writes them to a registry or an archive.
+/// Makes images on the host alone, and writes them to a registry or an archive.
 pub fn without_engine(
     context: &Context,
     names: &Names,
@@ -177,38 +205,31 @@ pub fn without_engine(
 ) -> Result<Vec<Built>> {
     let Names { request, project, .. } = names;
     let templates = Templates::load(project)?;
-    let assembler = Assembler::new(context.locator(), &templates, request.pipeline.options.no_cache, false);
-    let (_, plans) = sound_plans(context, project, targets, findings, &mut |plan| assembler.fetch(plan))?;
-    let mut layers = Layers::new(&templates, &context.fetcher.settings)?;
-    let hashes = plans.iter().map(|(plan, _)| Ok(layers.of(plan)?.hash.clone())).collect::<Result<Vec<_>>>()?;
-    let all = assembler.mending(|| {
-        let (mut all, mut images) = (Vec::new(), HashMap::<String, Draft>::new());
+    let maker = LayerMaker::new(context.locator(), &templates, request.pipeline.options.no_cache, false);
+    let (_, plans) = checked_plans(context, project, targets, findings, &mut |plan| maker.fetch(plan))?;
+    let mut graph = Graph::new(&templates, &context.fetcher.settings, Method::NoEngine)?;
+    let nodes = plans.iter().map(|checked| graph.of(&checked.plan)).collect::<Result<Vec<_>>>()?;
+    let all = maker.retry_if_cache_damaged(|| {
+        let (mut all, mut images) = (Vec::new(), HashMap::<String, ImageDraft>::new());
         for target in targets {
             let (started, mut built) = (Instant::now(), Built::of(target));
-            let found = plans.iter().zip(&hashes).find(|((plan, _), _)| plan.target == *target);
-            match found.map(|((plan, _), hash)| (assembler.whole(plan), hash)) {
+            let found = nodes.iter().find(|node| node.plan.target == *target);
+            match found.map(|node| (maker.without_engine(&node.plan), &node.key)) {
                 Some((Ok(mut image), hash)) => {
                     image.config.labels.insert(INPUTS_LABEL.to_owned(), hash.to_string());
                     built.layers = image.sizes();
                     built.show_layers();
                     images.insert(built.id.insert(Sha256::of(image.document()).digest()).clone(), image);
                 }
-                Some((Err(error), _)) => built.failures.fail(&match error.downcast::<Unable>() {
-                    Ok(why) => {
-                        Diagnostic::error(Code::NoEngine, format!("`{target}` cannot be built with no engine: {why}"))
-                            .help("leave out --no-engine")
-                            .into()
-                    }
-                    Err(other) => other,
-                }),
+                Some((Err(error), _)) => built.failures.fail(&error),
                 None => built.blame(&findings.report),
             }
             all.push(Built { seconds: started.elapsed().as_secs(), ..built });
         }
-        name_and_push(context, names, (&mut all, None), |_, _| Ok(()), |id, name| assembler.push(&images[id], name))?;
+        name_and_push(context, names, (&mut all, None), |_, _| Ok(()), |id, name| maker.push(&images[id], name))?;
         let archived: Vec<_> = named(&all).map(|(name, id, _)| (name.clone(), images[id].clone())).collect();
         let path = request.archive.filter(|_| !archived.is_empty());
-        path.map_or(Ok(()), |path| write_archive(path, |out| assembler.write_archive(out, &archived)))?;
+        path.map_or(Ok(()), |path| write_archive(path, |out| maker.write_archive(out, &archived)))?;
         Ok(all)
     })?;
     if named(&all).next().is_some() {

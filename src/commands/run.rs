@@ -84,10 +84,7 @@ impl Container {
         };
         let engine = context.engine.get()?;
         if options.gpus.is_some() {
-            let (layout, built_in) = (
-                built.as_ref().and_then(|(plan, _)| plan.locked.as_ref()).map(|locked| &locked.layout),
-                Tables::load(None)?,
-            );
+            let (layout, built_in) = (built.as_ref().map(|(plan, _)| &plan.locked.layout), Tables::load(None)?);
             findings.take(check_driver(
                 engine,
                 &image,
@@ -97,7 +94,7 @@ impl Container {
         }
         findings.flush();
         let mut session = Session::start(engine, &context.fetcher.cache, &image, folder, &options)?;
-        let has_editable = |plan: &Plan| plan.stages.last().is_some_and(|stage| stage.mounted_key != stage.key);
+        let has_editable = |plan: &Plan| !crate::image::build::checkout::editables(plan).is_empty();
         // Nothing tells whether a finished image has an editable package, and the variable does no harm without one.
         let top = match built {
             Some((plan, project)) => has_editable(&plan).then_some(project.root.0),

@@ -24,6 +24,7 @@ pub fn update(
 ) -> Result<Vec<EntryChanges>> {
     let (project, targets) = context.select(environments)?;
     let _held = disk::hold(&project.root.0)?;
+    context.fetcher.cache.refresh();
     let old = Lock::of(&project)?;
     // The flawed entries that are not named keep their versions, so they are mended first.
     let flawed: Vec<Target> =

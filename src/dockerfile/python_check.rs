@@ -186,7 +186,7 @@ impl Installs {
         found.extend(resolution.report);
         if is_deep && !found.has_errors() && targets.iter().all(|target| resolution.lock.get(target).is_some()) {
             let context = preflight::Context { locator: image.locator, project: &project, lock: &resolution.lock };
-            for plan in Plan::of_all(&project, Some((&resolution.lock, image.locator.fetcher)), &targets)? {
+            for plan in Plan::of_all(&project, &resolution.lock, image.locator.fetcher, &targets)? {
                 let findings = preflight::findings(context, &plan, &preflight::examine(image.locator, &plan)?, false);
                 let why = "a recommended package, or a command that was not followed, may mend that";
                 found.extend(

@@ -1,13 +1,11 @@
-//! What an ecosystem hands to the build graph: a setup script, and the files that it reads.
-
-use std::collections::BTreeSet;
+//! What an ecosystem hands to a plan: a setup script, and the files that it reads.
 
 use base64::Engine as _;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::diagnostic::Position;
-use crate::model::{Address, Content, Files};
+use crate::model::{Address, Content, Files, Sha256};
 
 pub const CERTIFICATES: &str = "ca-certificates.crt";
 
@@ -31,9 +29,6 @@ pub struct Script {
     pub programs: Vec<(String, &'static str)>,
     /// Whether it sees a folder `cache` that the engine keeps between builds.
     pub has_cache: bool,
-    /// The folders that it looks for there, and leaves there.
-    #[serde(skip)]
-    pub cached: Vec<String>,
 }
 
 pub struct Install {
@@ -42,8 +37,6 @@ pub struct Install {
     pub at: Option<Position>,
     pub script: Script,
     pub files: Files,
-    /// Those of `files` that a mounted checkout stands in for.
-    pub live: BTreeSet<String>,
 }
 
 /// Where a script sees a file of the context. It is a file system of its own, so no mount point stays in the image.
@@ -66,9 +59,15 @@ impl Install {
             archives: Vec::new(),
             programs: Vec::new(),
             has_cache: false,
-            cached: Vec::new(),
         };
-        Self { description, at: None, script, files: Files::new(), live: BTreeSet::new() }
+        Self { description, at: None, script, files: Files::new() }
+    }
+
+    /// A hash of all that decides what it does. Where else a download can be had decides nothing.
+    pub fn digest(&self) -> Sha256 {
+        let deciding: Vec<_> =
+            self.files.iter().filter(|(_, content)| !matches!(content, Content::Addresses(_))).collect();
+        Sha256::of_value(&(&self.script, deciding))
     }
 
     /// Mounts a file or folder, and names it as the script's next argument.

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Area, Failure, Fetcher, Request};
+use super::{Failure, Fetcher, Request};
+use crate::cache::Area;
 use crate::host::{console, disk, parallel};
-use crate::model::{Sha256, limits, without_credentials, wording};
+use crate::model::{Sha256, limits, wording};
 
 const CONNECTIONS: usize = 8;
 /// A transfer that is cut after this much progress is resumed without counting as a failed attempt.
@@ -203,31 +204,5 @@ impl Fetcher {
             })?;
             bar.set_position(have);
         }
-    }
-}
-
-impl Fetcher {
-    /// The hash and size of a file whose index publishes no hash. The file stays in the cache, so this is its only download.
-    pub fn fetch_unhashed(&self, label: &str, url: &str) -> Result<(Sha256, u64), Failure> {
-        let key = ("hash of", without_credentials(url));
-        if let Some((sha256, size)) = self.cache.recall::<(Sha256, u64)>(&key)
-            && self.cache.used(Area::Files, &sha256).exists()
-        {
-            return Ok((sha256, size));
-        }
-        let local = |error: anyhow::Error| Failure::Local(std::io::Error::other(format!("{error:#}")));
-        console::status("Fetching", format!("{label}, since its index gives no hash"));
-        let scratch = self.cache.scratch().map_err(local)?;
-        let path = scratch.path().join("download");
-        let mut file = disk::exclusive(&path).map_err(local)?;
-        let wanted = self.wanted(label, &Sha256::of(""), None, url);
-        self.retrying(|| self.resume(&mut file, &wanted, &wanted.request))?;
-        let known = (disk::sha256(&path).map_err(Failure::Local)?, file.metadata().map_err(Failure::Local)?.len());
-        if known.1 == 0 {
-            return Err(Failure::Incomplete);
-        }
-        self.cache.adopt(&path, &known.0).map_err(Failure::Local)?;
-        self.cache.record(&key, &known).map_err(local)?;
-        Ok(known)
     }
 }

@@ -2,6 +2,18 @@
 
 pub use system::{AUTHORITIES, CONDA_SYSTEM, distribution, name_file, unnamed_file};
 
+/// The permissions that this process withholds from new files. It is read off a new folder, since the system call
+/// for it would change it for a moment, for all threads.
+pub fn umask() -> u32 {
+    static UMASK: std::sync::LazyLock<Option<u32>> = std::sync::LazyLock::new(|| {
+        use std::os::unix::fs::PermissionsExt;
+        let folder = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o777)).tempdir().ok()?;
+        Some(!folder.path().metadata().ok()?.permissions().mode() & 0o777)
+    });
+    // If it cannot be read, no private file is taken for one that the umask has closed.
+    UMASK.unwrap_or(0)
+}
+
 #[cfg(target_os = "linux")]
 mod system {
     use std::fs::File;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Platform, Sha256};
+use super::{Platform, Sha256, User, checked_string, has_query};
 
 /// Each file by its path.
 pub type Files = BTreeMap<String, Content>;
@@ -25,9 +25,13 @@ pub enum Content {
         path: PathBuf,
         sha256: Sha256,
         executable: bool,
+        /// Only its owner may read it.
+        private: bool,
     },
     Link(OsString),
-    Folder,
+    Folder {
+        private: bool,
+    },
     /// A locked file, which the scripts can also fetch themselves.
     Download(Sha256),
     /// These packages' files as one archive.
@@ -64,13 +68,59 @@ impl Content {
         }
     }
 
-    pub fn mode(&self) -> u32 {
+    /// Whether it may hold a secret: other users cannot read its original, or it has an address with a query.
+    pub fn is_private(&self) -> bool {
         match self {
+            Self::Project { private, .. } | Self::Folder { private } => *private,
+            Self::Text { text, .. } | Self::Addresses(text) => has_query(text),
+            _ => false,
+        }
+    }
+
+    pub fn mode(&self) -> u32 {
+        let shared = match self {
             Self::Text { executable: true, .. }
             | Self::Project { executable: true, .. }
-            | Self::Folder
+            | Self::Folder { .. }
             | Self::Link(_) => 0o755,
             _ => 0o644,
+        };
+        // A text of pinforge's own may go into an image, whose user must read it.
+        if matches!(self, Self::Project { private: true, .. } | Self::Folder { private: true }) {
+            shared & 0o700
+        } else {
+            shared
         }
+    }
+}
+
+checked_string!(
+    /// Permissions in octal.
+    FileMode,
+    |text| match matches!(text.len(), 3 | 4) && text.bytes().all(|digit| matches!(digit, b'0'..=b'7')) {
+        true => Ok(()),
+        false => Err(format!("`{}` is no mode: write three or four octal digits, such as \"600\"", text.escape_debug())),
+    }
+);
+
+impl FileMode {
+    pub fn bits(&self) -> u32 {
+        self.bytes().fold(0, |bits, digit| bits * 8 + u32::from(digit - b'0'))
+    }
+}
+
+/// The owner and mode that a copy gives its files, in place of root and their own.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Ownership {
+    pub owner: Option<User>,
+    pub mode: Option<FileMode>,
+}
+
+impl Ownership {
+    /// The user's and the group's number. `None` for a name, which only the image's own files resolve.
+    pub fn ids(&self) -> Option<(u32, u32)> {
+        let owner = self.owner.as_deref().unwrap_or("0");
+        let (user, group) = owner.split_once(':').unwrap_or((owner, owner));
+        user.parse().ok().zip(group.parse().ok())
     }
 }

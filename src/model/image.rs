@@ -75,6 +75,10 @@ impl ImageConfig {
         own.into_iter().filter(|(_, value)| !is_empty(value)).chain(inherited).collect()
     }
 
+    pub fn has_on_build(&self) -> bool {
+        self.inherited.contains_key("OnBuild")
+    }
+
     /// A variable that is set again keeps its place.
     pub fn set_variable(&mut self, name: &str, value: &str) {
         let pair = format!("{name}={value}");

@@ -28,7 +28,7 @@ pub use artifact::{Artifact, Ecosystem, Origin};
 pub use checked::made_of;
 pub(crate) use checked::{as_string, checked_string};
 pub use compiler::Compiler;
-pub use context::{CondaPrefix, Content, Files};
+pub use context::{CondaPrefix, Content, FileMode, Files, Ownership};
 pub use digest::{Hasher, Sha256};
 pub use framework::FrameworkName;
 pub use image::{Blob, ImageConfig, ImageRecord, LayerSize, Manifest, Packaging};

@@ -320,12 +320,16 @@ pub struct Step {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Copy {
-    /// A file or folder of the project, without what its `.dockerignore` excludes; or of `environment`.
+    /// A file or folder of the project, without what its `.dockerignore` excludes and the files that steps take as secrets; or of `environment`.
     pub src: Text,
     /// Where it goes, as in a Dockerfile's COPY.
     pub dest: ImagePath,
     /// The environment to copy from, as `NAME` or `NAME:cell`.
     pub environment: Option<Text>,
+    /// Who owns what is copied, as `USER` or `USER:GROUP`, by number or by name. The default is root.
+    pub owner: Option<crate::model::User>,
+    /// The mode of all that is copied, folders too, in octal. By default a file of the project gets 644 or 755, and 600 or 700 if other users cannot read it.
+    pub mode: Option<crate::model::FileMode>,
 }
 
 /// A secret in full.

@@ -6,7 +6,7 @@ use super::{Root, Text, schema};
 use crate::diagnostic::{Diagnostic, Position};
 use crate::formats::yaml::de::{Either, Spanned};
 use crate::formats::yaml::invalid;
-use crate::model::{ImagePath, Line, VariableName};
+use crate::model::{ImagePath, Line, Ownership, VariableName};
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -40,6 +40,7 @@ pub enum SecretSource {
 pub struct Copy {
     pub from: CopyFrom,
     pub dest: ImagePath,
+    pub ownership: Ownership,
     pub at: Position,
 }
 
@@ -50,6 +51,10 @@ pub enum CopyFrom {
 }
 
 impl Step {
+    pub fn as_run(&self) -> Option<&Run> {
+        if let Self::Run(run) = self { Some(run) } else { None }
+    }
+
     pub(super) fn check(root: &Root, Spanned { value: keys, at }: Spanned<schema::Step>) -> Result<Self, Diagnostic> {
         let has_run_keys =
             keys.network || !keys.env.0.is_empty() || !keys.caches.is_empty() || !keys.secrets.is_empty();
@@ -64,13 +69,13 @@ impl Step {
             (None, Some(_)) if has_run_keys => {
                 Err(invalid("`network`, `env`, `caches` and `secrets` belong to a `run` step", &at))
             }
-            (None, Some(schema::Copy { src, dest, environment })) => {
+            (None, Some(schema::Copy { src, dest, environment, owner, mode })) => {
                 let path = src.parse().map_err(|why: String| invalid(why, &src.at))?;
                 let from = match environment {
                     Some(name) => CopyFrom::Environment { name, path },
                     None => CopyFrom::Project(root.existing(&src)?),
                 };
-                Ok(Self::Copy(Copy { from, dest, at: src.at }))
+                Ok(Self::Copy(Copy { from, dest, ownership: Ownership { owner, mode }, at: src.at }))
             }
             _ => Err(invalid("a step needs either `run` or `copy`", &at)),
         }

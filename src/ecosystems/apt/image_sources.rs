@@ -10,7 +10,7 @@ use crate::ecosystems::Install;
 use crate::model::{Os, Platform, Release, distinct, slug, wording};
 use crate::spec::SourceKind;
 
-pub const SCRIPT: &str = "setup.sources.sh";
+const SCRIPT: &str = "setup.sources.sh";
 
 /// A source as setup.sources.sh writes it. `url` and `suite` may name the variables of /etc/os-release.
 #[derive(serde::Serialize)]

@@ -12,8 +12,6 @@ use super::deb822::{self, Stanza};
 use super::{Archive, Control, Version};
 use crate::model::{Name, Timestamp};
 
-/// Raise it whenever the form changes. It is part of the cache key.
-pub const FORMAT: u32 = 1;
 /// The name under which the Essential packages are listed as providers.
 pub const ESSENTIAL: &str = "*essential";
 const LARGEST_STANZA: usize = 16 << 20;

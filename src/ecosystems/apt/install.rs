@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::image_sources::{argument, variables};
+use super::unpack::Unpacked;
 use super::{Deb, Layer, List, Source};
 use crate::ecosystems::{Install, lines};
 use crate::model::{Content, Platform, wording};
 use crate::spec;
 
-fn add_layer(install: &mut Install, folder: &str, layer: &Layer, sources: &[Source]) {
+fn add_layer(install: &mut Install, folder: &str, layer: &Layer, sources: &[Source], unpacked: &Unpacked) {
     let variables = variables(sources);
     let variable = |name: &str| variables.get(name).map_or(name.to_owned(), String::clone);
     let header = "# source NAME URL | install PACKAGE VERSION SHA256 SOURCE PATH | remove PACKAGE | manual PACKAGE";
@@ -28,13 +29,15 @@ fn add_layer(install: &mut Install, folder: &str, layer: &Layer, sources: &[Sour
     }));
     let removals = lines(layer.remove.iter().map(|name| format!("remove {name}")));
     let marks = lines(layer.requested.iter().map(|name| format!("manual {name}")));
-    install.add_text(format!("{folder}/locked.txt"), format!("{header}\n{addresses}{packages}{removals}{marks}"));
-    install.files.extend(
-        layer
-            .install
-            .iter()
-            .map(|deb| (format!("{folder}/{}.deb", deb.control.name), Content::Download(deb.archive.sha256.clone()))),
+    let triggers = lines(unpacked.triggers.iter().map(|path| format!("trigger {path}")));
+    install.add_text(
+        format!("{folder}/locked.txt"),
+        format!("{header}\n{addresses}{packages}{removals}{marks}{triggers}"),
     );
+    install.files.extend(layer.install.iter().map(|deb| match unpacked.stanzas.get(&*deb.control.name) {
+        Some(stanza) => (format!("{folder}/{}.unpacked", deb.control.name), Content::text(stanza.clone())),
+        None => (format!("{folder}/{}.deb", deb.control.name), Content::Download(deb.archive.sha256.clone())),
+    }));
 }
 
 /// The sources that a layer's files come from, one for each name.
@@ -45,23 +48,35 @@ fn used<'a>(layer: &Layer, sources: &'a [Source]) -> impl Iterator<Item = &'a So
     by_name.into_values()
 }
 
-/// The first layer of a bootstrapped base, with its files as the archive that dpkg then runs in.
-pub fn bootstrap(layer: &Layer, sources: &[Source], platform: Platform) -> Install {
+/// The script that has dpkg install the first layer of a bootstrapped base over that layer's own files.
+pub fn bootstrap_script(layer: &Layer, sources: &[Source]) -> Install {
     let mut install = Install::new("the base".to_owned(), "setup.bootstrap.sh");
-    add_layer(&mut install, "bootstrap/packages", layer, sources);
-    let debs = layer.install.iter().map(|deb| deb.archive.sha256.clone()).collect();
-    install.files.insert("bootstrap/rootfs.tar".to_owned(), Content::Rootfs(debs, platform));
+    add_layer(&mut install, "bootstrap/packages", layer, sources, &Unpacked::default());
+    install.pass("bootstrap/packages");
     install
 }
 
-pub fn layer(number: usize, layer: &Layer, sources: &[Source], has_certificates: bool) -> Install {
+/// The files of a bootstrap's packages, in which dpkg then runs.
+pub fn rootfs(layer: &Layer, platform: Platform) -> Content {
+    Content::Rootfs(layer.install.iter().map(|deb| deb.archive.sha256.clone()).collect(), platform)
+}
+
+/// Both, for a Dockerfile.
+pub fn bootstrap(layer: &Layer, sources: &[Source], platform: Platform) -> Install {
+    let mut install = bootstrap_script(layer, sources);
+    install.files.insert("bootstrap/rootfs.tar".to_owned(), rootfs(layer, platform));
+    install
+}
+
+/// The packages of `unpacked` are in place already, and are only configured.
+pub fn layer(number: usize, layer: &Layer, sources: &[Source], has_certificates: bool, unpacked: &Unpacked) -> Install {
     let description = match layer.install.len() {
         0 => format!("apt's records for `{}`", layer.name),
         count => format!("{} of `{}`", wording::count(count, "package"), layer.name),
     };
     let (mut install, folder) =
         (Install::new(description, "setup.packages.sh"), format!("packages/{number}-{}", layer.name));
-    add_layer(&mut install, &folder, layer, sources);
+    add_layer(&mut install, &folder, layer, sources, unpacked);
     let snapshot = |deb: &Arc<Deb>| {
         let addresses =
             sources.iter().rfind(|source| source.line.name == deb.archive.source)?.snapshots_of(&deb.archive);

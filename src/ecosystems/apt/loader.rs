@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::repository::Repository;
 use super::{Keyring, Source, System, Trust, Verifier, preset};
+use crate::cache::Area;
+use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
-use crate::fetch::{Area, Failure, Fetcher};
+use crate::fetch::{Failure, Fetcher};
 use crate::host::parallel;
 use crate::model::{Os, Platform, Sha256, Timestamp, limits};
 
@@ -148,10 +150,8 @@ impl<'a> Loader<'a> {
     fn published(&self, urls: &[String], source: &Source) -> Result<Vec<u8>, Diagnostic> {
         let (cache, settings) = (&self.fetcher.cache, &self.fetcher.settings);
         for url in urls {
-            let key = Sha256::of(url);
-            if settings.offline
-                && let Some(kept) = cache.load(Area::Records, &key)
-            {
+            let key = records::AptKey { url };
+            if let Some(kept) = cache.load(Area::Records, &key) {
                 return Ok(kept);
             }
             let mirrored = settings.mirrored(url);

@@ -30,6 +30,29 @@ impl Locked {
         self.layers.iter().flat_map(|layer| &layer.install)
     }
 
+    /// How many of its first layers hold all that `names` depend on. `installed` are the packages of the finished image.
+    pub fn layers_for(&self, names: &[String], installed: &[Installed]) -> usize {
+        let related = |package: &Installed, field: &str| {
+            let relations =
+                super::relation::Relation::parse_field(package.control.field(field)).into_iter().flatten().flatten();
+            relations.map(|relation| relation.name.to_string()).collect::<Vec<_>>()
+        };
+        let mut by_name: BTreeMap<String, Vec<&Installed>> = BTreeMap::new();
+        for package in installed {
+            for name in related(package, "provides").into_iter().chain([package.control.name.to_string()]) {
+                by_name.entry(name).or_default().push(package);
+            }
+        }
+        let (mut needed, mut pending) = (HashSet::new(), names.to_vec());
+        while let Some(name) = pending.pop() {
+            for package in by_name.remove(&name).into_iter().flatten().filter(|own| needed.insert(&own.control.name)) {
+                pending.extend(["pre-depends", "depends"].into_iter().flat_map(|field| related(package, field)));
+            }
+        }
+        let has_needed = |layer: &Layer| layer.install.iter().any(|deb| needed.contains(&deb.control.name));
+        self.layers.iter().rposition(has_needed).map_or(0, |last| last + 1)
+    }
+
     /// Changes `packages` as installing its layers does.
     pub fn apply(&self, packages: &mut Vec<Installed>, platform: Platform) {
         let removed = self.layers.iter().flat_map(|layer| &layer.remove);

@@ -13,7 +13,7 @@ use super::deb822;
 use crate::ecosystems::lines;
 use crate::formats::archive::{self, Access, LayerWriter, Node, Stat, inner_path, is_below};
 use crate::formats::shell::Glob;
-use crate::model::{Content, Files, limits};
+use crate::model::limits;
 
 /// A shell command that prints all that [`Database::parse`] reads, with a zero byte between the parts.
 pub const QUERY: &str = r"cd /var/lib/dpkg
@@ -89,7 +89,7 @@ pub struct Candidate {
 pub struct Unpacked {
     /// Each one's stanza for dpkg's status file.
     pub stanzas: BTreeMap<String, String>,
-    triggers: BTreeSet<String>,
+    pub triggers: BTreeSet<String>,
 }
 
 impl Candidate {
@@ -198,25 +198,6 @@ impl Candidate {
             }
         }
         Ok(())
-    }
-}
-
-impl Unpacked {
-    /// Changes the files of a layer's stage into those that setup.packages.sh needs for the rest.
-    pub fn leave_out(&self, files: &mut Files) {
-        for (path, content) in std::mem::take(files) {
-            let name = path.strip_suffix(".deb").and_then(|stem| stem.rsplit_once('/'));
-            match (name.and_then(|(folder, name)| Some((folder, name, self.stanzas.get(name)?))), content) {
-                (Some((folder, name, stanza)), _) => {
-                    files.insert(format!("{folder}/{name}.unpacked"), Content::text(stanza.clone()))
-                }
-                (_, Content::Text { text, .. }) if path.ends_with("/locked.txt") => {
-                    let triggers = lines(self.triggers.iter().map(|path| format!("trigger {path}")));
-                    files.insert(path, Content::text(text + &triggers))
-                }
-                (_, content) => files.insert(path, content),
-            };
-        }
     }
 }
 

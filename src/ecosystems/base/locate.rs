@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Base, Record};
+use crate::cache::records;
 use crate::container::engine::{ContainerSpec, Engine, Image, LazyEngine};
 use crate::container::oci::registry::{self, Registry};
 use crate::container::oci::{self, ImageFiles};
@@ -125,7 +126,7 @@ impl Locator<'_> {
         platform: Platform,
         read: impl FnOnce() -> Result<(ImageConfig, ImageFiles)>,
     ) -> Result<Base> {
-        let key = ("base", &record.id);
+        let key = records::BaseFiles { image: &record.id };
         let (config, files) = match self.fetcher.cache.recall(&key) {
             Some(known) => known,
             None => {
@@ -138,7 +139,7 @@ impl Locator<'_> {
         let mut read = Record::read(record.clone(), &config, &files, platform)?;
         if !read.can_install() && !read.system.as_ref().is_some_and(Database::has_glibc) {
             let libc = || Ok(super::scan::libc(&self.summary(&record, platform)?, platform));
-            read.libc = self.fetcher.cache.remember(&("libc", &record.id), libc)?;
+            read.libc = self.fetcher.cache.remember(&records::BaseLibc { image: &record.id }, libc)?;
         }
         Ok(Base { record: Arc::new(read), files, variables: super::variables(&config) })
     }
@@ -163,14 +164,19 @@ impl Locator<'_> {
     /// A digest's manifest never changes, so the cache answers for it. For a tag it answers only offline.
     fn manifest(&self, reference: &Reference, platform: Platform) -> Result<Manifest> {
         let cache = &self.fetcher.cache;
-        if (reference.digest().is_some() || self.fetcher.settings.offline)
-            && let Some(known) = cache.recall(&("manifest", reference, platform))
-        {
+        let known = match reference.digest() {
+            Some(_) => cache.recall(&records::PinnedManifest { reference, platform }),
+            None => cache.recall(&records::TaggedManifest { reference, platform }),
+        };
+        if let Some(known) = known {
             return Ok(known);
         }
         let manifest = Registry::new(self.fetcher, reference).manifest(platform)?;
-        cache.record(&("manifest", reference, platform), &manifest)?;
-        cache.record(&("manifest", reference.at(&manifest.digest), platform), &manifest)?;
+        match reference.digest() {
+            Some(_) => cache.record(&records::PinnedManifest { reference, platform }, &manifest)?,
+            None => cache.record(&records::TaggedManifest { reference, platform }, &manifest)?,
+        }
+        cache.record(&records::PinnedManifest { reference: &reference.at(&manifest.digest), platform }, &manifest)?;
         Ok(manifest)
     }
 

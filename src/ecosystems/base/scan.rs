@@ -5,17 +5,18 @@ use std::io::BufReader;
 use anyhow::Result;
 
 use super::Locator;
+use crate::cache::records;
 use crate::container::engine::ContainerSpec;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::formats::archive;
-use crate::formats::contents::{self, Summary};
+use crate::formats::contents::Summary;
 use crate::host::console;
 use crate::model::{ImageRecord, Libc, Number, Packaging, Platform};
 
 impl Locator<'_> {
     pub fn summary(&self, image: &ImageRecord, platform: Platform) -> Result<Summary> {
         let cache = &self.fetcher.cache;
-        cache.remember(&contents::summary_key(&image.id), || {
+        cache.remember(&records::FileSummary { sha256: &image.id }, || {
             console::status("Reading", format!("every file of {}", image.reference));
             let (mut summary, scratch) = (Summary::default(), cache.scratch()?);
             let unreadable = |error| {

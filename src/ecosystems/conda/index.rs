@@ -14,8 +14,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{Channel, Package, package};
+use crate::cache::Area;
+use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::fetch::{Area, Failure, Fetcher, Request};
+use crate::fetch::{Failure, Fetcher, Request};
 use crate::formats::archive;
 use crate::formats::yaml::de::Spanned;
 use crate::host::{console, parallel};
@@ -106,12 +108,11 @@ impl Index {
     /// `None` if the channel has no such folder.
     fn load(fetcher: &Fetcher, channel: &Channel, subdir: &'static str, refresh: bool) -> Result<Option<Self>> {
         let folder = fetcher.settings.mirrored(&format!("{}/{subdir}", channel.url_for(&fetcher.settings)));
-        let (cache, key) = (&fetcher.cache, ("conda index", crate::model::without_credentials(&folder)));
+        let (cache, key) = (&fetcher.cache, records::CondaIndex { url: &folder });
         let open = |bytes, is_current| Self::open(channel, subdir, bytes, is_current);
         let _turn = cache.lock(&key)?;
         let known: Option<Option<Fetched>> = cache.recall(&key);
-        let held =
-            known.iter().flatten().find_map(|known| Some((known, cache.load(Area::Indexes, &Sha256::of_value(&key))?)));
+        let held = known.iter().flatten().find_map(|known| Some((known, cache.load(Area::Indexes, &key)?)));
         let (known, held) = match held {
             Some((known, bytes))
                 if fetcher.settings.offline || (!refresh && SystemTime::now() < known.trusted_until) =>
@@ -151,7 +152,7 @@ impl Index {
                         outage
                     };
                     let bytes = compact(&body).map_err(damaged)?;
-                    cache.store(Area::Indexes, &Sha256::of_value(&key), &bytes)?;
+                    cache.store(Area::Indexes, &key, &bytes)?;
                     bytes
                 }
             };

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Package;
+use crate::cache::{Area, records};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::Fetcher;
 use crate::formats::archive::conda::{Entry, Part, visit};
@@ -22,10 +23,12 @@ pub struct Info {
     pub paths: Vec<InfoPath>,
     /// Of a noarch Python package, each as `command = module:function`.
     pub entry_points: Vec<String>,
+    /// It was read from the whole file, and not by ranges.
+    pub is_verified: bool,
 }
 
 /// An entry of info/paths.json.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct InfoPath {
     #[serde(rename = "_path")]
     pub path: String,
@@ -68,28 +71,56 @@ impl Info {
         Ok(info)
     }
 
-    /// Of each package. One that is not here is read by ranges, where its server answers those.
+    /// Of each package, for solving and planning. A package that is not here is read by ranges, where its server
+    /// answers those. No hash checks such an answer, so [`Info::verified`] must follow before the package is installed.
     pub fn of_all(fetcher: &Fetcher, packages: &[&Package]) -> Result<Vec<Self>> {
         parallel::map(packages, 8, |package| Self::of(fetcher, package)).into_iter().collect()
     }
 
     fn of(fetcher: &Fetcher, package: &Package) -> Result<Self> {
-        let (key, wanted) = (("conda info", &package.record.sha256), package.download(fetcher));
-        if let Some(known) = fetcher.cache.recall(&key) {
+        let (cache, wanted) = (&fetcher.cache, package.download(fetcher));
+        if let Some(known) = cache.recall(&records::CondaInfo { package: &wanted.sha256 }) {
             return Ok(known);
         }
-        let is_worth_it = package.file.ends_with(".conda") && fetcher.bytes_held(&wanted.sha256) == 0;
-        let in_part = is_worth_it.then(|| fetcher.ranged(&wanted)).flatten().and_then(|ranged| {
-            Self::read(ranged)
-                .inspect_err(|error| console::detail(format!("{} is fetched whole: {error:#}", package.file)))
-                .ok()
-        });
-        let info = match in_part {
-            Some(info) => info,
-            None => package.read(fetcher, Self::read)?,
-        };
-        fetcher.cache.record(&key, &info)?;
+        let key = records::UnverifiedCondaInfo { package: &wanted.sha256 };
+        if package.file.ends_with(".conda") && fetcher.bytes_held(&wanted.sha256) == 0 {
+            if let Some(known) = cache.recall::<Self>(&key) {
+                return Ok(known);
+            }
+            match fetcher.ranged(&wanted).map(Self::read) {
+                Some(Ok(info)) => return cache.record(&key, &info).map(|()| info),
+                Some(Err(error)) => console::detail(format!("{} is fetched whole: {error:#}", package.file)),
+                None => {}
+            }
+        }
+        Self::verified(fetcher, package)
+    }
+
+    /// From the package's whole file, which has the locked hash. Fails, once, if ranges have told something else.
+    pub fn verified(fetcher: &Fetcher, package: &Package) -> Result<Self> {
+        let (cache, sha256) = (&fetcher.cache, &package.record.sha256);
+        let read = || Ok(Self { is_verified: true, ..package.read(fetcher, Self::read)? });
+        let info = cache.remember(&records::CondaInfo { package: sha256 }, read)?;
+        let key = records::UnverifiedCondaInfo { package: sha256 };
+        let Some(told) = cache.recall::<Self>(&key) else { return Ok(info) };
+        cache.forget(&key)?;
+        if (&told.paths, &told.entry_points) != (&info.paths, &info.entry_points) {
+            let message =
+                format!("the parts of {} that its server sent earlier are not those of the locked file", package.file);
+            let help = "run the command again, which reads the whole file; if wheels were locked beside this package, run `pinforge update`";
+            return Err(Diagnostic::error(Code::Unavailable, message).help(help).into());
+        }
         Ok(info)
+    }
+
+    /// Checks what ranges have told of a package against its file, if they have told anything.
+    pub fn confirm(fetcher: &Fetcher, package: &Package) -> Result<()> {
+        let key = records::UnverifiedCondaInfo { package: &package.record.sha256 };
+        if fetcher.cache.load(Area::Records, &key).is_some() {
+            Self::verified(fetcher, package).map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     /// The name and version of each Python distribution that it installs.

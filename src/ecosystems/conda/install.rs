@@ -50,10 +50,8 @@ pub fn prefix(folder: &str, packages: &[Package], python: Option<&Package>, hist
     }
 }
 
-/// `all` is the whole of the prefix, and `own` what this stage adds to it.
-pub fn install(number: usize, requests: &Requests, own: &[Package], all: &[&Package]) -> Install {
-    let folder = format!("conda/{number}");
-    let mut install = stage(requests, &folder);
+/// `all` is the whole of the prefix, and `own` what one environment adds to it.
+pub fn layout_of(requests: &Requests, own: &[Package], all: &[&Package]) -> CondaPrefix {
     let stem =
         |package: &Package| format!("{}-{}-{}", package.record.name, package.record.version, package.record.build);
     let added =
@@ -62,11 +60,13 @@ pub fn install(number: usize, requests: &Requests, own: &[Package], all: &[&Pack
     let history =
         format!("==> 1980-01-01 00:00:00 <==\n# cmd: pinforge build\n{}# update specs: [{specs}]\n", lines(added));
     let python = all.iter().copied().find(|package| package.name() == "python");
-    let layout = prefix(&requests.prefix, own, python, history);
+    prefix(&requests.prefix, own, python, history)
+}
 
-    let order = in_order(own);
-    let address = |package: &&Package| format!("{}#sha256:{}", package.url(), package.record.sha256);
-    install.add_text(format!("{folder}/explicit.txt"), format!("@EXPLICIT\n{}", lines(order.iter().map(address))));
+/// The script that compiles these packages and runs their post-link scripts, once their files are in place.
+pub fn finishing_script(number: usize, requests: &Requests, own: &[Package]) -> Install {
+    let folder = format!("conda/{number}");
+    let (mut install, order) = (stage(requests, &folder), in_order(own));
     let line = |package: &&Package| {
         let record = &package.record;
         format!(
@@ -78,7 +78,18 @@ pub fn install(number: usize, requests: &Requests, own: &[Package], all: &[&Pack
         )
     };
     install.add_text(format!("{folder}/lists/packages.txt"), lines(order.iter().map(line)));
-    install.files.insert(format!("{folder}/prefix.tar"), Content::Conda(layout));
+    install
+}
+
+/// The same with the packages' files, for a Dockerfile.
+pub fn install(number: usize, requests: &Requests, own: &[Package], all: &[&Package]) -> Install {
+    let (folder, mut install) = (format!("conda/{number}"), finishing_script(number, requests, own));
+    let address = |package: &Package| format!("{}#sha256:{}", package.url(), package.record.sha256);
+    install.add_text(
+        format!("{folder}/explicit.txt"),
+        format!("@EXPLICIT\n{}", lines(in_order(own).into_iter().map(address))),
+    );
+    install.files.insert(format!("{folder}/prefix.tar"), Content::Conda(layout_of(requests, own, all)));
     install.script.archives.push(format!("{folder}/prefix.tar"));
     install
 }

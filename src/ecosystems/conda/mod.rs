@@ -16,7 +16,7 @@ pub mod wire;
 pub use channel::Channel;
 pub use index::Indexes;
 pub use info::{Info, activation_scripts};
-pub use install::{install, install_unlocked};
+pub use install::{finishing_script, install, install_unlocked, layout_of};
 pub use locked::{Inputs, Prefix};
 pub use package::Package;
 pub use requests::{Request, Requests};

@@ -2,23 +2,34 @@
 
 use anyhow::Result;
 
-use super::uv::{Query, Uv};
+use super::uv::{self, Query, Uv};
 use super::{Interpreter, Requests, Wheel};
+use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::{Fetcher, Wanted};
+use crate::host::parallel;
 use crate::model::{Sha256, without_credentials};
 
-pub(super) fn remember(fetcher: &Fetcher, sha256: &Sha256, url: &str) -> Result<()> {
-    fetcher.cache.record(&("wheel", sha256), &without_credentials(url))
+fn address_key<'a>(fetcher: &Fetcher, requests: &Requests, wheel: &'a Sha256) -> records::WheelAddress<'a> {
+    let requirements = &requests.requirements;
+    let of_project =
+        requirements.options().map(str::to_owned).chain(requirements.indexes.values().map(ToString::to_string));
+    records::WheelAddress { indexes: uv::users_index(fetcher).into_iter().chain(of_project).collect(), wheel }
 }
 
-pub fn known_address(fetcher: &Fetcher, wheel: &Wheel) -> Option<String> {
-    wheel.url.as_ref().map(ToString::to_string).or_else(|| fetcher.cache.recall(&("wheel", &wheel.sha256)))
+pub(super) fn remember(fetcher: &Fetcher, requests: &Requests, sha256: &Sha256, url: &str) -> Result<()> {
+    fetcher.cache.record(&address_key(fetcher, requests, sha256), &without_credentials(url))
 }
 
-pub(super) fn wanted(fetcher: &Fetcher, wheel: &Wheel) -> Wanted {
-    // One with no address is in the cache or a bundle, or cannot be had offline anyway.
-    fetcher.wanted(&wheel.file, &wheel.sha256, wheel.size, known_address(fetcher, wheel).as_deref().unwrap_or(""))
+pub fn known_address(fetcher: &Fetcher, requests: &Requests, wheel: &Wheel) -> Option<String> {
+    let of_index = || fetcher.cache.recall(&address_key(fetcher, requests, &wheel.sha256));
+    wheel.url.as_ref().map(ToString::to_string).or_else(of_index)
+}
+
+pub(super) fn wanted(fetcher: &Fetcher, requests: &Requests, wheel: &Wheel) -> Wanted {
+    // Finding the user's index starts pip. A wheel with no address is here, or cannot be had offline anyway.
+    let address = fetcher.present(&wheel.sha256).is_none().then(|| known_address(fetcher, requests, wheel)).flatten();
+    fetcher.wanted(&wheel.file, &wheel.sha256, wheel.size, address.as_deref().unwrap_or(""))
 }
 
 /// The downloads for locked wheels. uv is asked only for the addresses of those that are neither here nor known.
@@ -28,14 +39,18 @@ pub fn downloads(
     interpreter: &Interpreter,
     wheels: &[&Wheel],
 ) -> Result<Vec<Wanted>> {
+    // Each file is hashed once in a run, and here that goes on side by side.
+    parallel::map(wheels, parallel::cores(), |wheel| fetcher.present(&wheel.sha256));
     let is_lost = |wheel: &&Wheel| {
-        !fetcher.settings.offline && known_address(fetcher, wheel).is_none() && fetcher.present(&wheel.sha256).is_none()
+        !fetcher.settings.offline
+            && fetcher.present(&wheel.sha256).is_none()
+            && known_address(fetcher, requests, wheel).is_none()
     };
     let lost: Vec<Wheel> = wheels.iter().copied().filter(is_lost).cloned().collect();
     if !lost.is_empty() {
         let gone =
             |message: String| Diagnostic::error(Code::LockedFileGone, message).help("run `pinforge update --missing`");
-        let answer = Uv::find(fetcher)?.compile(&Query::of_files(requests, interpreter, &lost))?;
+        let answer = Uv::find(fetcher)?.refreshing().compile(&Query::of_files(requests, interpreter, &lost))?;
         let solution =
             answer.map_err(|refusal| gone(format!("the index no longer has every locked wheel\n{refusal}")))?;
         for wheel in &lost {
@@ -47,8 +62,8 @@ pub fn downloads(
             if let Some(changed) = listed.disagreement(wheel) {
                 return Err(changed.at(requests.position(&wheel.name)).into());
             }
-            remember(fetcher, &wheel.sha256, &listed.url)?;
+            remember(fetcher, requests, &wheel.sha256, &listed.url)?;
         }
     }
-    Ok(wheels.iter().map(|wheel| wanted(fetcher, wheel)).collect())
+    Ok(wheels.iter().map(|wheel| wanted(fetcher, requests, wheel)).collect())
 }

@@ -5,16 +5,13 @@ use serde_json::json;
 use super::source::Location;
 use super::{Requests, Requirements, Venv, Wheel};
 use crate::ecosystems::{Install, lines};
-use crate::model::{Content, Files, Provider};
+use crate::model::{Content, Provider};
 
 /// Where pip looks for what the build context lacks.
-pub(super) fn indexes(requirements: &Requirements, locked: Option<&Venv>) -> String {
+pub(super) fn indexes(requirements: &Requirements, wheels: &[&Wheel]) -> String {
     let bound: std::collections::BTreeSet<String> =
         requirements.indexes.values().map(|url| format!("--extra-index-url {url}")).collect();
-    let direct = locked
-        .iter()
-        .flat_map(|venv| &venv.wheels)
-        .filter_map(|wheel| Some(format!("--find-links {}", wheel.url.as_ref()?)));
+    let direct = wheels.iter().filter_map(|wheel| Some(format!("--find-links {}", wheel.url.as_ref()?)));
     lines(requirements.options().map(str::to_owned).chain(bound).chain(direct))
 }
 
@@ -34,76 +31,61 @@ fn pin(wheel: &Wheel) -> String {
     format!("{} --hash=sha256:{}", wheel.pinned(), wheel.sha256)
 }
 
-/// Leaves only these wheels to pip, among the files of a venv's stage.
-pub fn keep_only(files: &mut Files, wheels: &[&Wheel]) {
-    files.retain(|_, content| content.downloads().iter().all(|file| wheels.iter().any(|wheel| wheel.sha256 == *file)));
-    for (_, list) in files.iter_mut().filter(|(path, _)| path.ends_with("/wheels.txt")) {
-        *list = Content::text(lines(wheels.iter().copied().map(pin)));
-    }
-}
-
-/// Without a lock, pip solves the requirements. `None` if there is nothing to do.
-pub fn install(number: usize, requests: &Requests, locked: Option<&Venv>) -> Option<Install> {
-    let (Requests { spec, requirements, .. }, folder) = (requests, format!("python/{number}"));
-    let (program, venv, is_apts) = match locked {
-        Some(Venv { below: None, version, folder, .. }) => (format!("python{version}"), Some(folder.as_str()), true),
-        Some(own @ Venv { below: Some(below), .. }) => {
-            (below.program.clone(), own.in_place().is_none().then_some(&*own.folder), false)
-        }
-        None => {
-            let (program, venv) = unlocked_installation(requests);
-            (program, venv, requests.provider == Some(Provider::Apt))
-        }
-    };
-    if venv.is_none() && locked.map_or(requirements.is_empty(), |own| own.edges().next().is_none()) {
-        return None;
-    }
+/// A script for `program`, which installs into a new `venv` or else beside what the program has.
+fn script(number: usize, requests: &Requests, program: String, venv: Option<&str>, is_apts: bool) -> Install {
     let description = venv.map_or(format!("the packages of {program}"), |venv| format!("the venv {venv}"));
     let mut install = Install::new(description, "setup.python.sh");
-    let lists = match locked {
-        Some(own) => {
-            let wheels = || own.wheels.iter().filter(|wheel| !wheel.is_sdist());
-
-            install.files.extend(
-                wheels()
-                    .map(|wheel| (format!("{folder}/files/{}", wheel.file), Content::Download(wheel.sha256.clone()))),
-            );
-            // A project's own template may still read sdists.txt.
-            let mut lists = vec![
-                ("wheels.txt", lines(wheels().map(pin))),
-                ("sdists.txt", String::new()),
-                ("indexes.txt", indexes(requirements, locked)),
-                ("compile.py", super::bytecode::PROGRAM.to_owned()),
-                ("settle.py", include_str!("../../../data/python/settle.py").to_owned()),
-            ];
-            lists.extend(
-                own.in_place()
-                    .map(|below| ("replaced.txt", lines(below.packages.keys().filter(|name| own.installs(name))))),
-            );
-            lists
-        }
-        None => {
-            let remote =
-                requirements.sources.iter().filter(|source| !matches!(source.location, Location::Local { .. }));
-            let remote: Vec<String> = remote.map(|source| source.as_requirement()).collect();
-            let binary = ["--only-binary :all:".to_owned()]
-                .into_iter()
-                .chain(requirements.sdists.iter().map(|name| format!("--no-binary {name}")));
-            let is_local =
-                |line: &&str| requirements.sources.iter().any(|source| source.name == Some(super::normal_name(line)));
-            let all = requirements.requirements().filter(|line| !is_local(line)).map(str::to_owned).chain(remote);
-            let mut lists = vec![
-                ("requirements.txt", lines(binary) + &indexes(requirements, None) + &lines(all)),
-                ("constraints.txt", lines(requirements.constraints())),
-            ];
-            lists.extend(requirements.overrides().next().map(|_| ("overrides.txt", lines(requirements.overrides()))));
-            lists
-        }
-    };
-    lists.into_iter().for_each(|(name, text)| install.add_text(format!("{folder}/{name}"), text));
     install.script.values = json!({"in_place": venv.is_none(), "on_top": venv.is_some() && !is_apts});
     install.script.arguments = vec![program, venv.unwrap_or("-").to_owned()];
     install.script.build_arguments = vec!["PIP_INDEX_URL".to_owned()];
-    install.pass(&folder);
-    Some(Install { at: Some(spec.at.clone()), ..install })
+    install.pass(&format!("python/{number}"));
+    Install { at: Some(requests.spec.at.clone()), ..install }
+}
+
+/// Readies a locked Python, and has pip install these of its wheels. `None` if there is nothing to do.
+pub fn install(number: usize, requests: &Requests, venv: &Venv, wheels: &[&Wheel]) -> Option<Install> {
+    if venv.in_place().is_some() && venv.edges().next().is_none() {
+        return None;
+    }
+    let program = venv.below.as_ref().map_or(format!("python{}", venv.version), |below| below.program.clone());
+    let new_venv = venv.in_place().is_none().then_some(&*venv.folder);
+    let (mut install, folder) =
+        (script(number, requests, program, new_venv, venv.below.is_none()), format!("python/{number}"));
+    let mut lists = vec![("wheels.txt", lines(wheels.iter().copied().map(pin)))];
+    if !wheels.is_empty() {
+        lists.push(("indexes.txt", indexes(&requests.requirements, wheels)));
+        lists.push(("compile.py", super::bytecode::PROGRAM.to_owned()));
+        lists.push(("settle.py", include_str!("../../../data/python/settle.py").to_owned()));
+    }
+    lists.extend(
+        venv.in_place().map(|below| ("replaced.txt", lines(below.packages.keys().filter(|name| venv.installs(name))))),
+    );
+    lists.into_iter().for_each(|(name, text)| install.add_text(format!("{folder}/{name}"), text));
+    let file = |wheel: &&Wheel| (format!("{folder}/files/{}", wheel.file), Content::Download(wheel.sha256.clone()));
+    install.files.extend(wheels.iter().map(file));
+    Some(install)
+}
+
+/// pip solves the requirements. `None` if there is nothing to do.
+pub fn install_unlocked(number: usize, requests: &Requests) -> Option<Install> {
+    let (requirements, (program, venv)) = (&requests.requirements, unlocked_installation(requests));
+    if venv.is_none() && requirements.is_empty() {
+        return None;
+    }
+    let mut install = script(number, requests, program, venv, requests.provider == Some(Provider::Apt));
+    let remote = requirements.sources.iter().filter(|source| !matches!(source.location, Location::Local { .. }));
+    let binary = ["--only-binary :all:".to_owned()]
+        .into_iter()
+        .chain(requirements.sdists.iter().map(|name| format!("--no-binary {name}")));
+    let is_source =
+        |line: &&str| requirements.sources.iter().any(|source| source.name == Some(super::normal_name(line)));
+    let named = requirements.requirements().filter(|line| !is_source(line)).map(str::to_owned);
+    let all = named.chain(remote.map(|source| source.as_requirement()));
+    let mut lists = vec![
+        ("requirements.txt", lines(binary) + &indexes(requirements, &[]) + &lines(all)),
+        ("constraints.txt", lines(requirements.constraints())),
+    ];
+    lists.extend(requirements.overrides().next().map(|_| ("overrides.txt", lines(requirements.overrides()))));
+    lists.into_iter().for_each(|(name, text)| install.add_text(format!("python/{number}/{name}"), text));
+    Some(install)
 }

@@ -25,7 +25,7 @@ use crate::model::Provider;
 use crate::spec;
 pub use calls::{AsPip, Call, Calls};
 pub use download::{downloads, known_address};
-pub use install::{install, keep_only, unlocked_installation};
+pub use install::{install, install_unlocked, unlocked_installation};
 pub use installed::{Distribution, Installed};
 pub use interpreter::Interpreter;
 pub use locked::{Below, Inputs, Venv};

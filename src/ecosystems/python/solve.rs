@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::source::{Declared, Resolved, Source};
+use super::source::{Declared, Location, Probed, Resolved, Source};
 use super::uv::{Listed, Query, Refusal, Solution, StandIn, Uv};
 use super::{Installed, Interpreter, Requests, Venv, Wheel, download, failure, normal_name, replace, wheel};
 use crate::diagnostic::{Code, Diagnostic, Report};
@@ -23,6 +23,8 @@ pub struct Solver<'a> {
 pub struct Keep {
     pub wheels: Vec<Wheel>,
     pub sources: Vec<Source>,
+    /// What the builds of sources have said that they need.
+    pub probed: Vec<(Location, Probed)>,
 }
 
 /// Asks until every package of the answer that has an index of its own has come from there.
@@ -48,10 +50,9 @@ impl Solver<'_> {
             return Ok(Keep::default());
         }
         let markers = self.interpreter.markers().map_err(anyhow::Error::msg)?;
-        let resolved =
-            Resolved::of(fetcher, &requirements.sources, &keep.sources, &self.interpreter.version, &markers)?;
+        let resolved = Resolved::of(fetcher, &requirements.sources, keep, &markers)?;
         console::status("Resolving", format!("Python {} requirements with uv", self.interpreter.version));
-        let uv = Uv::find(fetcher)?;
+        let uv = Uv::find(fetcher)?.refreshing();
         let mut query = Query::new(requirements, &self.interpreter, &keep.wheels);
         if let Some(installed) = installed {
             replace::hold(&mut query, self.requests, installed, &markers)?;
@@ -86,7 +87,7 @@ impl Solver<'_> {
             let Some(wheel) = wheels.iter().find(|wheel| wheel.is_sdist() && !read.contains(wheel)) else {
                 break (solution, wheels);
             };
-            let wanted = download::wanted(fetcher, wheel);
+            let wanted = download::wanted(fetcher, self.requests, wheel);
             let path =
                 fetcher.fetch(&wanted).map_err(|failure| failure.outage_at(&*wheel.file, &wanted.request.url))?;
             let unreadable = |error| {
@@ -119,7 +120,7 @@ impl Solver<'_> {
                 .filter(|_| as_pip.is_none())
                 .flat_map(|installed| replace::warnings(self.requests, installed, &wheels, &markers)),
         );
-        Ok(Keep { wheels, sources })
+        Ok(Keep { wheels, sources, ..Keep::default() })
     }
 
     fn check_version(&self) -> Result<(), Diagnostic> {
@@ -183,7 +184,7 @@ impl Solver<'_> {
                     .at(at)
                     .into());
             }
-            download::remember(self.fetcher, &wheel.sha256, &listed.url)?;
+            download::remember(self.fetcher, self.requests, &wheel.sha256, &listed.url)?;
             wheels.push(wheel);
         }
         Ok(wheels)

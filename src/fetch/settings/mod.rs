@@ -26,6 +26,7 @@ struct File {
     snapshots: Option<bool>,
     conda_channel_alias: Option<Spanned<String>>,
     timeout: Option<u32>,
+    build_from_dockerfile: bool,
 }
 
 pub struct Settings {
@@ -40,6 +41,8 @@ pub struct Settings {
     pub registry_mirrors: BTreeMap<String, String>,
     /// Whether snapshot services may be asked for files that have left their mirror.
     pub snapshots: bool,
+    /// Whether the engine builds every stage, and the host writes no layer.
+    pub builds_from_dockerfile: bool,
     mirrors: Vec<(Address, Address)>,
     machine_mirrors: Vec<(Address, Address)>,
     credentials: Vec<(String, Credential)>,
@@ -110,6 +113,7 @@ impl Settings {
             conda_channel_alias: alias.map_or_else(default_channel_alias, |(address, _)| address.to_string()),
             registry_mirrors: file.registry_mirrors,
             snapshots: file.snapshots.unwrap_or(true),
+            builds_from_dockerfile: file.build_from_dockerfile,
             mirrors,
             machine_mirrors: Vec::new(),
             credentials,

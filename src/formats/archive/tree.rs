@@ -117,7 +117,7 @@ impl Tree {
 
     /// All that writing into these folders would take from it: the links on the way, and the folders that are not
     /// root's usual ones. It is empty for most, so most layers are the same on any base.
-    pub fn bearing_on<'a>(&self, folders: impl IntoIterator<Item = &'a str>) -> BTreeMap<String, Node> {
+    pub fn unusual_paths_to<'a>(&self, folders: impl IntoIterator<Item = &'a str>) -> BTreeMap<String, Node> {
         let met = std::cell::RefCell::new(BTreeMap::new());
         for folder in folders.into_iter().collect::<BTreeSet<_>>() {
             follow(folder, |path| {
@@ -130,10 +130,10 @@ impl Tree {
     }
 
     /// The same for a folder and anything in it.
-    pub fn bearing_on_all_in(&self, folder: &str) -> BTreeMap<String, Node> {
+    pub fn unusual_paths_to_and_in(&self, folder: &str) -> BTreeMap<String, Node> {
         let real = follow(folder, |path| self.link(path));
         let inner = self.0.keys().filter(|path| real.as_ref().is_some_and(|real| is_below(path, real)));
-        self.bearing_on(inner.map(String::as_str).filter(|path| self.is_folder(path)).chain([folder]))
+        self.unusual_paths_to(inner.map(String::as_str).filter(|path| self.is_folder(path)).chain([folder]))
     }
 }
 
@@ -181,7 +181,7 @@ mod tests {
         let (usual, own) = (Node::Folder(Access::FOLDER), Node::Folder(Access { mode: 0o700, uid: 7, gid: 7 }));
         let all =
             tree(&[("home", usual), ("home/me", own.clone()), ("me", Node::Link("home/me".to_owned())), ("x", own)]);
-        assert!(all.bearing_on(["/opt/venv", "/home/other"]).is_empty());
-        assert_eq!(all.bearing_on(["/me/venv"]).keys().collect::<Vec<_>>(), ["home/me", "me"]);
+        assert!(all.unusual_paths_to(["/opt/venv", "/home/other"]).is_empty());
+        assert_eq!(all.unusual_paths_to(["/me/venv"]).keys().collect::<Vec<_>>(), ["home/me", "me"]);
     }
 }

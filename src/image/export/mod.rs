@@ -5,18 +5,18 @@ pub mod sbom;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use crate::image::plan::{LAST_STAGE, Plan, Stage};
+use crate::image::plan::steps;
+use crate::image::render::LAST_STAGE;
 use crate::model::{Reference, distinct, slug};
 use crate::project::Target;
 use crate::spec::{self, SecretSource};
 
 /// A plan with its image's shared name, and its rendered folder from the project's top.
 pub struct Item {
-    pub plan: Arc<Plan>,
+    pub target: Target,
     pub name: Reference,
     pub context: String,
     /// What bake calls it.
@@ -34,12 +34,13 @@ pub fn keys(targets: &[Target]) -> Vec<String> {
 
 impl Item {
     fn tag(&self) -> Reference {
-        crate::image::build::publish::local_name(&self.name, &self.plan.target, None)
+        crate::image::build::publish::local_name(&self.name, &self.target, None)
     }
 }
 
-fn secrets(plan: &Arc<Plan>) -> BTreeSet<String> {
-    let steps = plan.with_needs().into_iter().flat_map(|plan| &plan.stages).filter_map(Stage::run);
+fn secrets(target: &Target) -> BTreeSet<String> {
+    let needed = crate::project::with_needed(std::slice::from_ref(target));
+    let steps = needed.iter().flat_map(|one| &one.environment.steps).filter_map(spec::Step::as_run);
     let flag = |spec::Secret { id, source }: &spec::Secret| match source {
         SecretSource::Variable(name) => format!("id={id},env={name}"),
         SecretSource::File(file) => format!("id={id},src={}", file.value),
@@ -52,16 +53,16 @@ pub fn bake(items: &[Item], cache: Option<&Reference>) -> Value {
     let reference = |item: &Item| cache.map(|cache| format!("type=registry,ref={}:{}", cache.name(), item.key));
     let mut targets = Map::new();
     for item in items {
-        let mut target = json!({"context": item.context, "target": LAST_STAGE, "platforms": [item.plan.target.platform], "tags": [item.tag()]});
+        let mut target = json!({"context": item.context, "target": LAST_STAGE, "platforms": [item.target.platform], "tags": [item.tag()]});
         if let Some(own) = reference(item) {
             let is_kin = |other: &&Item| {
-                (&other.plan.target.environment.name, other.plan.target.platform)
-                    == (&item.plan.target.environment.name, item.plan.target.platform)
+                (&other.target.environment.name, other.target.platform)
+                    == (&item.target.environment.name, item.target.platform)
             };
             target["cache-from"] = items.iter().filter(is_kin).filter_map(reference).collect();
             target["cache-to"] = json!([format!("{own},mode=max")]);
         }
-        let secrets = secrets(&item.plan);
+        let secrets = secrets(&item.target);
         if !secrets.is_empty() {
             target["secret"] = json!(secrets);
         }
@@ -72,7 +73,7 @@ pub fn bake(items: &[Item], cache: Option<&Reference>) -> Value {
 
 pub fn github_matrix(items: &[Item]) -> Value {
     let cell = |item: &Item| {
-        let target = &item.plan.target;
+        let target = &item.target;
         let values: Map<String, Value> =
             target.environment.cell.values().map(|(axis, value)| (axis.to_owned(), json!(value))).collect();
         json!({"environment": target.environment.id, "platform": target.platform, "cell": values, "tag": item.tag(), "context": item.context, "bake-target": item.key})
@@ -82,12 +83,12 @@ pub fn github_matrix(items: &[Item]) -> Value {
 
 /// For `.devcontainer/devcontainer.json`, whose paths start at its own folder.
 pub fn devcontainer(item: &Item) -> Value {
-    let (plan, context) = (&item.plan, Path::new("..").join(&item.context));
-    let mut file = json!({"name": plan.target.environment.id, "build": {"dockerfile": context.join("Dockerfile"), "context": context, "target": LAST_STAGE}});
-    if plan.target.lineage().iter().any(|one| one.environment.cuda.is_some()) {
+    let (target, context) = (&item.target, Path::new("..").join(&item.context));
+    let mut file = json!({"name": target.environment.id, "build": {"dockerfile": context.join("Dockerfile"), "context": context, "target": LAST_STAGE}});
+    if target.lineage().iter().any(|one| one.environment.cuda.is_some()) {
         file["hostRequirements"] = json!({"gpu": "optional"});
     }
-    if let Some(user) = &plan.user {
+    if let Some(user) = steps::user_of(target, None) {
         file["containerUser"] = json!(user);
     }
     file

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Known, Plan};
+use super::{LockedImage, Plan};
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::ecosystems::{apt, python};
+use crate::ecosystems::{apt, conda, python};
 use crate::fetch::{Arrival, Failure, Fetcher, Wanted};
+use crate::host::parallel;
 use crate::model::{Address, Sha256, redact, wording};
 use crate::spec;
 
@@ -59,40 +60,45 @@ impl Plan {
                 (Some(Err(_)), _) => {}
             }
         }
-        report.extend(self.locked.as_ref().and_then(|locked| self.blame_gone(fetcher, locked, &gone)));
+        report.extend(self.blame_gone(fetcher, &self.locked, &gone));
         report.extend((!absent.is_empty()).then(|| Failure::Offline.outage(wording::some_of(absent, 3))));
         report.or_fail()?;
+        // The plan's variables may rest on what Range requests told of these.
+        let conda = self.locked.entry.prefixes.iter().flat_map(|prefix| &prefix.packages);
+        let conda: Vec<_> = conda.filter(|package| fetched.contains_key(&package.record.sha256)).collect();
+        let confirmed =
+            parallel::map(&conda, parallel::cores().min(4), |package| conda::Info::confirm(fetcher, package));
+        confirmed.into_iter().collect::<Result<()>>()?;
         Ok(fetched)
     }
 
     fn downloads(&self, fetcher: &Fetcher, is_needed: &dyn Fn(&Sha256) -> bool) -> Result<Vec<(Wanted, Subject<'_>)>> {
         let mut all = Vec::new();
-        if let Some(Known { entry, sources, .. }) = &self.locked {
-            for deb in entry.system.apt().debs().filter(|deb| is_needed(&deb.archive.sha256)) {
-                all.push((apt::download(fetcher, sources, &deb.archive)?, Subject::Package(deb)));
-            }
-            let packages = entry
-                .prefixes
-                .iter()
-                .flat_map(|prefix| &prefix.packages)
-                .filter(|package| is_needed(&package.record.sha256));
-            all.extend(packages.map(|package| (package.download(fetcher), Subject::Other)));
-            for source in entry
-                .venvs
-                .iter()
-                .flat_map(|venv| &venv.sources)
-                .filter(|source| source.sha256.as_ref().is_some_and(is_needed))
-            {
-                all.extend(source.download(fetcher)?.map(|wanted| (wanted, Subject::Other)));
-            }
-            for (requests, venv) in self.target.environment.venvs.iter().zip(&entry.venvs) {
-                let wheels: Vec<_> = venv.wheels.iter().filter(|wheel| is_needed(&wheel.sha256)).collect();
-                all.extend(
-                    python::downloads(fetcher, requests, &entry.interpreter(venv), &wheels)?
-                        .into_iter()
-                        .map(|wanted| (wanted, Subject::Other)),
-                );
-            }
+        let LockedImage { entry, sources, .. } = &self.locked;
+        for deb in entry.system.apt().debs().filter(|deb| is_needed(&deb.archive.sha256)) {
+            all.push((apt::download(fetcher, sources, &deb.archive)?, Subject::Package(deb)));
+        }
+        let packages = entry
+            .prefixes
+            .iter()
+            .flat_map(|prefix| &prefix.packages)
+            .filter(|package| is_needed(&package.record.sha256));
+        all.extend(packages.map(|package| (package.download(fetcher), Subject::Other)));
+        for source in entry
+            .venvs
+            .iter()
+            .flat_map(|venv| &venv.sources)
+            .filter(|source| source.sha256.as_ref().is_some_and(is_needed))
+        {
+            all.extend(source.download(fetcher)?.map(|wanted| (wanted, Subject::Other)));
+        }
+        for (requests, venv) in self.target.environment.venvs.iter().zip(&entry.venvs) {
+            let wheels: Vec<_> = venv.wheels.iter().filter(|wheel| is_needed(&wheel.sha256)).collect();
+            all.extend(
+                python::downloads(fetcher, requests, &entry.interpreter(venv), &wheels)?
+                    .into_iter()
+                    .map(|wanted| (wanted, Subject::Other)),
+            );
         }
         let tools = self.target.tools().into_iter().filter(|file| is_needed(file.sha256));
         all.extend(tools.map(|file| (file.download(fetcher), Subject::Tool(file.tool, file.url))));
@@ -100,7 +106,7 @@ impl Plan {
     }
 
     /// A file that the server's own index still lists has not gone: the server is out of step with itself.
-    fn blame_gone(&self, fetcher: &Fetcher, locked: &Known, gone: &[(&Wanted, &Subject)]) -> Option<Diagnostic> {
+    fn blame_gone(&self, fetcher: &Fetcher, locked: &LockedImage, gone: &[(&Wanted, &Subject)]) -> Option<Diagnostic> {
         let (first, _) = gone.first()?;
         let (environment, base) = (&self.target.environment, &locked.entry.base);
         let of = apt::Sources {

@@ -6,13 +6,14 @@ use std::io::BufReader;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::base::Locator;
 use crate::ecosystems::conda;
 use crate::ecosystems::python::layout::Scheme;
-use crate::formats::contents::{self, Entry, Image, Summary};
+use crate::formats::contents::{Entry, Image, Summary};
 use crate::host::{console, parallel};
-use crate::image::plan::{Known, Plan};
+use crate::image::plan::{LockedImage, Plan};
 use crate::model::{Artifact, Ecosystem, Origin, Sha256, wording};
 
 /// Which Debian packages are read.
@@ -58,7 +59,7 @@ impl std::fmt::Display for Part {
 }
 
 impl<'a> Summaries<'a> {
-    pub fn of(locator: Locator, plan: &Plan, known: &'a Known, debs: Debs) -> Result<Self> {
+    pub fn of(locator: Locator, plan: &Plan, known: &'a LockedImage, debs: Debs) -> Result<Self> {
         let (fetcher, entry) = (locator.fetcher, &known.entry);
         let lineage = entry.lineage();
         let wheels: HashSet<&Sha256> = lineage
@@ -82,9 +83,9 @@ impl<'a> Summaries<'a> {
             .filter(is_read)
             .filter_map(|own| Some((own, own.sha256.as_ref()?)))
             .collect();
-        let key = contents::summary_key;
-        let held =
-            parallel::map(&wanted, parallel::cores(), |(_, sha256)| fetcher.cache.recall::<Summary>(&key(sha256)));
+        let held = parallel::map(&wanted, parallel::cores(), |(_, sha256)| {
+            fetcher.cache.recall::<Summary>(&records::FileSummary { sha256 })
+        });
         let mut unread: Vec<_> =
             wanted.iter().zip(&held).filter(|(_, held)| held.is_none()).map(|(own, _)| *own).collect();
 
@@ -125,7 +126,7 @@ impl<'a> Summaries<'a> {
                     ))
                     .into(),
                 })?;
-            fetcher.cache.record(&key(sha256), &summary)?;
+            fetcher.cache.record(&records::FileSummary { sha256 }, &summary)?;
             Ok(((*sha256).clone(), summary))
         };
         let made: HashMap<Sha256, Summary> =
@@ -147,7 +148,7 @@ impl<'a> Summaries<'a> {
         Ok(Self { base, artifacts })
     }
 
-    pub fn assemble(&self, known: &Known) -> Assembled<'_> {
+    pub fn assemble(&self, known: &LockedImage) -> Assembled<'_> {
         let base = Part {
             ecosystem: None,
             name: String::new(),

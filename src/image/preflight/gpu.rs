@@ -25,7 +25,7 @@ fn covers(code: &[GpuCode], runs: &dyn Fn(Arch) -> bool) -> bool {
 }
 
 pub fn findings(verdict: &Verdict, plan: &Plan, tables: &Tables) -> Vec<Diagnostic> {
-    let Some(known) = &plan.locked else { return Vec::new() };
+    let known = &plan.locked;
     let gpus: Vec<(&str, Number)> =
         known.layout.cuda.runs_on.iter().filter_map(|gpu| Some((gpu.as_str(), tables.capability(gpu)?))).collect();
     let is_chosen = |part: &Part| verdict.imports.iter().any(|import| import.package == part.name && !import.is_needed);

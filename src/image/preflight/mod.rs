@@ -14,13 +14,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::cache::records;
 use crate::cuda::Tables;
 use crate::diagnostic::Position;
 use crate::ecosystems::base::Locator;
 use crate::formats::contents::imports::Search;
 use crate::formats::contents::loader::{Fault, Loader};
 use crate::formats::contents::{self, Entry};
-use crate::image::plan::{Known, Plan};
+use crate::image::plan::{LockedImage, Plan};
 use crate::lock::Lock;
 use crate::model::{Ecosystem, Installation, Origin};
 use files::{Assembled, Debs, Part, Summaries};
@@ -103,23 +104,17 @@ impl Import {
 
 /// An image without Python or conda packages of its own has nothing to be read for.
 pub fn examine(locator: Locator, plan: &Plan) -> Result<Verdict> {
-    let is_own = |known: &&Known| {
+    let is_own = |known: &&LockedImage| {
         known
             .inventory
             .artifacts
             .iter()
             .any(|one| one.origin == Origin::Lock && matches!(one.ecosystem, Ecosystem::Python | Ecosystem::Conda))
     };
-    let Some(known) = plan.locked.as_ref().filter(is_own) else { return Ok(Verdict::default()) };
+    let Some(known) = Some(&plan.locked).filter(is_own) else { return Ok(Verdict::default()) };
     let named: Vec<_> = plan.target.environment.venvs.iter().map(|venv| &venv.spec.imports).collect();
-    let key = (
-        "verdict",
-        contents::FORM,
-        env!("CARGO_PKG_VERSION"),
-        Lock::slice(&known.entry).to_text()?,
-        &known.variables.all,
-        named,
-    );
+    let lock = Lock::slice(&known.entry).to_text()?;
+    let key = records::Verdict { lock: &lock, variables: &known.variables.all, imports: serde_json::to_value(named)? };
     locator.fetcher.cache.remember(&key, || {
         // Unpacking every Debian package takes long, and nearly all libraries are in those that are named for one.
         let verdict =
@@ -132,7 +127,7 @@ pub fn examine(locator: Locator, plan: &Plan) -> Result<Verdict> {
 }
 
 impl Assembled<'_> {
-    fn loader(&self, known: &Known, python: Option<&Installation>) -> Loader<'_> {
+    fn loader(&self, known: &LockedImage, python: Option<&Installation>) -> Loader<'_> {
         let venv = known
             .entry
             .lineage()
@@ -147,7 +142,7 @@ impl Assembled<'_> {
         Loader::new(&self.image, &program, &known.variables.all, known.entry.platform, known.entry.libc().glibc())
     }
 
-    fn search(&self, known: &Known, python: &Installation) -> Search<'_> {
+    fn search(&self, known: &LockedImage, python: &Installation) -> Search<'_> {
         let below =
             known.entry.venvs.iter().filter(|venv| venv.folder == python.folder).filter_map(|venv| venv.below.as_ref());
         let folders = [&python.site_packages].into_iter().chain(below.map(|below| &below.site_packages));
@@ -172,7 +167,7 @@ impl Assembled<'_> {
     }
 }
 
-fn judge(plan: &Plan, known: &Known, files: &Assembled) -> Verdict {
+fn judge(plan: &Plan, known: &LockedImage, files: &Assembled) -> Verdict {
     let mut verdict = Verdict {
         imports: modules::requested(plan, known, files),
         clashes: clashes(known, files),
@@ -216,7 +211,7 @@ fn judge(plan: &Plan, known: &Known, files: &Assembled) -> Verdict {
 }
 
 /// Whether the imported package needs one that is built from source, or the loader searches where such a one installs.
-fn reaches_source(known: &Known, files: &Assembled, import: &Import, searched: &[String]) -> bool {
+fn reaches_source(known: &LockedImage, files: &Assembled, import: &Import, searched: &[String]) -> bool {
     known.entry.lineage().into_iter().flat_map(|one| &one.venvs).any(|venv| {
         let sdists = venv.wheels.iter().filter(|wheel| wheel.is_sdist()).map(|wheel| &wheel.name);
         let built: Vec<&str> =
@@ -237,7 +232,7 @@ fn reaches_source(known: &Known, files: &Assembled, import: &Import, searched: &
 }
 
 /// Only libraries count, and modules that are in use. Stray tests at the top of site-packages clash all the time.
-fn clashes(known: &Known, files: &Assembled) -> Vec<Clash> {
+fn clashes(known: &LockedImage, files: &Assembled) -> Vec<Clash> {
     let mut used: BTreeMap<usize, BTreeSet<String>> = BTreeMap::new();
     let mut all: BTreeMap<(usize, usize), BTreeSet<String>> = BTreeMap::new();
     for (path, first, second) in &files.image.overwritten {

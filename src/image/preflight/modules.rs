@@ -6,7 +6,7 @@ use super::files::{Assembled, Part};
 use super::{Import, MissingCompiler};
 use crate::ecosystems::python::normal_name;
 use crate::formats::contents::Entry;
-use crate::image::plan::{Known, Plan};
+use crate::image::plan::{LockedImage, Plan};
 use crate::model::{Ecosystem, Installation, RuleVariable};
 
 /// By their own documentation, these compile C against Python's headers when they first run a kernel.
@@ -27,7 +27,7 @@ fn imported_by(entry: &Entry) -> impl Iterator<Item = &str> {
 }
 
 /// The top-level modules that stand for a package, and those that they import.
-pub fn used_by(known: &Known, files: &Assembled, owner: usize) -> BTreeSet<String> {
+pub fn used_by(known: &LockedImage, files: &Assembled, owner: usize) -> BTreeSet<String> {
     let part = &files.parts[owner];
     let Some(python) = known.inventory.pythons.iter().find(|python| python.folder == part.folder) else {
         return BTreeSet::new();
@@ -113,7 +113,7 @@ fn main_module(files: &Assembled, owner: usize, python: &Installation) -> Option
 }
 
 /// In the order of their Pythons and lines.
-pub fn requested(plan: &Plan, known: &Known, files: &Assembled) -> Vec<Import> {
+pub fn requested(plan: &Plan, known: &LockedImage, files: &Assembled) -> Vec<Import> {
     let (environment, mut all) = (&plan.target.environment, Vec::<Import>::new());
     for python in &known.inventory.pythons {
         let venv = environment.venvs.iter().zip(&known.entry.venvs).find(|(_, venv)| venv.folder == python.folder);
@@ -153,7 +153,7 @@ pub fn requested(plan: &Plan, known: &Known, files: &Assembled) -> Vec<Import> {
 }
 
 /// The packages of this Python that compile C when they are used, if the image lacks a compiler or Python's headers.
-pub fn missing_compilers(known: &Known, files: &Assembled, python: &Installation) -> Vec<MissingCompiler> {
+pub fn missing_compilers(known: &LockedImage, files: &Assembled, python: &Installation) -> Vec<MissingCompiler> {
     let (inventory, version) = (&known.inventory, &python.version);
     let in_files = |path: &str| files.image.real(path).and_then(|path| files.image.get(&path)).is_some();
     let on_path = |name: &str| {

@@ -12,21 +12,20 @@ use crate::model::{Ecosystem, wording};
 /// Where the request stands that is nearest to a package of the venv or prefix `folder`.
 pub fn position<'a>(plan: &'a Plan, ecosystem: Ecosystem, name: &str, folder: &str) -> &'a Position {
     let environment = &plan.target.environment;
-    let own = plan.locked.as_ref().and_then(|known| match ecosystem {
-        Ecosystem::Conda => Some(
-            environment
-                .prefixes
-                .iter()
-                .find(|own| own.prefix == folder)?
-                .position(&known.entry.in_prefix(folder), name),
-        ),
+    let known = &plan.locked;
+    let own = match ecosystem {
+        Ecosystem::Conda => environment
+            .prefixes
+            .iter()
+            .find(|own| own.prefix == folder)
+            .map(|own| own.position(&known.entry.in_prefix(folder), name)),
         _ => environment
             .venvs
             .iter()
             .zip(&known.entry.venvs)
             .find(|(_, venv)| venv.folder == folder)
             .map(|(own, venv)| own.position_of_root(venv, name)),
-    });
+    };
     own.unwrap_or(&environment.at)
 }
 
@@ -82,14 +81,9 @@ pub fn findings(context: Context, plan: &Plan, verdict: &Verdict, is_before_buil
     all.extend(gpu::findings(verdict, plan, context.tables()));
     let missing_compilers = verdict.missing_compilers.iter().filter(|_| !has_unknown_files(plan));
     for MissingCompiler { package: part, lacks_compiler, lacks_headers } in missing_compilers {
-        let python =
-            plan.locked.iter().flat_map(|known| &known.inventory.pythons).find(|python| python.folder == part.folder);
-        let is_default = |version| {
-            plan.locked
-                .as_ref()
-                .and_then(|known| known.entry.package_version("python3"))
-                .is_some_and(|own| own.cut(2) == version)
-        };
+        let python = plan.locked.inventory.pythons.iter().find(|python| python.folder == part.folder);
+        let is_default =
+            |version| plan.locked.entry.package_version("python3").is_some_and(|own| own.cut(2) == version);
         let headers = python
             .filter(|python| !is_default(python.version.number.clone()))
             .map_or("python3-dev".to_owned(), |python| format!("python{}-dev", python.version));

@@ -68,7 +68,7 @@ impl UnlockedFiles {
             self.libraries.extend(name.map(str::to_owned));
         } else if kind.is_file() {
             // A module that is copied over a package's own changes what importing the package loads.
-            let mut pythons = plan.locked.iter().flat_map(|known| &known.inventory.pythons);
+            let mut pythons = plan.locked.inventory.pythons.iter();
             self.may_hold_anything |= dest.extension().is_some_and(|ending| ending == "py" || ending == "pth")
                 && pythons.any(|python| dest.starts_with(&python.site_packages));
             if let Some(elf) = Elf::read(&object::ReadCache::new(fs_err::File::open(source)?)) {

@@ -20,7 +20,7 @@ pub fn is_file(name: &str) -> bool {
 
 /// Empty if the image has no such file, and nothing needs one.
 pub fn file(locator: Locator, plan: &Plan, name: &str) -> Result<Vec<String>> {
-    let Some(known) = &plan.locked else { return Ok(Vec::new()) };
+    let known = &plan.locked;
     let summaries = Summaries::of(locator, plan, known, Debs::All)?;
     let files = summaries.assemble(known);
     let (image, ending) = (&files.image, format!("/{}", name.trim_start_matches('/')));

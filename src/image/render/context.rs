@@ -1,6 +1,6 @@
 //! The bytes of a build context's files, and the context as a tar archive.
 
-use std::io::{self, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use super::Rendering;
@@ -8,13 +8,55 @@ use crate::ecosystems::apt::bootstrap;
 use crate::ecosystems::conda;
 use crate::formats::archive::tar_header;
 use crate::image::plan::Fetched;
-use crate::model::{Content, Sha256};
+use crate::model::{Content, Hasher, Sha256};
+
+/// A file of the project that is hashed as it is read.
+struct Planned<'a> {
+    file: io::Take<fs_err::File>,
+    sha256: &'a Sha256,
+    /// `None` once the hash has been compared.
+    hasher: Option<Hasher>,
+}
+
+impl Read for Planned<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read(buffer)?;
+        self.hasher.iter_mut().for_each(|hasher| hasher.update(&buffer[..length]));
+        // The last bytes are held back, so that whoever takes them never has the whole of a wrong file.
+        let is_at_end = self.file.limit() == 0 || (length == 0 && !buffer.is_empty());
+        if self.hasher.take_if(|_| is_at_end).is_some_and(|hasher| hasher.finish() != *self.sha256) {
+            let path = self.file.get_ref().path().display();
+            return Err(io::Error::other(ChangedMeanwhile(path.to_string())));
+        }
+        Ok(length)
+    }
+}
+
+/// A file of the project no longer has the bytes that the plan was made for.
+#[derive(Debug)]
+pub struct ChangedMeanwhile(String);
+
+impl std::fmt::Display for ChangedMeanwhile {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} was changed while pinforge ran; run the command again", self.0)
+    }
+}
+
+impl std::error::Error for ChangedMeanwhile {}
+
+/// The size and bytes of a project's file. Reading fails unless they have the hash that the plan has for them.
+pub fn open_planned<'a>(path: &Path, sha256: &'a Sha256) -> io::Result<(u64, impl Read + use<'a>)> {
+    let file = fs_err::File::open(path)?;
+    let size = file.metadata()?.len();
+    let planned = Planned { file: file.take(size), sha256, hasher: Some(Hasher::default()) };
+    Ok((size, io::BufReader::with_capacity(size.clamp(1, 256 << 10) as usize, planned)))
+}
 
 /// Writes the bytes of a file. Links and folders have none.
 pub fn write_file(content: &Content, out: &mut dyn Write, fetched: &Fetched) -> io::Result<()> {
     match content {
         Content::Text { text, .. } | Content::Addresses(text) => out.write_all(text.as_bytes()),
-        Content::Project { path, .. } => io::copy(&mut fs_err::File::open(path)?, out).map(drop),
+        Content::Project { path, sha256, .. } => io::copy(&mut open_planned(path, sha256)?.1, out).map(drop),
         Content::Download(sha256) => io::copy(&mut fs_err::File::open(path_of(sha256, fetched)?)?, out).map(drop),
         Content::Rootfs(debs, platform) => {
             let paths = debs.iter().map(|sha256| path_of(sha256, fetched).cloned()).collect::<io::Result<Vec<_>>>()?;
@@ -25,7 +67,7 @@ pub fn write_file(content: &Content, out: &mut dyn Write, fetched: &Fetched) -> 
                 prefix.files.iter().map(|sha256| path_of(sha256, fetched).cloned()).collect::<io::Result<Vec<_>>>()?;
             conda::layout::write(out, prefix, &paths).map_err(|error| io::Error::other(format!("{error:#}")))
         }
-        Content::Link(_) | Content::Folder => Ok(()),
+        Content::Link(_) | Content::Folder { .. } => Ok(()),
     }
 }
 
@@ -53,7 +95,11 @@ pub fn write_files<'a>(
     for (name, content) in files {
         let mut header = tar_header(0, content.mode());
         let mut file = match content {
-            Content::Project { path, .. } => std::fs::File::open(path)?,
+            Content::Project { path, sha256, .. } => {
+                let (size, file) = open_planned(path, sha256)?;
+                archive.append_data(&mut tar_header(size, content.mode()), name, file)?;
+                continue;
+            }
             Content::Download(sha256) => std::fs::File::open(path_of(sha256, fetched)?)?,
             Content::Rootfs(..) | Content::Conda(_) => {
                 let mut buffered = io::BufWriter::with_capacity(256 << 10, tempfile::tempfile_in(scratch)?);
@@ -69,7 +115,7 @@ pub fn write_files<'a>(
                 archive.append_link(&mut header, name, target)?;
                 continue;
             }
-            Content::Folder => {
+            Content::Folder { .. } => {
                 header.set_entry_type(tar::EntryType::Directory);
                 archive.append_data(&mut header, name, io::empty())?;
                 continue;

@@ -17,10 +17,15 @@ macro_rules! built_in {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../../templates/", $name, ".hbs")))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 14] = built_in!(
+const BUILT_IN: [(&str, &str); 15] = built_in!(
     "Dockerfile" "setup.bootstrap.sh" "setup.sources.sh" "setup.packages.sh" "setup.python.sh" "setup.tools.sh"
     "setup.conda.sh" "setup.source.sh"
-    "partials/bootstrap" "partials/script" "partials/step" "partials/finish" "partials/fetch" "partials/tidy"
+    "partials/bootstrap" "partials/script" "partials/step" "partials/finish" "partials/fetch" "partials/tidy" "partials/source"
+);
+
+/// What `render --no-lock` takes in place of the built-in template of the same name.
+const FOR_NO_LOCK: [(&str, &str); 4] = built_in!(
+    "no-lock/setup.packages.sh" "no-lock/setup.python.sh" "no-lock/setup.conda.sh" "no-lock/setup.source.sh"
 );
 
 pub struct Templates {
@@ -79,8 +84,11 @@ impl Templates {
                 );
             }
         }
-        let mut sources: BTreeMap<&str, String> =
-            BUILT_IN.iter().map(|(name, text)| (name.trim_start_matches("partials/"), (*text).to_owned())).collect();
+        let mut sources: BTreeMap<&str, String> = BUILT_IN
+            .iter()
+            .chain(&FOR_NO_LOCK)
+            .map(|(name, text)| (name.trim_start_matches("partials/"), (*text).to_owned()))
+            .collect();
         sources.extend(own.iter().map(|(name, file)| (name.as_str(), file.text.replace("\r\n", "\n"))));
         for (name, file) in &own {
             bounded(name, &sources, 0, &mut 0)
@@ -120,10 +128,11 @@ impl Templates {
     /// The error for a template of the project's that leaves out a stage, or gives it another name or parent.
     pub fn check_stages(&self) -> Result<(), Diagnostic> {
         let place = super::values::Place { name: "the-stage", from: "its-parent", copied: None, folder: "" };
-        let stages = [super::values::of(&crate::image::plan::Action::default(), &place)];
+        let stages = [super::values::of(&super::Stage::default(), &place)];
         let text = self.render(
             "Dockerfile",
-            &serde_json::json!({"environment": "", "platform": "", "locked": true, "bases": [], "stages": stages}),
+            true,
+            serde_json::json!({"environment": "", "platform": "", "bases": [], "stages": stages}),
         )?;
         if text.contains(place.name) && text.contains(place.from) {
             return Ok(());
@@ -133,9 +142,12 @@ impl Templates {
             .at(self.own.get("Dockerfile").map(|file| file.at(0..0)).as_ref()))
     }
 
-    pub fn render(&self, name: &str, values: &serde_json::Value) -> Result<String, Diagnostic> {
+    pub fn render(&self, name: &str, is_locked: bool, mut values: serde_json::Value) -> Result<String, Diagnostic> {
+        values["locked"] = is_locked.into();
+        let for_no_lock = format!("no-lock/{name}");
+        let has_other = !is_locked && !self.own.contains_key(name) && self.registry.has_template(&for_no_lock);
         let mut out = Bounded(Vec::new());
-        match self.registry.render_to_write(name, values, &mut out) {
+        match self.registry.render_to_write(if has_other { &for_no_lock } else { name }, &values, &mut out) {
             Ok(()) => Ok(String::from_utf8_lossy(&out.0).into_owned()),
             Err(error) => Err(invalid(
                 error.reason(),

@@ -3,9 +3,10 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::stage::{Stage, Step};
 use super::templates::json_list;
 use crate::ecosystems::{Script, apt, mounted};
-use crate::image::plan::{Action, Finish, Run, Step};
+use crate::image::plan::steps::{Finish, Run};
 
 /// What a stage and those around it are called in one Dockerfile.
 pub struct Place<'a> {
@@ -16,20 +17,20 @@ pub struct Place<'a> {
     pub folder: &'a str,
 }
 
-pub fn of(action: &Action, place: &Place) -> Value {
-    let script = action.script.as_ref();
+pub fn of(stage: &Stage, place: &Place) -> Value {
+    let script = stage.script.as_ref();
     json!({
         "name": place.name,
         "from": place.from,
         "folder": place.folder,
-        "as_root": action.as_root,
+        "as_root": stage.as_root,
         "arguments": script.map_or(&[][..], |script| &script.build_arguments),
-        "variables": pairs(&action.variables),
-        "workdir": action.workdir,
-        "bootstrap": action.bootstrap.as_ref().map(|_| json!({"path": apt::bootstrap::PATH})),
+        "variables": pairs(&stage.configuration.variables),
+        "workdir": stage.configuration.workdir,
+        "bootstrap": stage.bootstrap.as_ref().map(|_| json!({"path": apt::bootstrap::PATH})),
         "script": script.map(self::script),
-        "step": action.step.as_ref().map(|step| self::step(step, place)),
-        "finish": action.finish.as_ref().map(finish),
+        "step": stage.step.as_ref().map(|step| self::step(step, place)),
+        "finish": stage.finish.as_ref().map(finish),
     })
 }
 
@@ -52,16 +53,16 @@ fn pairs(pairs: &[(impl Serialize, impl Serialize)]) -> Vec<Value> {
 
 fn step(step: &Step, place: &Place) -> Value {
     match step {
-        Step::Run(step) => run(step),
-        Step::Copy { from, src, dest } => {
+        Step::Run { run: step, file } => run(step, file.as_deref()),
+        Step::Copy { from, src, dest, ownership } => {
             let folder = if from.is_some() { "" } else { place.folder };
-            json!({"run": null, "from": place.copied, "copy": [format!("{folder}{src}"), dest]})
+            json!({"run": null, "from": place.copied, "copy": [format!("{folder}{src}"), dest], "owner": ownership.owner, "mode": ownership.mode})
         }
     }
 }
 
 /// A command goes in as a JSON list, the one form in which a Dockerfile changes nothing of it.
-fn run(step: &Run) -> Value {
+fn run(step: &Run, file: Option<&str>) -> Value {
     let command = |words: [&str; 3]| -> Vec<String> {
         let settings = step.env.iter().map(|(name, value)| format!("{name}={value}"));
         (!step.env.is_empty())
@@ -73,8 +74,8 @@ fn run(step: &Run) -> Value {
     };
     json!({
         "run": command(["sh", "-ec", &step.script]),
-        "file": step.file,
-        "run_file": step.file.as_ref().map(|file| command(["sh", "-e", &mounted(file)])),
+        "file": file,
+        "run_file": file.map(|file| command(["sh", "-e", &mounted(file)])),
         "network": step.network,
         "caches": step.caches.iter().map(|path| format!("type=cache,target={path}")).collect::<Vec<_>>(),
         "secrets": step.secrets.iter().map(|secret| &secret.id).collect::<Vec<_>>(),

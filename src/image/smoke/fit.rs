@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{Expect, Test};
 use crate::ecosystems::python::{Distribution, Venv, allows, normal_name, parse};
 use crate::formats::shell;
-use crate::image::plan::{Known, Plan};
+use crate::image::plan::{LockedImage, Plan};
 use crate::model::{Installation, Provider, distribution_of, wording};
 
 /// What the lock and the spec say of one Python's packages. Names are in their normal form.
@@ -49,7 +49,7 @@ struct Installed {
     is_in_site_packages: bool,
 }
 
-pub(super) fn test(plan: &Plan, known: &Known, python: &Installation) -> Test {
+pub(super) fn test(plan: &Plan, known: &LockedImage, python: &Installation) -> Test {
     let probe = include_str!("../../../data/probes/distributions.py");
     let script = format!("{} -I -B -W ignore -c {}", shell::quote(&python.program), shell::quote(probe));
     let expect = Expect::PackagesFit(LockedPackages::of(plan, known, python));
@@ -70,7 +70,7 @@ impl Installed {
 }
 
 impl LockedPackages {
-    fn of(plan: &Plan, known: &Known, python: &Installation) -> Self {
+    fn of(plan: &Plan, known: &LockedImage, python: &Installation) -> Self {
         let venvs: Vec<&Venv> = known.entry.lineage().into_iter().flat_map(|one| &one.venvs).collect();
         // A venv on top of another Python sees what has been installed into that one.
         let lower = venvs.iter().filter(|venv| venv.folder == python.folder).filter_map(|venv| venv.below.as_ref());

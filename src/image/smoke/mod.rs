@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::cache::records;
 use crate::container::engine::{Container, ContainerSpec, Engine, Exec, Image, Output};
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
 use crate::ecosystems::system;
@@ -142,27 +143,43 @@ impl Test {
         })
     }
 
+    /// A hash of all that decides the outcomes of these tests in one image. It names no place on this machine.
+    fn digest(tests: &[Self]) -> Sha256 {
+        let deciding = |test: &Self| {
+            let Self { name, kind, files, gpu, network, timeout, at: _ } = test;
+            let files: Vec<_> = files.iter().map(|(name, bytes)| (name, Sha256::of(bytes))).collect();
+            Sha256::of_value(&(name, format!("{kind:?}"), files, gpu, network, timeout))
+        };
+        Sha256::of_value(&tests.iter().map(deciding).collect::<Vec<_>>())
+    }
+
+    /// A hash of every test of a plan's image, for which no package is read. Which modules are imported follows from
+    /// the lock, which is in the image, and from `python.imports`.
+    pub fn digest_of_all(root: &Root, plan: &Plan, trusted: bool) -> Result<Sha256> {
+        let imports: Vec<_> = plan.target.environment.venvs.iter().map(|venv| &venv.spec.imports).collect();
+        Ok(Sha256::of_value(&(Self::digest(&Self::all(root, plan, &[], trusted)?), imports)))
+    }
+
     /// Every test of a plan's image.
     pub fn all(root: &Root, plan: &Plan, imports: &[Import], trusted: bool) -> Result<Vec<Self>> {
         let mut tests = Vec::new();
-        if let Some(locked) = &plan.locked {
-            let unlocked = plan
-                .target
-                .lineage()
-                .iter()
-                .flat_map(|one| system::unlocked(&one.environment))
-                .map(ToString::to_string)
-                .collect();
-            tests.extend(of_inventory(&locked.inventory, unlocked));
-            tests.extend(locked.inventory.pythons.iter().map(|python| fit::test(plan, locked, python)));
-            tests.extend(imports.iter().map(|import| built_in::import(import, import.position(plan))));
-            // A framework that only comes along is imported too.
-            let more: Vec<Test> = cuda::tests(&locked.layout)
-                .into_iter()
-                .filter(|new| !tests.iter().any(|old: &Test| old.name == new.name))
-                .collect();
-            tests.extend(more);
-        }
+        let locked = &plan.locked;
+        let unlocked = plan
+            .target
+            .lineage()
+            .iter()
+            .flat_map(|one| system::unlocked(&one.environment))
+            .map(ToString::to_string)
+            .collect();
+        tests.extend(of_inventory(&locked.inventory, unlocked));
+        tests.extend(locked.inventory.pythons.iter().map(|python| fit::test(plan, locked, python)));
+        tests.extend(imports.iter().map(|import| built_in::import(import, import.position(plan))));
+        // A framework that only comes along is imported too.
+        let more: Vec<Test> = cuda::tests(&locked.layout)
+            .into_iter()
+            .filter(|new| !tests.iter().any(|old: &Test| old.name == new.name))
+            .collect();
+        tests.extend(more);
         for spec in &plan.target.environment.tests {
             tests.push(Self::declared(root, spec, trusted)?);
         }
@@ -188,7 +205,7 @@ impl<'a> Runner<'a> {
         let shares = |test: &Test| matches!(test.kind, Kind::BuiltIn(..));
         let batches: Vec<&[Test]> = tests.chunk_by(|a, b| shares(a) && shares(b) && a.gpu == b.gpu).collect();
         let results = parallel::map(&batches, AT_ONCE, |batch| {
-            let key = ("tests", &self.image.id, Sha256::of(format!("{batch:?}")));
+            let key = records::TestOutcomes { image_id: &self.image.id, tests: Test::digest(batch) };
             if reuse && let Some(Some(recorded)) = cache.recall(&key) {
                 return Ok((recorded, false));
             }

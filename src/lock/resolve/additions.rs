@@ -103,7 +103,7 @@ impl<'a> Additions<'a> {
                 requests: &more,
                 interpreter: locked.interpreter(venv),
             };
-            let keep = Keep { wheels: venv.wheels.clone(), sources: venv.sources.clone() };
+            let keep = Keep { wheels: venv.wheels.clone(), sources: venv.sources.clone(), ..Keep::default() };
             let installed = self.resolver.installed(&more, locked);
             installed
                 .and_then(|installed| solver.lock(&keep, installed.as_ref(), &mut Report::default()))

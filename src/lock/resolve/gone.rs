@@ -60,7 +60,13 @@ impl Gone {
                 name: wheel.name.to_string(),
                 version: wheel.version.to_string(),
                 sha256: wheel.sha256.clone(),
-                addresses: vec![crate::ecosystems::python::known_address(fetcher, wheel)?],
+                addresses: vec![
+                    target
+                        .environment
+                        .venvs
+                        .iter()
+                        .find_map(|requests| crate::ecosystems::python::known_address(fetcher, requests, wheel))?,
+                ],
                 is_indexed: false,
                 at,
             })

@@ -47,7 +47,17 @@ pub struct Resolution {
     pub edits: Vec<Edit>,
 }
 
+/// What the build of a source has said that it needs, in the image of one Python.
+pub struct Answer {
+    pub entry: super::Key,
+    /// The Python's place in its environment.
+    pub python: usize,
+    pub location: ecosystems::python::source::Location,
+    pub probed: ecosystems::python::source::Probed,
+}
+
 struct Resolver<'a> {
+    answers: &'a [Answer],
     project: &'a Project,
     locator: Locator<'a>,
     mode: &'a Mode,
@@ -79,7 +89,19 @@ impl Task<'_> {
 
 /// The lock with `targets` brought up to date, and all that was found.
 pub fn resolve(project: &Project, locator: Locator, old: &Lock, targets: &[Target], mode: &Mode) -> Resolution {
-    let mut resolver = Resolver::new(project, locator, old, mode);
+    resolve_with(project, locator, old, targets, mode, &[])
+}
+
+/// The same, where `answers` take the place of what the lock holds of their sources.
+pub fn resolve_with(
+    project: &Project,
+    locator: Locator,
+    old: &Lock,
+    targets: &[Target],
+    mode: &Mode,
+    answers: &[Answer],
+) -> Resolution {
+    let mut resolver = Resolver { answers, ..Resolver::new(project, locator, old, mode) };
     let (mut report, mut failed) = (Report::default(), Vec::new());
     for target in project::with_needed(targets) {
         let mut findings = Report::default();
@@ -159,6 +181,7 @@ fn withhold_partial_fixes(project: &Project, report: &mut Report) {
 impl<'a> Resolver<'a> {
     fn new(project: &'a Project, locator: Locator<'a>, old: &'a Lock, mode: &'a Mode) -> Self {
         Self {
+            answers: &[],
             project,
             locator,
             mode,
@@ -182,6 +205,7 @@ impl<'a> Resolver<'a> {
         report.extend(system::steps_that_change_packages(environment));
         let mut fresh =
             self.old.fresh_on(target, parent.as_ref()).ok().filter(|locked| !self.lacks_variables(target, locked));
+        fresh = fresh.filter(|locked| self.answers.iter().all(|answer| answer.entry != locked.key()));
         if matches!(self.mode, Mode::Lock) {
             fresh = fresh.filter(|locked| !python::is_refuted(self.locator.fetcher, target, locked));
         }

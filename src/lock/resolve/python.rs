@@ -41,7 +41,13 @@ impl Resolver<'_> {
     ) -> Result<()> {
         let fetcher = self.locator.fetcher;
         for (index, (requests, inputs)) in task.target.environment.venvs.iter().zip(&task.inputs.pythons).enumerate() {
-            let mut keep = Keep { wheels: task.seed.wheels(index, requests, inputs), sources: task.seed.sources() };
+            let answers = self.answers.iter().filter(|own| own.entry == locked.key() && own.python == index);
+            let probed: Vec<_> = answers.map(|own| (own.location.clone(), own.probed.clone())).collect();
+            let mut sources = task.seed.sources();
+            sources.retain(|source| {
+                probed.iter().all(|(asked, own)| *asked != source.location || own.agrees_with(source))
+            });
+            let mut keep = Keep { wheels: task.seed.wheels(index, requests, inputs), sources, probed };
             keep.wheels.retain(|wheel| {
                 task.update.is_none_or(|update| !update.names(&wheel.name) && !gone.is_lost(&wheel.name))
             });
@@ -106,7 +112,7 @@ impl Resolver<'_> {
                 requests: loose.as_ref().unwrap_or(requests),
                 interpreter: locked.interpreter(&venv),
             };
-            Keep { wheels: venv.wheels, sources: venv.sources } = match &requests.calls {
+            Keep { wheels: venv.wheels, sources: venv.sources, .. } = match &requests.calls {
                 Some(calls) => solver.follow(calls, installed.as_ref(), report),
                 None => solver.lock(&keep, installed.as_ref(), report)?,
             };

@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader};
 use anyhow::Result;
 
 use super::Repository;
+use crate::cache::records;
 use crate::fetch::Fetcher;
 use crate::formats::archive;
 use crate::host::console;
@@ -21,7 +22,7 @@ impl Repository {
         let paths =
             self.source.line.components.iter().map(|component| format!("{component}/{name}")).chain([name.clone()]);
         let read = |(path, (sha256, size)): (&String, &(_, u64))| {
-            fetcher.cache.remember(&("libraries", sha256), || {
+            fetcher.cache.remember(&records::AptLibraries { platform: self.platform, contents: sha256 }, || {
                 console::status("Reading", format!("which packages of {} hold which files", self.source));
                 let url = self.source.line.url.join(&format!("{}{path}", self.source.line.folder()));
                 let wanted = fetcher.wanted(path, sha256, Some(*size), &url);

@@ -8,9 +8,11 @@ use std::sync::Arc;
 
 use super::index::{self, Index};
 use super::{Deb, Keyring, Source, Verifier};
+use crate::cache::Area;
+use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::fetch::{Area, Failure, Fetcher};
-use crate::model::{Address, Platform, Sha256, Timestamp, limits, wording};
+use crate::fetch::{Failure, Fetcher};
+use crate::model::{Address, Platform, Timestamp, limits, wording};
 pub use contents::Libraries;
 pub use release::Release;
 
@@ -124,7 +126,7 @@ fn load_index(
 ) -> Result<Index, Diagnostic> {
     let listed: Vec<_> =
         PACKINGS.iter().filter_map(|ending| Some((*ending, release.files.get(&format!("{stem}{ending}"))?))).collect();
-    let key = Sha256::of_value(&(index::FORMAT, listed.first().map(|(_, (sha256, _))| sha256)));
+    let key = records::AptIndex { packages: listed.first().map(|(_, (sha256, _))| sha256) };
     let cached = || fetcher.cache.load(Area::Indexes, &key).and_then(Index::from_bytes);
     if let Some(index) = cached() {
         return Ok(index);
@@ -159,7 +161,7 @@ fn unpack(
     fetcher: &Fetcher,
     path: &std::path::Path,
     ending: &str,
-    key: &Sha256,
+    key: &records::AptIndex,
     label: &str,
 ) -> Result<Index, Diagnostic> {
     let read = || {

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use pgp::composed::{CleartextSignedMessage, Deserializable, DetachedSignature};
 use time::OffsetDateTime;
 
+use crate::cache::Area;
+use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::apt::keys::{self, Flaw, Objection, Refusal, Signer};
 use crate::ecosystems::apt::{Keyring, Source, Trust, Verifier, deb822};
-use crate::fetch::{Area, Failure, Fetcher};
+use crate::fetch::{Failure, Fetcher};
 use crate::model::{Address, Sha256, Timestamp, limits, wording};
 
 const KEY_NOTICE: time::Duration = time::Duration::days(30);
@@ -86,10 +88,6 @@ pub struct Signed {
 }
 
 impl Signed {
-    fn key(source: &Source, address: &Address) -> Sha256 {
-        Sha256::of_value(&("release", address.place(), source.line.folder()))
-    }
-
     pub fn fetch(fetcher: &Fetcher, source: &Source, address: &Address) -> Result<Self, Diagnostic> {
         let (folder, what) = (address.join(&source.line.folder()), format!("the Release file of {source}"));
         let mirrored = fetcher.settings.mirrored(&folder);
@@ -106,7 +104,7 @@ impl Signed {
         if fetcher.settings.offline {
             let kept = fetcher
                 .cache
-                .load(Area::Records, &Self::key(source, address))
+                .load(Area::Records, &records::AptRelease { url: &folder })
                 .ok_or_else(|| outage(Failure::Offline))?;
             let end = memchr::memchr(0, &kept).ok_or_else(|| outage(Failure::Offline))?;
             return Ok(Self { body: kept[..end].to_vec(), detached: kept[end + 1..].to_vec() });
@@ -137,7 +135,7 @@ impl Signed {
             true => Ok(()),
             false => fetcher.cache.store(
                 Area::Records,
-                &Self::key(source, address),
+                &records::AptRelease { url: &address.join(&source.line.folder()) },
                 &[&self.body[..], &[0], &self.detached].concat(),
             ),
         }
@@ -166,7 +164,12 @@ impl Signed {
         };
         let now = OffsetDateTime::now_utc();
         // RSA is half the work of a warm run, and the very same bytes and keys give the same answer.
-        let key = ("signer", Sha256::of(&self.body), Sha256::of(&self.detached), keyring.digest(), verifier);
+        let key = records::AptSigner {
+            release: &Sha256::of(&self.body),
+            signature: Sha256::of(&self.detached),
+            keyring: keyring.digest(),
+            verifier: Sha256::of_value(&verifier),
+        };
         let signer = match cache.recall(&key).filter(|known: &Signer| known.will_last(now)) {
             Some(known) => known,
             None => {

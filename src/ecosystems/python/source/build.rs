@@ -1,175 +1,262 @@
-//! The stage that builds a Python's packages from source, and the files that its script reads.
+//! The builds of a Python's packages from source, and the files that their script reads.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde_json::json;
 
-use super::Location;
-use crate::ecosystems::python::{Requests, Venv, install::indexes};
+use super::{Location, Source};
+use crate::cache::records::{self, Record};
+use crate::diagnostic::Position;
+use crate::ecosystems::python::{self, Requests, Venv, install::indexes};
 use crate::ecosystems::{Install, lines};
-use crate::model::{Content, Files, Sha256};
+use crate::model::{Content, Files, KnownVariables, Platform, Sha256, wording};
 
-/// What an extension is compiled against, whether or not it says so.
-const COMPILED_AGAINST: [&str; 9] =
-    ["torch", "numpy", "tensorflow", "jaxlib", "pybind11", "nanobind", "cython", "nvidia-", "setuptools"];
-/// A change to any other file of an editable package needs no build while its checkout is mounted.
-const BUILD_INPUTS: [&str; 24] = [
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cxx",
-    ".h",
-    ".hh",
-    ".hpp",
-    ".cu",
-    ".cuh",
-    ".pyx",
-    ".pxd",
-    ".rs",
-    ".f",
-    ".f90",
-    ".cmake",
-    ".in",
-    "/CMakeLists.txt",
-    "/Makefile",
-    "/meson.build",
-    "/Cargo.toml",
-    "/Cargo.lock",
-    "/pyproject.toml",
-    "/setup.py",
-    "/setup.cfg",
-];
+macro_rules! programs {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../../../data/python/", $name)))),*] };
+}
 
-pub struct Context<'a> {
-    /// A hash of all that is no wheel and may change what a compiler makes.
-    pub toolchain: Sha256,
+/// The programs that note what a build looks for, by their files' names.
+pub const OBSERVERS: &[(&str, &str)] = programs!("observe.py" "observe_imports.py" "seen.py");
+const FOR_KEEPING: &[(&str, &str)] = programs!("keep_wheel.py");
+const FOR_EDITABLES: &[(&str, &str)] = programs!("editable.py" "make_editable.py");
+
+/// What a build finds around it, apart from the image's files.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub platform: Platform,
+    pub image_variables: KnownVariables,
     /// What the builds get, unless the image sets it.
-    pub variables: Vec<(&'static str, String)>,
-    /// Adds a path of the project to a build context, below a folder.
-    pub add: &'a dyn Fn(&str, &str, &mut Files) -> Result<()>,
+    pub build_variables: Vec<(&'static str, String)>,
 }
 
-struct Job {
+/// Gives the files of a package in the project, by its path from the project's top.
+type ReadPackage<'a> = &'a dyn Fn(&str) -> Result<Files>;
+
+#[derive(Clone)]
+pub struct Builds {
+    /// Which of its environment's Pythons they are for, counted from 1.
+    pub number: usize,
+    program: String,
+    /// `None` without a lock, where no wheel is kept and pip builds all that is not in the project.
+    site_packages: Option<String>,
+    surroundings: Surroundings,
+    indexes: String,
+    /// Each after those that it needs.
+    packages: Vec<Build>,
+    at: Position,
+}
+
+#[derive(Clone)]
+struct Build {
     name: String,
-    /// `KIND VERSION FILE PATH`, as the script reads them.
-    how: String,
+    version: Option<String>,
+    kind: Kind,
+    /// Its folder's files, or its one archive.
     files: Files,
-    is_editable: bool,
+    needed_wheels: Vec<Sha256>,
 }
 
-/// `None` if nothing is built. Without a lock, pip fetches and builds what is not in the project.
-pub fn install(
-    number: usize,
-    requests: &Requests,
-    locked: Option<&Venv>,
-    program: &str,
-    context: &Context,
-) -> Result<Option<Install>> {
-    let folder = format!("source/{number}");
-    let local = |name: &str, version: Option<&str>, path: &str, is_editable: bool| -> Result<Job> {
-        let mut files = Files::new();
-        (context.add)(path, &format!("{folder}/code/{name}"), &mut files)?;
-        let file =
-            Path::new(path).file_name().and_then(|name| name.to_str()).filter(|name| super::location::is_archive(name));
-        let how = match (file, is_editable) {
-            (Some(file), _) if file.ends_with(".whl") => format!("wheel - {name} ."),
-            (Some(_), _) => format!("archive - {name} ."),
-            (None, true) => format!("editable {} {name} {path}", version.unwrap_or("-")),
-            (None, false) => format!("folder {} {name} .", version.unwrap_or("-")),
-        };
-        Ok(Job { name: name.to_owned(), how, files, is_editable })
-    };
-    let mut jobs = Vec::new();
-    for wheel in locked.iter().flat_map(|venv| &venv.wheels).filter(|wheel| wheel.is_sdist()) {
-        let files = Files::from([(format!("{folder}/files/{}", wheel.file), Content::Download(wheel.sha256.clone()))]);
-        jobs.push(Job {
-            name: wheel.name.to_string(),
-            how: format!("sdist {} {} .", wheel.version, wheel.sha256),
-            files,
-            is_editable: false,
-        });
-    }
-    for source in locked.iter().flat_map(|venv| &venv.sources) {
-        let (name, version) = (&source.name, source.version.as_deref());
-        match (&source.location, &source.sha256) {
-            (Location::Local { path, is_editable }, _) => jobs.push(local(name, version, path, *is_editable)?),
-            (location, Some(sha256)) => {
-                // A tag such as `v1.2` is what a version from git would have been.
-                let tag = if let Location::Git { reference: Some(tag), .. } = location {
-                    Some(tag.trim_start_matches('v'))
-                } else {
-                    None
-                };
-                let version =
-                    version.or(tag.filter(|tag| tag.contains('.') && tag.parse::<pep440_rs::Version>().is_ok()));
-                let files = Files::from([(
-                    format!("{folder}/code/{name}/{}", source.file_name()),
-                    Content::Download(sha256.clone()),
-                )]);
-                let how =
-                    format!("archive {} {name} {}", version.unwrap_or("-"), location.subdirectory().unwrap_or("."));
-                jobs.push(Job { name: name.to_string(), how, files, is_editable: false });
-            }
-            (_, None) => {}
-        }
-    }
-    for request in requests.requirements.sources.iter().filter(|_| locked.is_none()) {
-        if let Location::Local { path, is_editable } = &request.location {
-            jobs.push(local(request.name.as_deref().unwrap_or(request.location.stem()), None, path, *is_editable)?);
-        }
-    }
-    if jobs.is_empty() {
-        return Ok(None);
-    }
-    // What needs less comes first, which puts each after those that it needs.
-    let closure = |name: &str| locked.map_or(HashSet::new(), |venv| venv.closure(name));
-    jobs.sort_by_cached_key(|job| closure(&job.name).len());
+#[derive(Clone)]
+enum Kind {
+    /// It is fetched from an index, by this hash.
+    Sdist(Sha256),
+    Archive {
+        subdirectory: String,
+    },
+    Wheel,
+    Folder,
+    /// With the folder's path in the project.
+    Editable(String),
+}
 
-    let names = crate::model::wording::some_of(jobs.iter().map(|job| &job.name), 3);
-    let mut stage = Install::new(format!("the build of {names} from source"), "setup.source.sh");
-    let (mut list, mut keys) = (Vec::new(), Vec::<(String, Sha256)>::new());
-    for Job { name, how, files, is_editable } in jobs {
-        let needed = closure(&name);
-        let counts = |name: &str| needed.contains(name) || COMPILED_AGAINST.iter().any(|start| name.starts_with(start));
-        let wheels: Vec<_> = locked
-            .iter()
-            .flat_map(|venv| &venv.wheels)
-            .filter(|wheel| counts(&wheel.name))
-            .map(|wheel| &wheel.sha256)
-            .collect();
-        let (below, python) = (
-            keys.iter().filter(|(name, _)| counts(name)).collect::<Vec<_>>(),
-            locked.map(|venv| venv.version.to_string()),
-        );
-        let own: Vec<_> = files.iter().map(|(path, content)| (path.strip_prefix(&folder), content)).collect();
-        let key =
-            Sha256::of_value(&(&context.toolchain, &context.variables, program, python, wheels, below, &how, own));
-        let key_path = format!("{folder}/code/{name}.key");
-        if is_editable {
-            let is_live = |path: &&String| !BUILD_INPUTS.iter().any(|ending| path.ends_with(ending));
-            stage.live.extend(files.keys().filter(is_live).chain([&key_path]).cloned());
-            stage.add_text(format!("{folder}/editable.py"), include_str!("../../../../data/editable.py").to_owned());
-        }
-        stage.script.cached.push(format!("{name}-{}", &key[..32]));
-        stage.add_text(key_path, format!("{}\n", &key[..32]));
-        stage.files.extend(files);
-        list.push(format!("{name} {how}"));
-        keys.push((name, key));
+pub struct Editable<'a> {
+    pub files: &'a Files,
+    /// The file in the image that tells what its build has used.
+    pub report: String,
+}
+
+impl Build {
+    fn local(name: &str, version: Option<&str>, path: &str, is_editable: bool, read: ReadPackage) -> Result<Self> {
+        let (kind, version) = match is_editable {
+            _ if path.ends_with(".whl") => (Kind::Wheel, None),
+            _ if super::location::is_archive(path) => (Kind::Archive { subdirectory: ".".to_owned() }, None),
+            true => (Kind::Editable(path.to_owned()), version),
+            false => (Kind::Folder, version),
+        };
+        let (name, version) = (name.to_owned(), version.map(str::to_owned));
+        Ok(Self { name, version, kind, files: read(path)?, needed_wheels: Vec::new() })
     }
-    stage.add_text(format!("{folder}/sources.txt"), format!("# NAME KIND VERSION FILE PATH\n{}", lines(list)));
-    stage.add_text(format!("{folder}/indexes.txt"), indexes(&requests.requirements, locked));
-    let variables: BTreeSet<_> = context.variables.iter().collect();
-    stage.script.values = json!({"variables": variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect::<Vec<_>>()});
-    (stage.script.arguments, stage.script.has_cache) = (vec![program.to_owned()], locked.is_some());
-    stage.script.build_arguments = vec!["PIP_INDEX_URL".to_owned()];
-    stage.pass(&folder);
-    let at = requests
-        .requirements
-        .sources
-        .first()
-        .filter(|_| keys.len() == 1)
-        .map_or(&requests.spec.at, |source| &source.at);
-    Ok(Some(Install { at: Some(at.clone()), ..stage }))
+
+    fn fetched(source: &Source, sha256: &Sha256) -> Self {
+        // A tag such as `v1.2` is what a version from git would have been.
+        let tag = match &source.location {
+            Location::Git { reference: Some(tag), .. } => Some(tag.trim_start_matches('v')),
+            _ => None,
+        };
+        let tag = tag.filter(|tag| tag.contains('.') && tag.parse::<pep440_rs::Version>().is_ok());
+        Self {
+            name: source.name.to_string(),
+            version: source.version.as_deref().or(tag).map(str::to_owned),
+            kind: Kind::Archive { subdirectory: source.location.subdirectory().unwrap_or(".").to_owned() },
+            files: Files::from([(source.file_name(), Content::Download(sha256.clone()))]),
+            needed_wheels: Vec::new(),
+        }
+    }
+
+    /// `NAME KIND VERSION FILE PATH`, as the script reads it.
+    fn line(&self) -> String {
+        let (kind, file, path): (_, &str, &str) = match &self.kind {
+            Kind::Sdist(sha256) => ("sdist", sha256, "."),
+            Kind::Archive { subdirectory } => ("archive", &self.name, subdirectory),
+            Kind::Wheel => ("wheel", &self.name, "."),
+            Kind::Folder => ("folder", &self.name, "."),
+            Kind::Editable(path) => ("editable", &self.name, path),
+        };
+        format!("{} {kind} {} {file} {path}", self.name, self.version.as_deref().unwrap_or("-"))
+    }
+}
+
+impl Builds {
+    /// `None` if nothing is built.
+    pub fn locked(
+        number: usize,
+        requests: &Requests,
+        venv: &Venv,
+        surroundings: Surroundings,
+        read: ReadPackage,
+    ) -> Result<Option<Self>> {
+        let sdists = venv.wheels.iter().filter(|wheel| wheel.is_sdist()).map(|sdist| Build {
+            name: sdist.name.to_string(),
+            version: Some(sdist.version.to_string()),
+            kind: Kind::Sdist(sdist.sha256.clone()),
+            files: Files::from([(sdist.file.to_string(), Content::Download(sdist.sha256.clone()))]),
+            needed_wheels: Vec::new(),
+        });
+        let mut packages: Vec<Build> = sdists.collect();
+        for source in &venv.sources {
+            match (&source.location, &source.sha256) {
+                (Location::Local { path, is_editable }, _) => {
+                    packages.push(Build::local(&source.name, source.version.as_deref(), path, *is_editable, read)?)
+                }
+                (_, sha256) => packages.extend(sha256.iter().map(|sha256| Build::fetched(source, sha256))),
+            }
+        }
+        for package in &mut packages {
+            let needed = venv.closure(&package.name);
+            let wheels = venv.wheels.iter().filter(|wheel| needed.contains(&*wheel.name));
+            package.needed_wheels = wheels.map(|wheel| wheel.sha256.clone()).collect();
+        }
+        // What needs less comes first, which puts each after those that it needs.
+        packages.sort_by_cached_key(|package| venv.closure(&package.name).len());
+        let (installation, indexes) =
+            (venv.installation(), indexes(&requests.requirements, &Vec::from_iter(&venv.wheels)));
+        let (program, site_packages, at) =
+            (installation.program, Some(installation.site_packages), position(requests, &packages));
+        Ok((!packages.is_empty()).then_some(Self {
+            number,
+            program,
+            site_packages,
+            surroundings,
+            indexes,
+            packages,
+            at,
+        }))
+    }
+
+    /// Only the packages in the project. `None` if there are none.
+    pub fn unlocked(number: usize, requests: &Requests, platform: Platform, read: ReadPackage) -> Result<Option<Self>> {
+        let mut packages = Vec::new();
+        for request in &requests.requirements.sources {
+            if let Location::Local { path, is_editable } = &request.location {
+                let name = request.name.as_deref().unwrap_or(request.location.stem());
+                packages.push(Build::local(name, None, path, *is_editable, read)?);
+            }
+        }
+        let (program, venv) = python::unlocked_installation(requests);
+        Ok((!packages.is_empty()).then(|| Self {
+            number,
+            program: venv.map_or(program, |folder| format!("{folder}/bin/python3")),
+            site_packages: None,
+            surroundings: Surroundings {
+                platform,
+                image_variables: KnownVariables::default(),
+                build_variables: Vec::new(),
+            },
+            indexes: indexes(&requests.requirements, &[]),
+            at: position(requests, &packages),
+            packages,
+        }))
+    }
+
+    /// The files of one package's folder, or its archive.
+    pub fn files_of(&self, name: &str) -> Option<&Files> {
+        self.packages.iter().find(|package| package.name == name).map(|package| &package.files)
+    }
+
+    pub fn editables(&self) -> impl Iterator<Item = Editable<'_>> {
+        self.packages.iter().filter(|package| matches!(package.kind, Kind::Editable(_))).filter_map(|package| {
+            let report =
+                format!("{}/_pinforge_editable_{}.json", self.site_packages.as_ref()?, package.name.replace('-', "_"));
+            Some(Editable { files: &package.files, report })
+        })
+    }
+
+    pub fn without_editable_files(&self) -> Self {
+        let mut rest = self.clone();
+        rest.packages.iter_mut().filter(|own| matches!(own.kind, Kind::Editable(_))).for_each(|own| own.files.clear());
+        rest
+    }
+
+    /// For each package: the folder of the script's cache that holds its wheel, and the record of that folder on the host.
+    pub fn kept_wheels(&self) -> impl Iterator<Item = (String, records::BuiltWheel<'_>)> {
+        self.packages.iter().filter(|_| self.site_packages.is_some()).map(|package| {
+            let record = records::BuiltWheel {
+                platform: self.surroundings.platform,
+                build: package.line(),
+                files: &package.files,
+                interpreter: &self.program,
+                variables: &self.surroundings.image_variables,
+                build_variables: &self.surroundings.build_variables,
+                needed_wheels: &package.needed_wheels,
+            };
+            (format!("{}-{}", package.name, &record.key()[..32]), record)
+        })
+    }
+
+    pub fn script(&self) -> Install {
+        let (folder, is_locked) = (format!("source/{}", self.number), self.site_packages.is_some());
+        let names = wording::some_of(self.packages.iter().map(|package| &package.name), 3);
+        let mut install = Install::new(format!("the build of {names} from source"), "setup.source.sh");
+        for Build { name, kind, files, .. } in &self.packages {
+            let place = if let Kind::Sdist(_) = kind { "files".to_owned() } else { format!("code/{name}") };
+            install
+                .files
+                .extend(files.iter().map(|(path, content)| (format!("{folder}/{place}/{path}"), content.clone())));
+        }
+        for (package, (kept, _)) in self.packages.iter().zip(self.kept_wheels()) {
+            install.add_text(format!("{folder}/code/{}.kept", package.name), format!("{kept}\n"));
+        }
+        let has_editable = self.packages.iter().any(|package| matches!(package.kind, Kind::Editable(_)));
+        let programs = [(is_locked, OBSERVERS), (is_locked, FOR_KEEPING), (has_editable, FOR_EDITABLES)];
+        for (name, text) in programs.into_iter().filter(|(is_used, _)| *is_used).flat_map(|(_, programs)| programs) {
+            install.add_text(format!("{folder}/programs/{name}"), (*text).to_owned());
+        }
+        let list = lines(self.packages.iter().map(Build::line));
+        install.add_text(format!("{folder}/sources.txt"), format!("# NAME KIND VERSION FILE PATH\n{list}"));
+        install.add_text(format!("{folder}/indexes.txt"), self.indexes.clone());
+        let variables: BTreeSet<_> = self.surroundings.build_variables.iter().collect();
+        let variables: Vec<_> = variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+        install.script.values = json!({"variables": variables});
+        (install.script.arguments, install.script.has_cache) = (vec![self.program.clone()], is_locked);
+        install.script.build_arguments = vec!["PIP_INDEX_URL".to_owned()];
+        install.pass(&folder);
+        Install { at: Some(self.at.clone()), ..install }
+    }
+}
+
+/// The line that asks for the only package, or else the Python's own place.
+fn position(requests: &Requests, packages: &[Build]) -> Position {
+    let only = requests.requirements.sources.first().filter(|_| packages.len() == 1);
+    only.map_or(&requests.spec.at, |source| &source.at).clone()
 }

@@ -3,12 +3,13 @@
 //! The host only fetches and reads them. What they declare stands in for them when uv solves, and they are built in
 //! the image.
 
-pub mod build;
+mod build;
 mod declared;
 mod git;
 mod location;
 mod resolve;
 mod setup_py;
+mod used;
 
 use pep508_rs::{MarkerEnvironment, MarkerTree};
 use serde::{Deserialize, Serialize};
@@ -18,9 +19,11 @@ use super::wheel::Word;
 use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::model::{Artifact, Ecosystem, Name, Origin, Sha256, redact, without_credentials};
 use crate::spec::Root;
+pub use build::{Builds, Editable, OBSERVERS, Surroundings};
 pub use declared::Declared;
 pub use location::Location;
 pub use resolve::{Probed, Resolved};
+pub use used::FilesUsed;
 
 #[derive(Clone, Debug)]
 pub struct SourceRequest {

@@ -6,18 +6,28 @@ use serde::{Deserialize, Serialize};
 
 use super::{Declared, Location, Source, SourceRequest, git};
 use crate::diagnostic::{Code, Diagnostic, Position};
-use crate::ecosystems::python::normal_name;
 use crate::ecosystems::python::requirements::{Parsed, parse};
+use crate::ecosystems::python::{Keep, normal_name};
 use crate::fetch::{Fetcher, Wanted};
-use crate::model::{PythonVersion, Sha256, limits};
+use crate::model::limits;
 
 /// What a package's own build has said of it, in an image.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Probed {
     pub name: String,
     pub version: String,
     #[serde(default)]
     pub requires_dist: Vec<String>,
+}
+
+impl Probed {
+    /// Whether the lock holds what the build has said.
+    pub fn agrees_with(&self, source: &Source) -> bool {
+        // A set's order is the same in every run, and that of a build's lines may not be.
+        let lines = |lines: &[String]| lines.iter().cloned().collect::<std::collections::BTreeSet<_>>();
+        normal_name(&self.name) == *source.name
+            && source.requires.as_deref().map(lines) == Some(lines(&self.requires_dist))
+    }
 }
 
 #[derive(Default)]
@@ -30,13 +40,7 @@ pub struct Resolved {
 
 impl Resolved {
     /// A source of `keep` stays at its commit. Sources may need further ones.
-    pub fn of(
-        fetcher: &Fetcher,
-        requests: &[SourceRequest],
-        keep: &[Source],
-        python: &PythonVersion,
-        markers: &MarkerEnvironment,
-    ) -> Result<Self> {
+    pub fn of(fetcher: &Fetcher, requests: &[SourceRequest], keep: &Keep, markers: &MarkerEnvironment) -> Result<Self> {
         let (mut all, mut pending) = (
             Self::default(),
             requests.iter().filter(|request| request.applies(markers)).rev().cloned().collect::<Vec<_>>(),
@@ -51,8 +55,8 @@ impl Resolved {
             if all.sources.len() > limits::INCLUDES {
                 return Err(Diagnostic::exceeded("too many packages are built from source").at(&request.at).into());
             }
-            let source = Source::lock(fetcher, &request, keep, python)
-                .map_err(|error| Diagnostic::from(&error).at(&request.at))?;
+            let source =
+                Source::lock(fetcher, &request, keep).map_err(|error| Diagnostic::from(&error).at(&request.at))?;
             let extras: Vec<_> = request.extras.iter().filter_map(|extra| extra.parse().ok()).collect();
             for line in
                 source.requires.iter().flatten().chain(&source.build_requires).filter(|line| line.contains("://"))
@@ -75,9 +79,9 @@ impl Resolved {
 }
 
 impl Source {
-    fn lock(fetcher: &Fetcher, request: &SourceRequest, keep: &[Source], python: &PythonVersion) -> Result<Self> {
+    fn lock(fetcher: &Fetcher, request: &SourceRequest, keep: &Keep) -> Result<Self> {
         let (location, declares) = (&request.location, request.declared.as_ref().map(Declared::identity));
-        let kept = keep.iter().find(|kept| kept.location == *location && kept.declares == declares);
+        let kept = keep.sources.iter().find(|kept| kept.location == *location && kept.declares == declares);
         let invalid =
             |why: String| Diagnostic::error(Code::RequirementInvalid, format!("{location} cannot be locked: {why}"));
         let mut source = match kept {
@@ -103,7 +107,7 @@ impl Source {
                         ),
                     ),
                 };
-                let path = sha256.as_ref().map(|sha256| fetcher.cache.path(crate::fetch::Area::Files, sha256));
+                let path = sha256.as_ref().map(|sha256| fetcher.cache.path(crate::cache::Area::Files, sha256));
                 let read = path.map(|path| Declared::of_archive(&path, location.subdirectory())).transpose();
                 let declared = read.map_err(|error| invalid(format!("{error:#}")))?.or(request.declared.clone());
                 let Declared { name, version, requires, build_requires, .. } =
@@ -126,24 +130,19 @@ impl Source {
             }
         };
         if source.requires.is_none()
-            && let Some(probed) = fetcher.cache.recall::<Probed>(&source.probe_key(python))
+            && let Some(probed) = keep.probed.iter().find_map(|(asked, probed)| (asked == location).then_some(probed))
         {
             source.name = normal_name(&probed.name).parse().map_err(invalid)?;
             // A folder's version may change with any of its files, which the lock does not follow.
             let is_told = source.sha256.is_some() && probed.version != "0";
             source.version = source.version.or(is_told.then(|| normal_version(&probed.version)).flatten());
-            source.requires = Some(probed.requires_dist);
+            source.requires = Some(probed.requires_dist.clone());
         }
         if let Some(asked) = request.name.as_ref().filter(|asked| source.requires.is_some() && **asked != *source.name)
         {
             return Err(invalid(format!("it is the package {}, and not {asked}", source.name)).into());
         }
         Ok(source)
-    }
-
-    /// Where the cache keeps what its build has said.
-    pub fn probe_key(&self, python: &PythonVersion) -> Sha256 {
-        Sha256::of_value(&("probed", &self.sha256, &self.declares, self.location.subdirectory(), python))
     }
 
     /// Its archive, unless it is in the project. That of a commit is made again if neither cache nor bundle has it.

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::query::PYLOCK;
 use super::{Listed, Query, Solution, Uv};
+use crate::cache::records;
 use crate::ecosystems::python::normal_name;
 use crate::host::{console, parallel};
 use crate::model::{limits, without_credentials, wording};
@@ -57,9 +58,7 @@ impl Uv<'_> {
             let links = self
                 .fetcher
                 .cache
-                .remember(&("links without hashes", without_credentials(&page), name, version), || {
-                    self.links(&page, name, version)
-                });
+                .remember(&records::HashlessLinks { page: &page, name, version }, || self.links(&page, name, version));
             // uv has read that page, so it can still do without this.
             let links = links.inspect_err(|error| console::detail(format!("{page} is left to uv: {error:#}"))).ok()?;
             (!links.is_empty()).then(|| Hashless { name: (*name).to_owned(), version: (*version).to_owned(), links })

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
+use crate::cache::{Area, Cache};
 use crate::ecosystems::python::Interpreter;
-use crate::fetch::{Area, Cache};
 use crate::formats::shell;
 use crate::host::disk;
 use crate::model::Sha256;
@@ -17,8 +17,7 @@ pub fn describe(interpreter: &Interpreter, cache: &Cache) -> Result<PathBuf> {
     let markers = interpreter.markers().map_err(anyhow::Error::msg)?;
     let (version, machine) = (&interpreter.version, interpreter.platform.machine());
     let name = Sha256::of_value(&(env!("CARGO_PKG_VERSION"), &markers, version.to_string(), &cache.root));
-    let (folder, program) =
-        (cache.folder(Area::Work), cache.folder(Area::Work).join(format!("python-{}", name.short())));
+    let (folder, program) = (cache.folder(Area::Work), cache.claim(Area::Work, &format!("python-{}", name.short()))?);
     // The platform and the libc are given to uv as a flag, which takes the place of these.
     let system = json!({"name": "manylinux", "major": 2, "minor": 28});
     let scheme = json!({"platlib": "lib", "purelib": "lib", "include": "include", "scripts": "bin", "data": ""});

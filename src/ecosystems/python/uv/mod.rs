@@ -10,15 +10,17 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::Wheel;
 use super::source::Source;
+use crate::cache::Area;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::fetch::Fetcher;
 use crate::fetch::settings::{Credential, variable};
-use crate::fetch::{Area, Fetcher};
 use crate::host::disk;
 use crate::model::{redact, wording};
 pub use answer::{Listed, Refusal, Solution, Warning};
@@ -40,20 +42,28 @@ pub struct Uv<'a> {
     program: PathBuf,
     /// The user's index in place of the default one.
     index: Option<String>,
+    must_refresh: AtomicBool,
+}
+
+/// The index that the user has set in place of the default one.
+pub fn users_index(fetcher: &Fetcher) -> Option<String> {
+    let of_variables = || ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"].into_iter().find_map(variable);
+    fetcher.settings.python_index.clone().or_else(of_variables).or_else(|| PIPS_INDEX.clone())
 }
 
 impl<'a> Uv<'a> {
     pub fn find(fetcher: &'a Fetcher) -> Result<Self> {
-        let program = program::find(fetcher)?;
-        let of_pip = || variable("PIP_INDEX_URL").or_else(|| PIPS_INDEX.clone());
-        let index = fetcher
-            .settings
-            .python_index
-            .clone()
-            .or_else(|| variable("UV_DEFAULT_INDEX"))
-            .or_else(|| variable("UV_INDEX_URL"))
-            .or_else(of_pip);
-        Ok(Self { fetcher, program, index })
+        Ok(Self {
+            fetcher,
+            program: program::find(fetcher)?,
+            index: users_index(fetcher),
+            must_refresh: AtomicBool::new(false),
+        })
+    }
+
+    /// Has the next call ask each index again. uv would trust a page for as long as its server allows, or as it guesses.
+    pub fn refreshing(self) -> Self {
+        Self { must_refresh: AtomicBool::new(!self.fetcher.settings.offline), ..self }
     }
 
     /// Fails if uv or an index is out of order. A refusal is an answer.
@@ -131,11 +141,12 @@ impl<'a> Uv<'a> {
         let switches = [
             (query.no_deps, "--no-deps"),
             (settings.offline, "--offline"),
+            (self.must_refresh.swap(false, Ordering::Relaxed), "--refresh"),
             (query.requirements.iter().any(|line| line == "--pre"), "--prerelease=allow"),
         ];
         command.args(switches.into_iter().filter(|(on, _)| *on).map(|(_, flag)| flag));
         command
-            .env("UV_CACHE_DIR", self.fetcher.cache.folder(Area::Work).join("uv-cache"))
+            .env("UV_CACHE_DIR", self.fetcher.cache.claim(Area::Work, "uv-cache")?)
             .env("UV_NO_WRAP", "1")
             .env("UV_NATIVE_TLS", "1")
             .env("UV_SYSTEM_CERTS", "1");

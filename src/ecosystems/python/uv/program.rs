@@ -5,8 +5,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, anyhow, ensure};
 
+use crate::cache::Area;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::fetch::{Area, Fetcher};
+use crate::fetch::Fetcher;
 use crate::formats::archive;
 use crate::host::console;
 use crate::model::{Number, redact};
@@ -62,7 +63,7 @@ pub fn output_of(program: impl AsRef<std::ffi::OsStr>, arguments: &[&str]) -> Op
 
 /// Puts a pinned uv into the cache.
 fn set_up(fetcher: &Fetcher) -> Result<PathBuf> {
-    let program = fetcher.cache.folder(Area::Work).join(format!("uv-{PINNED}"));
+    let program = fetcher.cache.claim(Area::Work, &format!("uv-{PINNED}"))?;
     let _turn = fetcher.cache.lock(&"uv")?;
     if version(&program).is_some() {
         return Ok(program);

@@ -1,4 +1,4 @@
-//! Runs a stage's script in a container, and makes a layer of what it has changed.
+//! Runs a script in a container, and makes a layer of what it has changed.
 //!
 //! The layer has its paths in order and a fixed time for whatever is new, so the same script gives the same bytes.
 
@@ -8,19 +8,24 @@ use std::io::{self, BufRead};
 
 use anyhow::{Context as _, Result};
 
-use super::draft::Draft;
+use super::draft::ImageDraft;
 use super::store::Layers;
-use super::{Assembler, Task, Unable};
-use crate::container::engine::{Container, ContainerSpec, Exec, Unsuccessful};
+use super::task::Command;
+use super::{LayerMaker, LayerTask, cannot_write};
+use crate::cache::{Area, records};
+use crate::container::engine::{Container, ContainerSpec, Exec, Image, Unsuccessful};
 use crate::diagnostic::Code;
 use crate::formats::archive::{self, Access, EPOCH, Node, Stat, Tree, ancestors, is_below};
 use crate::host::disk;
+use crate::image::build::failure;
 use crate::image::plan::Fetched;
 use crate::image::render;
-use crate::model::{Content, Files, Reference, Sha256, limits};
+use crate::model::{Content, Reference, Sha256, limits};
 
 /// Where the script's files are. They are not in /dev itself, which is small and which the engine cannot write to.
 const OWN: &str = ".pinforge";
+const TAR: &str =
+    "tar --create --format posix --numeric-owner --xattrs --xattrs-include security.capability --no-recursion";
 /// What an engine adds to a container's files, or mounts over them.
 const ENGINES: [&str; 11] = [
     ".dockerenv",
@@ -73,7 +78,7 @@ pub fn exec(words: impl IntoIterator<Item = impl ToString>) -> Exec {
 pub fn output<T>(container: &Container, script: &str, read: impl FnOnce(&mut dyn BufRead) -> Result<T>) -> Result<T> {
     container.pipe(&exec(["/bin/sh", "-ec", script]), |_| Ok(()), read).map_err(|error| {
         match error.is::<Unsuccessful>() {
-            true => Unable(format!("the image needs GNU's find and tar for that, and {error}")).into(),
+            true => cannot_write(format!("the image needs GNU's find and tar for that, and {error}")).into(),
             false => error,
         }
     })
@@ -83,9 +88,7 @@ fn list(container: &Container, hasher: &RandomState) -> Result<Listing> {
     let script = format!(r"find / -xdev -mindepth 1 -path /{OWN} -prune -o -printf '%y %m %U %G %s,%C@ %P\0%l\0'");
     output(container, &script, |out| {
         let text = |field: io::Result<Vec<u8>>| {
-            anyhow::Ok(
-                String::from_utf8(field?).map_err(|_| Unable("a file's name in the image is not UTF-8".to_owned()))?,
-            )
+            anyhow::Ok(String::from_utf8(field?).map_err(|_| cannot_write("a file's name in the image is not UTF-8"))?)
         };
         let (mut fields, mut all) = (out.split(0).map(text), BTreeMap::new());
         while let (Some(line), Some(target)) = (fields.next().transpose()?, fields.next().transpose()?) {
@@ -107,9 +110,9 @@ fn list(container: &Container, hasher: &RandomState) -> Result<Listing> {
     })
 }
 
-impl<'a> Assembler<'a> {
+impl<'a> LayerMaker<'a> {
     /// With the name and the lack of a network that BuildKit gives a step.
-    pub(super) fn start(&self, draft: &Draft) -> Result<Container<'a>> {
+    pub(super) fn start(&self, draft: &ImageDraft) -> Result<Container<'a>> {
         let spec = ContainerSpec {
             image: self.load_for_work(draft)?.id,
             network: Some("none".to_owned()),
@@ -118,15 +121,32 @@ impl<'a> Assembler<'a> {
             ..ContainerSpec::default()
         };
         self.locator.engine.get()?.start(&spec).map_err(|refusal| match refusal.code {
-            Code::PlatformUnsupported => crate::image::plan::foreign(draft.platform).into(),
+            Code::PlatformUnsupported => failure::foreign(draft.platform).into(),
             _ => refusal.into(),
         })
     }
 
-    pub(super) fn capture(&self, draft: &Draft) -> Result<Capture<'a>> {
+    /// Whether a container's changes cannot be read out of this image. One that cannot start is not judged here.
+    pub fn lacks_capture_tools(&self, image: &Image) -> Result<bool> {
+        let (cache, key) = (&self.locator.fetcher.cache, records::CaptureTools { image_id: &image.id });
+        if let Some(has_tools) = cache.recall::<bool>(&key) {
+            return Ok(!has_tools);
+        }
+        let spec =
+            ContainerSpec { image: image.id.clone(), network: Some("none".to_owned()), ..ContainerSpec::default() };
+        let Ok(container) = self.locator.engine.get()?.start(&spec) else { return Ok(false) };
+        let script = format!("date +%s; find / -maxdepth 0 -printf %C@; {TAR} --files-from /dev/null --file /dev/null");
+        let has_tools = match container.pipe(&exec(["/bin/sh", "-ec", &script]), |_| Ok(()), |_| Ok(())) {
+            Err(error) if error.is::<Unsuccessful>() => false,
+            other => other.map(|()| true)?,
+        };
+        cache.record(&key, &has_tools).map(|()| !has_tools)
+    }
+
+    pub(super) fn capture(&self, draft: &ImageDraft) -> Result<Capture<'a>> {
         let (container, hasher) = (self.start(draft)?, RandomState::new());
         let started = container.prepared.lines().find_map(|line| line.parse().ok());
-        let started = started.ok_or_else(|| Unable("the image has no `date`".to_owned()))?;
+        let started = started.ok_or_else(|| cannot_write("the image has no `date`"))?;
         Ok(Capture {
             before: list(&container, &hasher)?,
             container,
@@ -137,34 +157,42 @@ impl<'a> Assembler<'a> {
     }
 }
 
-impl Task<'_> {
-    /// The layers of a command, which sees `files` where the Dockerfile mounts them.
-    pub(super) fn run(&self, capture: Capture, files: &Files, words: &[String], extent: Extent) -> Result<Layers> {
-        let (cache, container) = (&self.assembler.locator.fetcher.cache, &capture.container);
+impl LayerTask<'_> {
+    /// The layers of a command.
+    pub(super) fn run(&self, capture: Capture, Command { words, files }: &Command, extent: Extent) -> Result<Layers> {
+        let (cache, container) = (&self.maker.locator.fetcher.cache, &capture.container);
         let (fetched, scratch): (Fetched, _) =
             (self.fetch(files.values().flat_map(Content::downloads))?, cache.scratch()?);
         let named = files.iter().map(|(name, content)| (name.clone(), content));
         container.unpack(&format!("/{OWN}"), |out| render::write_files(out, named, &fetched, scratch.path()))?;
         let env = self.arguments.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let argv = [&["/bin/sh", "-c", "umask 022; exec \"$@\"", "pinforge"].map(str::to_owned), words].concat();
+        let argv = [&["/bin/sh", "-c", "umask 022; exec \"$@\"", "pinforge"].map(str::to_owned), &words[..]].concat();
         self.restore_builds(container)?;
-        let result = container.step(&Exec { argv, env, ..Exec::default() }, &mut crate::image::plan::show_output());
+        let result = container.step(&Exec { argv, env, ..Exec::default() }, &mut failure::show_output());
         let kept = self.keep_builds(container);
-        result.map_err(|failure| self.stage.failure(&self.plan.target, failure, false, Some(&capture.image)))?;
+        let place = failure::Place {
+            target: &self.plan.target,
+            description: &self.operation.description,
+            at: self.operation.at.as_ref(),
+            step: self.operation.action.step(),
+            is_foreign: false,
+            image: Some(&capture.image),
+        };
+        result.map_err(|failure| place.explain(failure))?;
         kept.and_then(|()| self.changes(capture, extent))
     }
 
-    /// Each folder that the script keeps between builds, with the file that holds it here.
-    fn builds(&self) -> impl Iterator<Item = (&String, std::path::PathBuf)> {
-        let cache = &self.assembler.locator.fetcher.cache;
-        let names = self.stage.action.script.iter().flat_map(|script| &script.cached);
-        names.map(|name| (name, cache.used(crate::fetch::Area::Layers, &Sha256::of_value(&("built", name)))))
+    fn kept_wheels(&self) -> impl Iterator<Item = (String, records::BuiltWheel<'_>)> {
+        self.operation.action.builds().into_iter().flat_map(|builds| builds.kept_wheels())
     }
 
+    /// Puts the wheels of earlier builds where the script looks for them. The script judges whether they still hold.
     fn restore_builds(&self, container: &Container) -> Result<()> {
-        for (name, file) in self.builds().filter(|_| !self.assembler.no_cache) {
-            let recorded = self.assembler.locator.fetcher.cache.recall::<Sha256>(&("built", name));
-            if recorded.is_some() && disk::if_present(disk::sha256(&file))? == recorded {
+        let cache = &self.maker.locator.fetcher.cache;
+        for (_, record) in self.kept_wheels().filter(|_| !self.maker.no_cache) {
+            let Some(sha256) = cache.recall::<Sha256>(&record) else { continue };
+            let file = cache.used(Area::Layers, &sha256);
+            if disk::if_present(disk::sha256(&file))? == Some(sha256) {
                 container
                     .unpack(&format!("/{OWN}/cache"), |out| io::copy(&mut fs_err::File::open(file)?, out).map(drop))?;
             }
@@ -173,10 +201,18 @@ impl Task<'_> {
     }
 
     fn keep_builds(&self, container: &Container) -> Result<()> {
-        for (name, file) in self.builds() {
-            if let Some(mut folder) = container.download(&format!("/{OWN}/cache/{name}"))? {
-                disk::write_with(&file, 0o666, |out| Ok(io::copy(&mut folder, out).map(drop)?))?;
-                self.assembler.locator.fetcher.cache.record(&("built", name), &disk::sha256(&file)?)?;
+        let cache = &self.maker.locator.fetcher.cache;
+        for (name, record) in self.kept_wheels() {
+            let Some(mut folder) = container.download(&format!("/{OWN}/cache/{name}"))? else { continue };
+            let scratch = cache.scratch()?;
+            let file = scratch.path().join("wheel.tar");
+            io::copy(&mut folder, &mut fs_err::File::create(&file)?)?;
+            let (sha256, old) = (disk::sha256(&file)?, cache.recall::<Sha256>(&record));
+            fs_err::create_dir_all(cache.folder(Area::Layers))?;
+            fs_err::rename(file, cache.path(Area::Layers, &sha256))?;
+            cache.record(&record, &sha256)?;
+            if let Some(old) = old.filter(|old| *old != sha256) {
+                disk::if_present(fs_err::remove_file(cache.path(Area::Layers, &old)))?;
             }
         }
         Ok(())
@@ -200,11 +236,8 @@ impl Task<'_> {
             .collect();
         let has_files = !names.is_empty();
         container.upload(&[(format!("{OWN}/changed"), names)])?;
-        let tar = format!(
-            "tar --create --format posix --numeric-owner --xattrs --xattrs-include security.capability --no-recursion \
-             --blocking-factor 512 --null --files-from /{OWN}/changed --file -"
-        );
-        self.assembler.store.write(&self.stage.description, &tree, None, |layer| {
+        let tar = format!("{TAR} --blocking-factor 512 --null --files-from /{OWN}/changed --file -");
+        self.maker.store.write(&self.operation.description, &tree, None, |layer| {
             ["dev", "proc", "sys"]
                 .iter()
                 .filter(|_| extent == Extent::All)

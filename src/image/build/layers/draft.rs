@@ -1,8 +1,9 @@
-//! An image that is being assembled: a base, the layers on it, and its settings.
+//! An image that is being made: a base, the layers on it, and its settings.
 
 use std::sync::Arc;
 
 use super::store::Layers;
+use crate::cache::records;
 use crate::container::oci;
 use crate::model::{ImageConfig, ImageRecord, LayerSize, Manifest, Platform, Sha256};
 
@@ -21,16 +22,22 @@ pub struct Base {
 }
 
 #[derive(Clone)]
-pub struct Draft {
+pub struct ImageDraft {
     pub platform: Platform,
     pub base: Arc<Base>,
     pub layers: Layers,
     pub config: ImageConfig,
 }
 
-impl Draft {
+impl ImageDraft {
     pub fn hashes(&self) -> Vec<&Sha256> {
         self.base.layers.iter().chain(self.layers.iter().map(|layer| &layer.sha256)).collect()
+    }
+
+    /// All that a command in it can see.
+    pub fn view(&self) -> records::ImageView<'_> {
+        let (variables, workdir) = (&self.config.env, &self.config.workdir);
+        records::ImageView { platform: self.platform, layers: self.hashes(), variables, workdir }
     }
 
     pub fn with(&self, layers: &Layers) -> Self {

@@ -1,72 +1,93 @@
 //! The layers that are only files of the project's or of a download: tools, copies, and the image's part of the lock.
 
-use std::io::BufReader;
-
 use anyhow::{Context as _, Result};
 
 use super::store::Layers;
-use super::{Task, Unable, unreadable};
-use crate::formats::archive::{Access, LayerWriter, Stat, Tree};
-use crate::model::Content;
+use super::{LayerTask, unreadable};
+use crate::cache::records;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::formats::archive::{Access, EPOCH, LayerWriter, Stat, Tree, ancestors};
+use crate::image::render;
+use crate::model::{Content, Files, Ownership};
 
-impl Task<'_> {
+/// Files that go to one place in the image.
+#[derive(Clone, Copy)]
+pub struct Placement<'a> {
+    pub description: &'a str,
+    pub files: &'a Files,
+    /// They are what a folder holds, and not one file.
+    pub is_folder: bool,
+    /// Absolute.
+    pub dest: &'a str,
+    pub ownership: &'a Ownership,
+}
+
+impl LayerTask<'_> {
     pub(super) fn tools(&self, below: &Tree) -> Result<Layers> {
-        let (store, mut below, mut layers) = (&self.assembler.store, below.clone(), Layers::new());
+        let (store, mut below, mut layers) = (&self.maker.store, below.clone(), Layers::new());
         // One may go into a folder or through a link that the one before it has made.
         for tool in self.plan.target.tools() {
-            let made = store.remember(
-                &(tool.line(), below.bearing_on_all_in(&tool.dest()), below.is_folder(&tool.dest())),
-                || {
-                    self.announce();
-                    if tool.tool.strip.is_none() && below.is_folder(&tool.dest()) {
-                        return Err(Unable(format!("{} is a folder", tool.dest())).into());
-                    }
-                    let (file, description) = (self.file(tool.sha256)?, format!("the tool {}", tool.tool.name));
-                    store.write(&description, &below, None, |layer| {
-                        tool.write(&file, layer).map_err(unreadable(&description))
-                    })
-                },
-            )?;
+            if tool.tool.strip.is_none() && below.is_folder(&tool.dest()) {
+                let message = format!("the tool `{}` is one file, and {} is a folder", tool.tool.name, tool.dest());
+                let help = "end `dest` in a slash to put the file into that folder";
+                return Err(Diagnostic::error(Code::SpecInvalid, message).help(help).at(&tool.tool.at).into());
+            }
+            let key = records::ToolLayers { tool: &tool.line(), below: below.unusual_paths_to_and_in(&tool.dest()) };
+            let made = store.remember(&key, || {
+                self.announce();
+                let (file, description) = (self.file(tool.sha256)?, format!("the tool {}", tool.tool.name));
+                store.write(&description, &below, None, |layer| {
+                    tool.write(&file, layer).map_err(unreadable(&description))
+                })
+            })?;
             made.iter().for_each(|layer| below.apply(&layer.shape));
             layers.extend(made);
         }
         Ok(layers)
     }
 
-    /// As a Dockerfile's COPY of the stage's inputs. `src` is a folder if it ends in a slash.
-    pub(super) fn copy(&self, description: &str, src: &str, dest: &str, below: &Tree) -> Result<Layers> {
-        let (store, inputs) = (&self.assembler.store, &self.stage.inputs);
-        let (folder, name) = src.rsplit_once('/').context("a copy has no folder")?;
-        let is_into = name.is_empty() || dest.ends_with('/') || dest.ends_with("/.") || below.is_folder(dest);
-        let own = || {
-            inputs.iter().filter_map(|(path, content)| Some((path.strip_prefix(folder)?.strip_prefix('/')?, content)))
+    /// As a Dockerfile's COPY.
+    pub(super) fn copy(&self, placement: &Placement, below: &Tree) -> Result<Layers> {
+        let (Placement { description, files, is_folder, dest, ownership }, store) = (*placement, &self.maker.store);
+        let is_into_folder = is_folder || dest.ends_with('/') || dest.ends_with("/.") || below.is_folder(dest);
+        let dest = &crate::container::oci::clean_path(dest);
+        let (uid, gid) = ownership.ids().context("an owner's name is for the engine to look up")?;
+        let access = |mode: u32| Access { mode, uid: uid.into(), gid: gid.into() };
+        let mut above: Vec<&str> = ancestors(dest).chain(is_into_folder.then_some(&**dest)).collect();
+        above.retain(|folder| below.at(folder).is_none());
+        let key = records::CopyLayers {
+            files,
+            dest,
+            is_into_folder,
+            ownership,
+            new_folders: &above,
+            below: below.unusual_paths_to_and_in(dest),
+            description,
         };
-        let dest = crate::container::oci::clean_path(dest);
-        store.remember(
-            &(own().collect::<Vec<_>>(), description, &dest, is_into, below.bearing_on_all_in(&dest)),
-            || {
-                self.announce();
-                let fill = |layer: &mut LayerWriter| {
-                    is_into.then(|| layer.folder(&dest)).transpose()?;
-                    own().try_for_each(|(path, content)| {
-                        add(layer, &if is_into { format!("{dest}/{path}") } else { dest.clone() }, content)
-                    })
-                };
-                store.write(description, below, None, |layer| fill(layer).map_err(unreadable(description)))
-            },
-        )
+        store.remember(&key, || {
+            self.announce();
+            let fill = |layer: &mut LayerWriter| {
+                above.iter().try_for_each(|folder| layer.folder_with(folder, |_| access(0o755)))?;
+                is_into_folder.then(|| layer.folder(dest)).transpose()?;
+                files.iter().try_for_each(|(path, content)| {
+                    let access = access(ownership.mode.as_ref().map_or(content.mode(), |mode| mode.bits()));
+                    add(layer, &if is_into_folder { format!("{dest}/{path}") } else { dest.clone() }, content, access)
+                })
+            };
+            store.write(description, below, None, |layer| fill(layer).map_err(unreadable(description)))
+        })
     }
 }
 
-fn add(layer: &mut LayerWriter, path: &str, content: &Content) -> Result<()> {
-    let stat = Stat::plain(content.mode());
+fn add(layer: &mut LayerWriter, path: &str, content: &Content, access: Access) -> Result<()> {
+    let stat = Stat { access, time: EPOCH };
     match content {
-        Content::Folder => layer.folder_with(path, |_| Access::FOLDER)?,
+        Content::Folder { .. } => layer.folder_with(path, |_| access)?,
         Content::Link(target) => layer.link(path, stat, target.to_str().context("a link's target is not UTF-8")?)?,
         Content::Text { text, .. } => layer.bytes(path, stat, text)?,
-        Content::Project { path: own, .. } => {
-            let file = fs_err::File::open(own)?;
-            layer.file(path, stat, file.metadata()?.len(), BufReader::new(file))?;
+        Content::Project { path: own, sha256, .. } => {
+            let (size, bytes) = render::open_planned(own, sha256)?;
+            layer.file(path, stat, size, bytes)?;
         }
         _ => anyhow::bail!("{path} is no file of the project"),
     }

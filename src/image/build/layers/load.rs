@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::draft::{Draft, Origin};
+use super::draft::{ImageDraft, Origin};
 use super::store::is_damaged;
-use super::{Assembler, LARGE, Unable};
+use super::{LARGE, LayerMaker, cannot_write};
+use crate::cache::records;
 use crate::container::engine::{Engine, Image};
 use crate::container::oci::{self, Descriptor, Packed, PackedLayer};
 use crate::diagnostic::Diagnostic;
@@ -21,7 +22,7 @@ fn shared_start(ours: &[&Sha256], theirs: &[impl AsRef<str>]) -> usize {
 }
 
 /// An image as commands are run in it while building, and the hash that names it.
-pub(super) fn for_work(draft: &Draft) -> (Draft, Sha256) {
+pub(super) fn for_work(draft: &ImageDraft) -> (ImageDraft, Sha256) {
     let mut work = draft.clone();
     // What is written to a volume would be lost.
     (work.config.user, work.config.volumes) = Default::default();
@@ -29,8 +30,8 @@ pub(super) fn for_work(draft: &Draft) -> (Draft, Sha256) {
     (work, hash)
 }
 
-impl Assembler<'_> {
-    pub(super) fn load_for_work(&self, draft: &Draft) -> Result<Image> {
+impl LayerMaker<'_> {
+    pub(super) fn load_for_work(&self, draft: &ImageDraft) -> Result<Image> {
         let (work, hash) = for_work(draft);
         self.locator.fetcher.cache.mark_image(&hash)?;
         match self.locator.engine.get()?.image(&Reference::layer(&hash))? {
@@ -40,10 +41,11 @@ impl Assembler<'_> {
     }
 
     /// How many of the lowest layers the engine has, in an image that pinforge has loaded or in the base.
-    fn present(&self, engine: &Engine, draft: &Draft) -> Result<usize> {
+    fn present(&self, engine: &Engine, draft: &ImageDraft) -> Result<usize> {
         let (cache, ours, mut best) = (&self.locator.fetcher.cache, draft.hashes(), draft.base.layers.len());
-        let recorded =
-            |hash: Sha256| Some((shared_start(&ours, &cache.recall::<Vec<String>>(&("layers of", &hash))?), hash));
+        let recorded = |hash: Sha256| {
+            Some((shared_start(&ours, &cache.recall::<Vec<String>>(&records::LoadedLayers { name: &hash })?), hash))
+        };
         let mut candidates: Vec<_> = engine.layer_hashes()?.into_iter().filter_map(recorded).collect();
         candidates.sort();
         // A name may have gone to another image since it was recorded.
@@ -55,10 +57,10 @@ impl Assembler<'_> {
     }
 
     /// Puts the image into the engine, under the layer name of `hash`.
-    pub fn load(&self, draft: &Draft, hash: &Sha256) -> Result<Image> {
+    pub fn load(&self, draft: &ImageDraft, hash: &Sha256) -> Result<Image> {
         let (engine, cache, hashes) = (self.locator.engine.get()?, &self.locator.fetcher.cache, draft.hashes());
         if hashes.len() > MOST_LAYERS {
-            return Err(Unable(format!("it would have {} layers", hashes.len())).into());
+            return Err(cannot_write(format!("the image would have {} layers", hashes.len())).into());
         }
         // Another thread or process may be loading the very layers that are missing.
         let (present, _turn) = loop {
@@ -95,26 +97,28 @@ impl Assembler<'_> {
         };
         match loaded {
             Err(error) if !is_damaged(&error) && error.is::<Diagnostic>() && engine.image(&name).is_ok() => {
-                return Err(Unable(error.to_string()).into());
+                return Err(cannot_write(format!("the engine has refused them: {error}")).into());
             }
             other => other?,
         }
         let image = engine.new_image(&name)?;
-        cache.record(&("layers of", hash), &image.layers)?;
-        cache.record(&("descriptions", &image.id), &draft.descriptions().collect::<Vec<_>>())?;
-        descriptors.iter().try_for_each(|descriptors| cache.record(&("descriptors", &image.id), descriptors))?;
+        cache.record(&records::LoadedLayers { name: hash }, &image.layers)?;
+        cache.record(&records::LayerDescriptions { image_id: &image.id }, &draft.descriptions().collect::<Vec<_>>())?;
+        descriptors.iter().try_for_each(|descriptors| {
+            cache.record(&records::LayerDescriptors { image_id: &image.id }, descriptors)
+        })?;
         Ok(image)
     }
 
     /// The containerd store knows a layer by the hash of the file that it came in, which for a base only its saved form tells.
-    fn descriptors(&self, engine: &Engine, draft: &Draft) -> Result<Vec<Descriptor>> {
+    fn descriptors(&self, engine: &Engine, draft: &ImageDraft) -> Result<Vec<Descriptor>> {
         let (cache, mut all) = (&self.locator.fetcher.cache, Vec::new());
         if let Origin::Engine(id) = &draft.base.origin {
             let _turn = cache.lock(&("descriptors", id))?;
-            all = cache.remember(&("descriptors", id), || {
+            all = cache.remember(&records::LayerDescriptors { image_id: id }, || {
                 let saved = oci::read_saved(engine.save(id)?, draft.platform, cache.scratch()?.path());
-                let saved =
-                    saved.map_err(|error| Unable(format!("the engine cannot tell the base's layers: {error:#}")))?;
+                let saved = saved
+                    .map_err(|error| cannot_write(format!("the engine cannot tell the base's layers: {error:#}")))?;
                 Ok(saved.layers.into_iter().map(|layer| layer.descriptor).collect())
             })?;
         }

@@ -10,10 +10,10 @@ mod draft;
 mod files;
 mod groups;
 mod load;
+mod order;
 mod packages;
 mod prefix;
 mod publish;
-mod stages;
 mod store;
 mod task;
 mod wheels;
@@ -25,48 +25,45 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::cache::records;
 use crate::container::engine::{ContainerSpec, Image};
 use crate::container::oci::registry::Registry;
-use crate::diagnostic::{Diagnostic, Report};
+use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::ecosystems::apt;
 use crate::ecosystems::base::Locator;
 use crate::formats::archive::{self, Tree};
 use crate::host::console;
-use crate::image::plan::{Fetched, Installs, Parent, Plan};
-use crate::image::render::Templates;
-use crate::model::{Content, ImageConfig, Sha256};
-pub use draft::Draft;
+use crate::image::plan::{Action, Fetched, Operation, Plan, Start};
+use crate::image::render::{self, Templates};
+use crate::model::{ImageConfig, Sha256};
+pub use draft::ImageDraft;
 use draft::{Base, Origin};
+pub use load::MOST_LAYERS;
 use store::Store;
-use task::Task;
+use task::LayerTask;
 
 /// A layer of this size is worth a line of progress.
 const LARGE: u64 = 50_000_000;
 
-/// Why an image cannot be assembled, so that its Dockerfile must be built.
-#[derive(Debug)]
-pub struct Unable(pub String);
-
-impl std::fmt::Display for Unable {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.0.fmt(f)
-    }
+/// The error for what the host cannot make a layer of, and the image's own programs may.
+fn cannot_write(why: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::error(Code::ArtifactDamaged, format!("pinforge cannot write the image's layers: {why}"))
+        .help("`build-from-dockerfile: true` in your settings leaves all the work to the engine (docs/settings.md)")
 }
 
-impl std::error::Error for Unable {}
-
-/// What the host cannot make sense of is left to the image's own programs, which either can or say why not.
+/// Blames `what` for an error, unless the machine or a saved file is to blame.
 fn unreadable(what: impl std::fmt::Display) -> impl Fn(anyhow::Error) -> anyhow::Error {
     move |error| {
         let is_the_machines = |cause: &(dyn std::error::Error + 'static)| {
             use io::ErrorKind::{BrokenPipe, QuotaExceeded, StorageFull};
-            cause
-                .downcast_ref::<io::Error>()
-                .is_some_and(|own| matches!(own.kind(), BrokenPipe | QuotaExceeded | StorageFull))
+            cause.downcast_ref::<io::Error>().is_some_and(|own| {
+                matches!(own.kind(), BrokenPipe | QuotaExceeded | StorageFull)
+                    || own.get_ref().is_some_and(|inner| inner.is::<render::ChangedMeanwhile>())
+            })
         };
         match error.is::<Diagnostic>() || error.is::<Report>() || error.chain().any(is_the_machines) {
             true => error,
-            false => Unable(format!("the host cannot lay out {what}: {error:#}")).into(),
+            false => cannot_write(format!("{what} cannot be laid out: {error:#}")).into(),
         }
     }
 }
@@ -75,7 +72,7 @@ fn path_of<'a>(fetched: &'a Fetched, sha256: &Sha256) -> Result<&'a PathBuf> {
     Ok(&anyhow::Context::context(fetched.get(sha256), "a locked file was not fetched")?.1)
 }
 
-pub struct Assembler<'a> {
+pub struct LayerMaker<'a> {
     locator: Locator<'a>,
     templates: &'a Templates,
     store: Store<'a>,
@@ -83,32 +80,50 @@ pub struct Assembler<'a> {
     has_engine: bool,
 }
 
-/// How many of a plan's first stages can be assembled. A project's own steps are BuildKit's to run, and so is all after them.
+/// How many of a plan's first operations the host can make layers of. The engine does the first stage that has a `run`
+/// step, a copy from another image or an owner's name, and all after it.
 pub fn extent(plan: &Plan) -> usize {
-    plan.stages.iter().take_while(|stage| !stage.runs_a_step() && stage.copied().is_none()).count()
+    let is_the_engines = |operation: &Operation| match &operation.action {
+        Action::Run(..) => true,
+        Action::Copy(_, copy) => copy.environment().is_some() || copy.ownership.ids().is_none(),
+        _ => false,
+    };
+    let stages = render::outlines(plan).into_iter().map(|stage| stage.operations);
+    stages
+        .take_while(|stage| !plan.operations[stage.clone()].iter().any(is_the_engines))
+        .last()
+        .map_or(0, |last| last.end)
 }
 
-impl<'a> Assembler<'a> {
+/// How many layers a plan may take if its wheels and conda packages share as few as they can.
+pub fn fewest_layers(plan: &Plan) -> usize {
+    let count = |operation: &Operation| match operation.action {
+        Action::InstallPackages(index) => 2 + packages::own_layers(&plan.locked.entry.system.apt().layers[index]),
+        Action::InstallPrefix(_) => 4,
+        Action::InstallWheels(_) => 2,
+        Action::InstallTools => plan.target.tools().len(),
+        _ => 1,
+    };
+    plan.operations.iter().map(count).sum()
+}
+
+impl<'a> LayerMaker<'a> {
     pub fn new(locator: Locator<'a>, templates: &'a Templates, no_cache: bool, has_engine: bool) -> Self {
         Self { locator, templates, store: Store::new(&locator.fetcher.cache, no_cache), no_cache, has_engine }
     }
 
     /// Fetches the files that no layer has been made of yet, and lays out each large wheel as soon as it has come.
     pub fn fetch(&self, plan: &Plan) -> Result<()> {
-        let (fetcher, Some(locked)) = (self.locator.fetcher, &plan.locked) else { return Ok(()) };
-        let stages = || plan.stages.iter().take(extent(plan));
-        let is_new = |stage: &&crate::image::plan::Stage| {
-            self.no_cache || fetcher.cache.recall::<()>(&("assembled", &stage.inputs)).is_none()
+        let (fetcher, operations) = (self.locator.fetcher, &plan.operations[..extent(plan)]);
+        let is_new = |operation: &&Operation| {
+            self.no_cache
+                || fetcher.cache.recall::<()>(&records::LayersWereMade { operation: &operation.key }).is_none()
         };
-        let downloads = stages().filter(is_new).flat_map(|stage| stage.inputs.values()).flat_map(Content::downloads);
+        let downloads = operations.iter().filter(is_new).flat_map(|operation| &operation.downloads);
         let absent: HashSet<&Sha256> = downloads.filter(|sha256| !fetcher.seems_present(sha256)).collect();
-        let tasks: Vec<_> = stages().map(|stage| Task::new(self, plan, &locked.entry, stage)).collect();
-        let wheels = tasks.iter().filter_map(|task| match task.stage.installs {
-            Installs::Wheels(place) => wheels::Wheels::new(task, &locked.entry.venvs[place]),
-            _ => None,
-        });
-        let wheels: Vec<_> = wheels.collect();
-        // The build proper meets any failure again, and knows what to make of it.
+        let tasks: Vec<_> = operations.iter().map(|operation| LayerTask::new(self, plan, operation)).collect();
+        let wheels: Vec<_> = tasks.iter().filter_map(wheels::Wheels::new).collect();
+        // Errors are only logged: the build repeats this work and reports them.
         let lay_out = |sha256: &Sha256| {
             wheels
                 .iter()
@@ -121,7 +136,7 @@ impl<'a> Assembler<'a> {
     /// The engine is the slowest part of a first build, so it can start on the large layers beside `fetch`.
     pub fn preload(&self, plan: &Plan, below: Image, is_wanted: &dyn Fn() -> bool) -> Result<()> {
         // The order of the layers depends on every wheel, and it is for `fetch` to bring them and tell of it.
-        let wheels = plan.locked.iter().flat_map(|locked| &locked.entry.venvs).flat_map(|venv| &venv.wheels);
+        let wheels = plan.locked.entry.venvs.iter().flat_map(|venv| &venv.wheels);
         for wheel in wheels.filter(|wheel| !wheel.is_sdist()) {
             while !self.locator.fetcher.seems_present(&wheel.sha256) {
                 if !is_wanted() {
@@ -133,52 +148,65 @@ impl<'a> Assembler<'a> {
         self.load_large(plan, self.base(plan, Some(below))?, is_wanted)
     }
 
-    fn base(&self, plan: &Plan, below: Option<Image>) -> Result<Draft> {
+    fn base(&self, plan: &Plan, below: Option<Image>) -> Result<ImageDraft> {
         let platform = plan.target.platform;
         let on = |origin, layers: Vec<String>, mut config: ImageConfig| {
-            if config.inherited.contains_key("OnBuild") {
-                return Err(Unable("the base has ONBUILD instructions".to_owned()).into());
-            }
             if !config.variables().contains_key("PATH") {
                 config.set_variable("PATH", apt::bootstrap::PATH);
             }
-            let layers =
-                layers.iter().map(|digest| Sha256::from_digest(digest).map_err(Unable)).collect::<Result<_, _>>()?;
-            anyhow::Ok(Draft { platform, base: Arc::new(Base { origin, layers }), layers: Vec::new(), config })
+            let layers = layers
+                .iter()
+                .map(|digest| Sha256::from_digest(digest).map_err(cannot_write))
+                .collect::<Result<_, _>>()?;
+            anyhow::Ok(ImageDraft { platform, base: Arc::new(Base { origin, layers }), layers: Vec::new(), config })
         };
-        match (below, plan.stages.first().map(|stage| &stage.parent), plan.base_image()) {
-            (Some(image), ..) => on(Origin::Engine(image.id), image.layers, image.config),
-            (_, Some(Parent::Environment(parent)), _) => self.whole(parent),
-            (_, Some(Parent::Image(_)), Some(record)) => {
+        match (below, &plan.start) {
+            (Some(image), _) => on(Origin::Engine(image.id), image.layers, image.config),
+            (_, Start::Environment(parent)) => self.without_engine(parent),
+            (_, Start::Image(record)) => {
                 let (manifest, config, layers) = self.locator.in_registry(record, platform)?;
                 on(Origin::Registry(record.clone(), manifest), layers, config)
             }
-            _ => on(Origin::Scratch, Vec::new(), ImageConfig::default()),
+            (_, Start::Scratch) => on(Origin::Scratch, Vec::new(), ImageConfig::default()),
         }
     }
 
-    /// The first `count` stages of a plan. `below` is the engine's image of its base or parent, where it has one.
-    pub fn assemble(&self, plan: &Plan, count: usize, below: Option<Image>) -> Result<Draft> {
-        let image = self.stages(plan, count, self.base(plan, below)?)?;
-        for stage in plan.stages.iter().take(count) {
-            self.locator.fetcher.cache.record(&("assembled", &stage.inputs), &())?;
+    /// The first `count` operations of a plan. `below` is the engine's image of its base or parent, where it has one.
+    pub fn make(&self, plan: &Plan, count: usize, below: Option<Image>) -> Result<ImageDraft> {
+        self.make_on(plan, count, self.base(plan, below)?)
+    }
+
+    fn make_on(&self, plan: &Plan, count: usize, start: ImageDraft) -> Result<ImageDraft> {
+        let image = self.apply(plan, count, start)?;
+        for operation in &plan.operations[..count] {
+            self.locator.fetcher.cache.record(&records::LayersWereMade { operation: &operation.key }, &())?;
         }
         Ok(image)
     }
 
-    /// Every stage of a plan and of those below it, with no engine.
-    pub fn whole(&self, plan: &Plan) -> Result<Draft> {
+    /// Every operation of a plan and of those below it.
+    pub fn without_engine(&self, plan: &Plan) -> Result<ImageDraft> {
+        let refusal = |why: String| {
+            let message = format!("`{}` cannot be built with no engine: {why}", plan.target);
+            Err(Diagnostic::error(Code::NoEngine, message).help("leave out --no-engine").into())
+        };
         if let Some(name) = self.templates.any_own() {
-            return Err(Unable(format!("the project has its own template {name}")).into());
+            return refusal(format!("the project has its own template {name}"));
         }
-        if let Some(stage) = plan.stages.get(extent(plan)) {
-            return Err(Unable(format!("{} needs BuildKit", stage.description)).into());
+        let left = &plan.operations[extent(plan)..];
+        if let Some(step) = left.iter().find(|operation| matches!(operation.action, Action::Run(..) | Action::Copy(..)))
+        {
+            return refusal(format!("{} needs BuildKit", step.description));
         }
-        self.assemble(plan, plan.stages.len(), None)
+        let start = self.base(plan, None)?;
+        match super::method::obstacle_of_base(plan, start.config.has_on_build(), start.hashes().len()) {
+            Some(why) => refusal(why),
+            None => self.make_on(plan, plan.operations.len(), start),
+        }
     }
 
     /// Does `work`, and again as long as it finds one of the cache's layers damaged.
-    pub fn mending<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+    pub fn retry_if_cache_damaged<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
         for _ in 0..load::MOST_LAYERS {
             match work() {
                 Err(error) if store::is_damaged(&error) => console::detail(format!("{error}, so it is made again")),
@@ -189,7 +217,7 @@ impl<'a> Assembler<'a> {
     }
 
     /// An image's folders and links.
-    fn tree(&self, image: &Draft) -> Result<Tree> {
+    fn tree(&self, image: &ImageDraft) -> Result<Tree> {
         let read = || {
             let mut tree = Tree::default();
             match &image.base.origin {
@@ -202,7 +230,7 @@ impl<'a> Assembler<'a> {
                         ))?)?;
                     }
                 }
-                Origin::Engine(id) => match self.capture(&Draft { layers: Vec::new(), ..image.clone() }) {
+                Origin::Engine(id) => match self.capture(&ImageDraft { layers: Vec::new(), ..image.clone() }) {
                     Ok(capture) => tree = capture.before.tree(),
                     // Reading every byte of the image is slow, and needs no program in it.
                     Err(error) => {
@@ -218,7 +246,8 @@ impl<'a> Assembler<'a> {
             }
             Ok(tree.without_files())
         };
-        let mut tree = self.locator.fetcher.cache.remember(&("folders", &image.base.layers), read)?;
+        let mut tree =
+            self.locator.fetcher.cache.remember(&records::ImageFolders { layers: &image.base.layers }, read)?;
         image.layers.iter().for_each(|layer| tree.apply(&layer.shape));
         Ok(tree)
     }

@@ -3,16 +3,16 @@
 use anyhow::Result;
 
 use super::capture::{self, Capture, Extent};
-use super::draft::Draft;
+use super::draft::ImageDraft;
 use super::store::Layers;
-use super::{Task, Unable};
+use super::{LayerTask, cannot_write};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::ecosystems::apt;
 use crate::ecosystems::apt::unpack::{self, Candidate, Database, Unpacked};
-use crate::ecosystems::{apt, mounted};
 use crate::formats::archive::Tree;
 use crate::host::{console, parallel};
 use crate::image::render;
-use crate::model::{Content, limits, wording};
+use crate::model::{limits, wording};
 
 /// dpkg is done with fewer bytes than this before a second container has started.
 const WORTH_UNPACKING: u64 = 2_000_000;
@@ -22,14 +22,20 @@ const MOST_OWN_LAYERS: usize = 6;
 /// Each takes an open file.
 const AT_ONCE: usize = 96;
 
-impl Task<'_> {
+/// How many packages of a layer get a layer of their own.
+pub fn own_layers(layer: &apt::Layer) -> usize {
+    layer.install.iter().filter(|deb| deb.archive.size >= OWN_LAYER).count().min(MOST_OWN_LAYERS)
+}
+
+impl LayerTask<'_> {
     /// A base from Debian's archive alone.
-    pub(super) fn bootstrap(&self, empty: &Draft) -> Result<Layers> {
-        self.assembler.store.remember(&(self.key()?, empty.platform), || {
+    pub(super) fn bootstrap(&self, empty: &ImageDraft) -> Result<Layers> {
+        let layer = anyhow::Context::context(self.entry.system.apt().layers.first(), "a bootstrap has no packages")?;
+        let command = self.command(Some(apt::install::bootstrap_script(layer, &self.plan.locked.sources)))?;
+        self.remember(empty, &command, || {
             self.begin_script()?;
-            let (mut files, store) = (self.files()?, &self.assembler.store);
-            let rootfs = files.remove("bootstrap/rootfs.tar").unwrap_or(Content::Folder);
-            let mut archive = tempfile::tempfile_in(self.assembler.locator.fetcher.cache.scratch()?)?;
+            let (rootfs, store) = (apt::install::rootfs(layer, empty.platform), &self.maker.store);
+            let mut archive = tempfile::tempfile_in(self.maker.locator.fetcher.cache.scratch()?)?;
             render::write_file(&rootfs, &mut std::io::BufWriter::new(&archive), &self.fetch(rootfs.downloads())?)?;
             std::io::Seek::rewind(&mut archive)?;
             let unpacked = store.write("the base's files", &Tree::default(), None, |layer| {
@@ -46,49 +52,50 @@ impl Task<'_> {
                 }
                 Ok(())
             })?;
-            let words = ["sh".to_owned(), mounted("setup.bootstrap.sh"), mounted("bootstrap/packages")];
-            self.run(self.assembler.capture(&empty.with(&unpacked))?, &files, &words, Extent::All)
+            self.run(self.maker.capture(&empty.with(&unpacked))?, &command, Extent::All)
         })
     }
 
-    pub(super) fn packages(&self, below: &Draft, layer: &apt::Layer) -> Result<Layers> {
-        self.assembler.store.remember(&(self.key()?, below.hashes(), &below.config.env), || {
+    pub(super) fn packages(&self, below: &ImageDraft, index: usize) -> Result<Layers> {
+        let (layer, whole) =
+            (&self.entry.system.apt().layers[index], self.command(self.plan.script(&self.operation.action))?);
+        self.remember(below, &whole, || {
             let capture = self.capture(below)?;
             let size: u64 = layer.install.iter().map(|deb| deb.archive.size).sum();
             // apt must take out what conflicts before anything else is put in.
             if size < WORTH_UNPACKING || !layer.remove.is_empty() {
-                return self.run(capture, &self.files()?, &self.words(), Extent::Changed);
+                return self.run(capture, &whole, Extent::Changed);
             }
-            match self.unpack_and_configure(capture, below, layer) {
-                Err(error) if error.is::<Unable>() || Diagnostic::from(&error).code == Code::StepFailed => {
+            match self.unpack_and_configure(capture, below, index) {
+                Err(error) if matches!(Diagnostic::from(&error).code, Code::ArtifactDamaged | Code::StepFailed) => {
                     console::detail(format!("dpkg unpacks every package itself, since {error:#}"));
-                    self.run(self.assembler.capture(below)?, &self.files()?, &self.words(), Extent::Changed)
+                    self.run(self.maker.capture(below)?, &whole, Extent::Changed)
                 }
                 other => other,
             }
         })
     }
 
-    fn unpack_and_configure(&self, capture: Capture, below: &Draft, layer: &apt::Layer) -> Result<Layers> {
+    fn unpack_and_configure(&self, capture: Capture, below: &ImageDraft, index: usize) -> Result<Layers> {
         let database = capture::output(&capture.container, unpack::QUERY, |out| {
             let text = limits::read_all(out, limits::METADATA_BYTES)?;
-            Ok(Database::parse(&String::from_utf8_lossy(&text)).map_err(|error| Unable(error.to_string()))?)
+            Ok(Database::parse(&String::from_utf8_lossy(&text)).map_err(cannot_write)?)
         })?;
-        let (layers, unpacked) = self.unpack(layer, &database, capture.before.tree())?;
-        let mut files = self.files()?;
-        unpacked.leave_out(&mut files);
+        let (layers, unpacked) =
+            self.unpack(&self.entry.system.apt().layers[index], &database, capture.before.tree())?;
+        let rest = self.command(self.plan.packages_script(index, &unpacked))?;
         let capture = match layers.is_empty() {
             true => capture,
-            false => self.assembler.capture(&below.with(&layers))?,
+            false => self.maker.capture(&below.with(&layers))?,
         };
-        Ok([layers, self.run(capture, &files, &self.words(), Extent::Changed)?].concat())
+        Ok([layers, self.run(capture, &rest, Extent::Changed)?].concat())
     }
 
     fn unpack(&self, layer: &apt::Layer, database: &Database, mut tree: Tree) -> Result<(Layers, Unpacked)> {
         let mut debs: Vec<_> = layer.install.iter().collect();
         debs.sort_by_key(|deb| std::cmp::Reverse(deb.archive.size));
         let fetched = self.fetch(debs.iter().map(|deb| &deb.archive.sha256))?;
-        let scratch = self.assembler.locator.fetcher.cache.scratch()?;
+        let scratch = self.maker.locator.fetcher.cache.scratch()?;
         let bar = console::bar("unpacking packages", Some(debs.iter().map(|deb| deb.archive.size).sum()));
         let read = |deb: &&std::sync::Arc<apt::Deb>| {
             let candidate = Candidate::read(super::path_of(&fetched, &deb.archive.sha256)?, database, scratch.path());
@@ -96,11 +103,11 @@ impl Task<'_> {
             candidate.map_err(super::unreadable(&deb.control.name))
         };
         let mut candidates = debs.chunks(AT_ONCE).flat_map(|some| parallel::map(some, parallel::cores(), read));
-        let large = debs.iter().take(MOST_OWN_LAYERS).take_while(|deb| deb.archive.size >= OWN_LAYER);
+        let large = debs.iter().take(own_layers(layer));
         let batches = large.map(|deb| (format!("{} {}", deb.control.name, deb.control.version), 1));
         let (mut layers, mut done) = (Layers::new(), Unpacked::default());
-        for (description, count) in batches.chain([(self.stage.description.clone(), usize::MAX)]) {
-            let (made, paths) = self.assembler.store.write_whole(&description, &tree, None, |writer| {
+        for (description, count) in batches.chain([(self.operation.description.clone(), usize::MAX)]) {
+            let (made, paths) = self.maker.store.write_whole(&description, &tree, None, |writer| {
                 for candidate in candidates.by_ref().take(count).filter_map(Result::transpose) {
                     candidate?.write(database, writer, &mut done).map_err(super::unreadable("a package"))?;
                 }

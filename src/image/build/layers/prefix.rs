@@ -2,20 +2,22 @@
 
 use anyhow::Result;
 
-use super::capture::Extent;
-use super::draft::Draft;
+use super::draft::ImageDraft;
 use super::groups::{self, Group};
 use super::store::Layers;
-use super::{Task, unreadable};
+use super::{LayerTask, unreadable};
+use crate::cache::records;
 use crate::ecosystems::conda::layout::{self, Listing, Writer};
 use crate::ecosystems::conda::{self, Info};
 use crate::formats::archive::{LayerWriter, Tree};
 use crate::host::parallel;
-use crate::model::{CondaPrefix, Content};
+use crate::model::CondaPrefix;
 
 pub struct Prefix<'a> {
-    task: &'a Task<'a>,
-    layout: &'a CondaPrefix,
+    task: &'a LayerTask<'a>,
+    /// Its place among the lock entry's prefixes.
+    index: usize,
+    layout: CondaPrefix,
     /// These three are in the order of installing.
     packages: Vec<&'a conda::Package>,
     infos: Vec<Info>,
@@ -24,20 +26,17 @@ pub struct Prefix<'a> {
 }
 
 impl<'a> Prefix<'a> {
-    pub fn new(task: &'a Task<'a>, locked: &'a conda::Prefix, budget: usize) -> Result<Self> {
-        let layout = task
-            .stage
-            .inputs
-            .values()
-            .find_map(|own| if let Content::Conda(layout) = own { Some(layout) } else { None });
-        let layout = anyhow::Context::context(layout, "a prefix's stage has no packages")?;
+    pub fn new(task: &'a LayerTask<'a>, index: usize, budget: usize) -> Result<Self> {
+        let (requests, locked) = (&task.plan.target.environment.prefixes[index], &task.entry.prefixes[index]);
+        let layout = conda::layout_of(requests, &locked.packages, &task.entry.in_prefix(&locked.folder));
         let packages: Vec<_> = layout
             .files
             .iter()
             .filter_map(|file| locked.packages.iter().find(|own| own.record.sha256 == *file))
             .collect();
-        let infos = Info::of_all(task.assembler.locator.fetcher, &packages)?;
-        let listings = layout::listings(layout, &infos);
+        let verified = |package: &&conda::Package| Info::verified(task.maker.locator.fetcher, package);
+        let infos = parallel::map(&packages, 8, verified).into_iter().collect::<Result<Vec<_>>>()?;
+        let listings = layout::listings(&layout, &infos);
         let (linked, free): (Vec<usize>, Vec<usize>) =
             (0..packages.len()).partition(|place| listings[*place].shares_links);
         let sizes: Vec<_> =
@@ -46,7 +45,7 @@ impl<'a> Prefix<'a> {
         groups.iter_mut().flat_map(|group| &mut group.members).for_each(|place| *place = free[*place]);
         let small = groups.partition_point(|group| group.is_large);
         groups.splice(small..small, (!linked.is_empty()).then_some(Group { members: linked, is_large: true }));
-        Ok(Self { task, layout, packages, infos, listings, groups })
+        Ok(Self { task, index, layout, packages, infos, listings, groups })
     }
 
     /// The layers of its large packages, or of the others.
@@ -59,7 +58,7 @@ impl<'a> Prefix<'a> {
     }
 
     fn layer(&self, group: &Group, below: &Tree) -> Result<Layers> {
-        let (store, layout, members) = (&self.task.assembler.store, self.layout, || group.members.iter().copied());
+        let (store, layout, members) = (&self.task.maker.store, &self.layout, || group.members.iter().copied());
         let paths = members().flat_map(|place| &self.listings[place].paths);
         let folders: std::collections::BTreeSet<_> =
             paths.map(|path| path.rsplit_once('/').map_or("", |(folder, _)| folder)).collect();
@@ -69,7 +68,8 @@ impl<'a> Prefix<'a> {
         let python = members()
             .any(|place| self.packages[place].record.noarch.is_python())
             .then_some((&layout.site_packages, &layout.bytecode_tag));
-        store.remember(&(own, &layout.folder, python, below.bearing_on(folders.iter().map(String::as_str))), || {
+        let unusual = below.unusual_paths_to(folders.iter().map(String::as_str));
+        store.remember(&records::CondaLayers { packages: own, prefix: &layout.folder, python, below: unusual }, || {
             self.task.announce();
             let description =
                 group.describe(|place| (self.packages[place].name(), &self.packages[place].record.version));
@@ -90,31 +90,26 @@ impl<'a> Prefix<'a> {
     }
 
     pub fn history(&self, below: &Tree) -> Result<Layers> {
-        let fill = |layer: &mut LayerWriter| Ok(Writer { prefix: self.layout, layer }.history()?);
-        self.task.assembler.store.write(&self.task.stage.description, below, None, fill)
+        let fill = |layer: &mut LayerWriter| Ok(Writer { prefix: &self.layout, layer }.history()?);
+        self.task.maker.store.write(&self.task.operation.description, below, None, fill)
     }
 
     /// What the script adds in `image`, which has every file: bytecode, and whatever post-link scripts make.
-    pub fn finish(&self, image: &Draft) -> Result<Layers> {
+    pub fn finish(&self, image: &ImageDraft) -> Result<Layers> {
         let task = self.task;
         let has_script = |(package, own): &(&&conda::Package, &Listing)| {
             own.paths.contains(&format!("bin/.{}-post-link.sh", package.name()))
         };
         let scripted = self.packages.iter().zip(&self.listings).find(has_script).map(|(package, _)| package.name());
-        let compiles =
-            task.assembler.has_engine && self.packages.iter().any(|package| package.record.noarch.is_python());
+        let compiles = task.maker.has_engine && self.packages.iter().any(|package| package.record.noarch.is_python());
         match scripted {
             None if !compiles => return Ok(Vec::new()),
-            Some(name) if !task.assembler.has_engine => {
+            Some(name) if !task.maker.has_engine => {
                 return Err(task.needs_engine(&format!("the post-link script of {name}")));
             }
             _ => {}
         }
-        let others = scripted.map_or(image.base.layers.iter().collect(), |_| image.hashes());
-        task.assembler.store.remember(&(task.key()?, others, image.platform), || {
-            let mut files = task.files()?;
-            files.retain(|_, content| !matches!(content, Content::Conda(_)));
-            task.run(task.capture(image)?, &files, &task.words(), Extent::Changed)
-        })
+        let (requests, locked) = (&task.plan.target.environment.prefixes[self.index], &task.entry.prefixes[self.index]);
+        task.layers_of(image, &task.command(Some(conda::finishing_script(self.index + 1, requests, &locked.packages)))?)
     }
 }

@@ -1,13 +1,14 @@
-//! An assembled image into a registry or an archive, with no engine.
+//! An image of the host's layers into a registry or an archive, with no engine.
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::Assembler;
-use super::draft::{Draft, Origin};
+use super::LayerMaker;
+use super::draft::{ImageDraft, Origin};
 use super::store::Layer;
+use crate::cache::records;
 use crate::container::oci::registry::Registry;
 use crate::container::oci::{self, Compression, Descriptor, Packed, PackedLayer};
 use crate::host::{console, disk, parallel};
@@ -16,9 +17,9 @@ use crate::model::{Blob, Reference};
 /// Higher ones take far longer on CUDA's libraries, for a few percent.
 const GZIP_LEVEL: u32 = 3;
 
-impl Assembler<'_> {
+impl LayerMaker<'_> {
     /// Each layer of the base, with the name that it can be fetched under.
-    fn base_layers<'d>(&self, image: &'d Draft) -> Vec<(Reference, &'d Blob)> {
+    fn base_layers<'d>(&self, image: &'d ImageDraft) -> Vec<(Reference, &'d Blob)> {
         match &image.base.origin {
             Origin::Registry(record, manifest) => {
                 manifest.layers.iter().map(|blob| (record.reference.clone(), blob)).collect()
@@ -29,14 +30,14 @@ impl Assembler<'_> {
 
     fn base_descriptor(&self, base: &Reference, blob: &Blob) -> Result<Descriptor> {
         let fetcher = self.locator.fetcher;
-        let compression = fetcher.cache.remember(&("compression", &blob.sha256), || {
+        let compression = fetcher.cache.remember(&records::BlobCompression { blob: &blob.sha256 }, || {
             Ok(Compression::of_file(&Registry::new(fetcher, base).blob(blob)?)?)
         })?;
         Ok(Descriptor { sha256: blob.sha256.clone(), size: blob.size, compression })
     }
 
     /// Sends only the layers that the registry lacks.
-    pub fn push(&self, image: &Draft, name: &Reference) -> Result<()> {
+    pub fn push(&self, image: &ImageDraft, name: &Reference) -> Result<()> {
         let fetcher = self.locator.fetcher;
         let of_base = parallel::map(&self.base_layers(image), 4, |(base, blob)| {
             let registry = Registry::origin(fetcher, name);
@@ -54,10 +55,10 @@ impl Assembler<'_> {
         Ok(Registry::origin(fetcher, name).put_image(&packed)?)
     }
 
-    fn push_layer(&self, image: &Draft, layer: &Layer, name: &Reference) -> Result<Descriptor> {
+    fn push_layer(&self, image: &ImageDraft, layer: &Layer, name: &Reference) -> Result<Descriptor> {
         let (cache, registry) = (&self.locator.fetcher.cache, Registry::origin(self.locator.fetcher, name));
         // With where it went last, from which another repository can share it.
-        let key = ("gzip", &layer.sha256);
+        let key = records::PushedLayer { layer: &layer.sha256 };
         if let Some((known, last)) = cache.recall::<(Descriptor, Reference)>(&key)
             && (registry.has_blob(&known.sha256)? || registry.mount(&known.sha256, &last)?)
         {
@@ -86,7 +87,7 @@ impl Assembler<'_> {
         Ok(descriptor)
     }
 
-    pub fn write_archive(&self, out: &mut dyn Write, images: &[(Reference, Draft)]) -> Result<()> {
+    pub fn write_archive(&self, out: &mut dyn Write, images: &[(Reference, ImageDraft)]) -> Result<()> {
         let mut packed = Vec::new();
         for (name, image) in images {
             let mut layers = Vec::new();

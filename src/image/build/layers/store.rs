@@ -9,15 +9,14 @@ use anyhow::Result;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cache::records::Record;
+use crate::cache::{Area, Cache};
 use crate::container::oci::{Compression, Descriptor};
 use crate::diagnostic::Diagnostic;
-use crate::fetch::{Area, Cache};
 use crate::formats::archive::{LayerWriter, Tree};
 use crate::host::{console, disk};
 use crate::model::{Hasher, Sha256};
 
-/// A part of every key. It goes up with each change to what the same inputs give.
-const FORM: u32 = 1;
 const CHUNK: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -85,20 +84,20 @@ impl<'a> Store<'a> {
     }
 
     /// The layers that were made for `key`, or else those that `make` gives. Processes and threads take turns.
-    pub fn remember(&self, key: &impl Serialize, make: impl FnOnce() -> Result<Layers>) -> Result<Layers> {
-        let key = Sha256::of_value(&("layers", FORM, key));
+    pub fn remember(&self, record: &impl Record, make: impl FnOnce() -> Result<Layers>) -> Result<Layers> {
+        let key = record.key();
         let _turn = self.cache.lock(&key)?;
         let tried = || self.tried.lock().unwrap_or_else(PoisonError::into_inner);
         let is_fresh = tried().get(&key).cloned().transpose()?.is_some();
         let is_there = |layer: &Arc<Layer>| self.path(layer).metadata().is_ok_and(|file| file.len() == layer.size);
         if (is_fresh || !self.no_cache)
-            && let Some(known) = self.cache.recall::<Layers>(&key).filter(|layers| layers.iter().all(is_there))
+            && let Some(known) = self.cache.recall::<Layers>(record).filter(|layers| layers.iter().all(is_there))
         {
             return Ok(known);
         }
         let made = make();
         match &made {
-            Ok(made) => self.cache.record(&key, made).map(|()| tried().insert(key, Ok(())))?,
+            Ok(made) => self.cache.record(record, made).map(|()| tried().insert(key, Ok(())))?,
             Err(error) => {
                 error.downcast_ref::<Diagnostic>().and_then(|failure| tried().insert(key, Err(failure.clone())))
             }

@@ -6,17 +6,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 
-use super::capture::{self, Extent};
-use super::draft::Draft;
+use super::capture;
+use super::draft::ImageDraft;
 use super::groups::{self, Group};
 use super::store::Layers;
-use super::{Task, unreadable};
+use super::{LayerTask, unreadable};
+use crate::cache::records;
 use crate::container::engine::{Container, Exec};
 use crate::ecosystems::python::layout::{self, Listing, Opened, Scheme};
 use crate::ecosystems::python::{self, Venv, Wheel, bytecode};
-use crate::formats::archive::{LayerWriter, Tree};
-use crate::formats::contents::{self, Summary};
+use crate::formats::archive::{LayerWriter, Node, Tree};
+use crate::formats::contents::Summary;
 use crate::host::parallel;
+use crate::image::plan::Action;
 use crate::model::Sha256;
 
 struct Member<'a> {
@@ -27,7 +29,9 @@ struct Member<'a> {
 }
 
 pub struct Wheels<'a> {
-    task: &'a Task<'a>,
+    task: &'a LayerTask<'a>,
+    /// Its place among the lock entry's Pythons.
+    index: usize,
     venv: &'a Venv,
     scheme: Scheme,
     /// By name, which is the reverse of pip's order.
@@ -39,17 +43,18 @@ pub struct Wheels<'a> {
 
 /// The interpreter in a container, which is started once a module must be compiled.
 struct Compiler<'a> {
-    image: &'a Draft,
-    /// A hash of the packages that the interpreter is made of.
-    identity: Sha256,
+    image: &'a ImageDraft,
     container: Mutex<Option<Arc<Container<'a>>>>,
 }
 
 impl<'a> Wheels<'a> {
-    /// With no member yet. `None` if only pip knows where this Python's files go.
-    pub fn new(task: &'a Task<'a>, venv: &'a Venv) -> Option<Self> {
+    /// With no member yet. `None` if the task installs no wheels, or if only pip knows where this Python's files go.
+    pub fn new(task: &'a LayerTask<'a>) -> Option<Self> {
+        let Action::InstallWheels(index) = task.operation.action else { return None };
+        let venv = &task.entry.venvs[index];
         Some(Self {
             task,
+            index,
             venv,
             scheme: Scheme::of(venv)?,
             members: Vec::new(),
@@ -63,14 +68,17 @@ impl<'a> Wheels<'a> {
     }
 
     fn member(&self, wheel: &'a Wheel) -> Result<Member<'a>> {
-        let (cache, key) = (&self.task.assembler.locator.fetcher.cache, ("listing", &wheel.sha256, &self.scheme));
+        let (cache, key) = (
+            &self.task.maker.locator.fetcher.cache,
+            records::WheelListing { wheel: &wheel.sha256, scheme: Sha256::of_value(&self.scheme) },
+        );
         let listing = cache.remember(&key, || self.open(wheel)?.listing().map_err(unreadable(wheel)))?;
         Ok(Member { wheel, listing, omitted: BTreeSet::new() })
     }
 
     pub fn grouped(mut self, budget: usize) -> Result<Self> {
         let is_seeded = |wheel: &&Wheel| {
-            self.task.assembler.has_engine
+            self.task.maker.has_engine
                 && (&*wheel.name == "pip" || (&*wheel.name == "setuptools" && self.venv.in_place().is_none()))
         };
         let (left_to_pip, mut own): (Vec<&Wheel>, Vec<&Wheel>) =
@@ -99,24 +107,45 @@ impl<'a> Wheels<'a> {
         Ok(())
     }
 
-    fn key(&self, members: &[&Member], below: &Tree) -> Sha256 {
+    /// `below` as the wheels find it. A new venv is made beside their layers, and before Python 3.15 it has a link.
+    fn with_venv(&self, below: &Tree) -> Tree {
+        let has_link =
+            self.venv.in_place().is_none() && (self.venv.version.minor() < 15 || !self.task.maker.has_engine);
+        let mut tree = below.clone();
+        if let Some(folder) =
+            crate::formats::archive::follow(&self.venv.folder, |path| below.link(path)).filter(|_| has_link)
+        {
+            tree.0.insert(format!("{folder}/lib64"), Node::Link("lib".to_owned()));
+        }
+        tree
+    }
+
+    /// The key of a layer with these members' files and no bytecode.
+    fn key<'k>(&self, members: &[&'k Member], below: &Tree, description: &'k str) -> records::WheelLayers<'k> {
         let folders =
             members.iter().flat_map(|own| own.listing.paths.keys()).filter_map(|path| Some(path.rsplit_once('/')?.0));
-        let own: Vec<_> = members.iter().map(|own| (&own.wheel.sha256, &own.omitted)).collect();
-        Sha256::of_value(&(own, &self.scheme, below.bearing_on(folders)))
+        records::WheelLayers {
+            wheels: members.iter().map(|own| (&own.wheel.sha256, &own.omitted)).collect(),
+            scheme: Sha256::of_value(&self.scheme),
+            below: below.unusual_paths_to(folders),
+            has_files: true,
+            compiler: None,
+            description,
+        }
     }
 
     /// One wheel's files alone, which need no interpreter. `check --deep` reads them here, and need not unpack them again.
     fn large(&self, own: &Member, below: &Tree) -> Result<Layers> {
-        let (store, cache) = (&self.task.assembler.store, &self.task.assembler.locator.fetcher.cache);
-        store.remember(&("wheel", self.key(&[own], below)), || {
+        let (store, cache) = (&self.task.maker.store, &self.task.maker.locator.fetcher.cache);
+        let (below, description) = (&self.with_venv(below), own.wheel.to_string());
+        store.remember(&self.key(&[own], below, &description), || {
             let mut starts = Default::default();
-            let layers = store.write(&own.wheel.to_string(), below, Some(own.listing.unpacked_size), |layer| {
+            let layers = store.write(&description, below, Some(own.listing.unpacked_size), |layer| {
                 starts = self.open(own.wheel)?.write(layer, &own.omitted).map_err(unreadable(own.wheel))?;
                 Ok(())
             })?;
             for layer in &layers {
-                cache.remember(&contents::summary_key(&own.wheel.sha256), || {
+                cache.remember(&records::FileSummary { sha256: &own.wheel.sha256 }, || {
                     let file = fs_err::File::open(store.path(layer))?.into_file();
                     let wheel = BufReader::new(fs_err::File::open(self.task.file(&own.wheel.sha256)?)?);
                     Ok(Summary::of_unpacked_wheel(
@@ -154,7 +183,7 @@ impl<'a> Wheels<'a> {
     pub fn needs_script(&self) -> bool {
         let has_to_change = |below: &python::Below| {
             below.packages.keys().any(|name| self.venv.installs(name))
-                || (self.task.assembler.has_engine && !below.packages.keys().any(|name| &**name == "pip"))
+                || (self.task.maker.has_engine && !below.packages.keys().any(|name| &**name == "pip"))
         };
         !self.left_to_pip.is_empty() || self.venv.in_place().is_none_or(has_to_change)
     }
@@ -171,56 +200,45 @@ impl<'a> Wheels<'a> {
     }
 
     /// What the script makes before any wheel of the host's is there. `image` has the interpreter.
-    pub fn start(&self, image: &Draft, below: &Tree, may_find_folder: bool) -> Result<Layers> {
+    pub fn start(&self, image: &ImageDraft, below: &Tree, may_find_folder: bool) -> Result<Layers> {
         let is_new = !(may_find_folder && self.may_remove(below));
-        let (task, store) = (self.task, &self.task.assembler.store);
+        let (task, store) = (self.task, &self.task.maker.store);
         if !self.needs_script() {
             return Ok(Vec::new());
         }
-        if !task.assembler.has_engine && is_new {
-            return store
-                .write(&task.stage.description, below, None, |layer| Ok(layout::write_bare_venv(layer, self.venv)?));
+        if !task.maker.has_engine && is_new {
+            return store.write(&task.operation.description, below, None, |layer| {
+                Ok(layout::write_bare_venv(layer, self.venv)?)
+            });
         }
-        let mut files = task.files()?;
-        python::keep_only(&mut files, &self.left_to_pip);
-        files.retain(|path, _| !self.left_to_pip.is_empty() || !path.ends_with("/indexes.txt"));
-        // A new venv depends on nothing but its interpreter.
-        let others = (!is_new).then(|| image.hashes());
-        let key = (&files, task.words(), self.identity(image), others, below.bearing_on([&*self.venv.folder]));
-        store.remember(&key, || task.run(task.capture(image)?, &files, &task.words(), Extent::Changed))
+        let requests = &task.plan.target.environment.venvs[self.index];
+        task.layers_of(image, &task.command(python::install(self.index + 1, requests, self.venv, &self.left_to_pip))?)
     }
 
-    fn identity(&self, image: &Draft) -> Sha256 {
-        let (lineage, version) = (self.task.entry.lineage(), &self.venv.version.number);
-        let starts = [
-            format!("python{version}"),
-            format!("libpython{version}"),
-            "python3-pip-whl".into(),
-            "python3-setuptools-whl".into(),
-        ];
-        let debs = lineage.iter().flat_map(|one| one.system.apt().debs());
-        let debs = debs.filter(|deb| {
-            starts.iter().any(|start| deb.control.name.starts_with(start)) && !deb.control.name.ends_with("-dev")
-        });
-        let condas = lineage
-            .iter()
-            .flat_map(|one| &one.prefixes)
-            .flat_map(|prefix| &prefix.packages)
-            .filter(|own| own.name() == "python");
-        let hashes: Vec<_> = debs.map(|deb| &deb.archive.sha256).chain(condas.map(|own| &own.record.sha256)).collect();
-        Sha256::of_value(&(image.platform, &image.base.layers, hashes, self.venv.interpreter()))
+    /// How many of the entry's layers of system packages the interpreter needs. It runs without the others, so that
+    /// a change to those compiles nothing again.
+    pub fn system_layers(&self) -> usize {
+        let version = &self.venv.version.number;
+        let names = [format!("python{version}"), format!("python{version}-venv"), "python3-venv".to_owned()];
+        self.task.entry.system.apt().layers_for(&names, &self.task.entry.system_packages().apt())
     }
 
     /// All but the large wheels' files: their bytecode, and the other wheels with theirs.
-    pub fn other_layers(&self, image: &'a Draft, below: &Tree) -> Result<Layers> {
-        let compiler = Compiler { image, identity: self.identity(image), container: Mutex::default() };
-        let store = &self.task.assembler.store;
+    pub fn other_layers(&self, image: &'a ImageDraft, below: &Tree) -> Result<Layers> {
+        let compiler = Compiler { image, container: Mutex::default() };
+        let below = &self.with_venv(below);
+        let store = &self.task.maker.store;
         let layers = parallel::map(&self.groups, parallel::cores(), |group| {
             let members = self.members_of(group);
-            let compiles = self.task.assembler.has_engine && members.iter().any(|own| own.listing.has_modules);
+            let compiles = self.task.maker.has_engine && members.iter().any(|own| own.listing.has_modules);
             let names = group.describe(|place| (&self.members[place].wheel.name, &self.members[place].wheel.version));
             let description = if group.is_large { format!("the bytecode of {names}") } else { names };
-            store.remember(&(&description, self.key(&members, below), compiles.then_some(&compiler.identity)), || {
+            let key = records::WheelLayers {
+                has_files: !group.is_large,
+                compiler: compiles.then(|| (image.view(), self.venv.interpreter())),
+                ..self.key(&members, below, &description)
+            };
+            store.remember(&key, || {
                 self.task.announce();
                 store.write(&description, below, None, |layer| {
                     // It comes first, to take the place of any that a wheel brings.
@@ -240,7 +258,7 @@ impl<'a> Wheels<'a> {
     fn compile(&self, compiler: &Compiler<'a>, members: &[&Member], layer: &mut LayerWriter) -> Result<()> {
         let container = match &mut *compiler.container.lock().unwrap_or_else(PoisonError::into_inner) {
             Some(running) => running.clone(),
-            none => none.insert(Arc::new(self.task.assembler.start(compiler.image)?)).clone(),
+            none => none.insert(Arc::new(self.task.maker.start(compiler.image)?)).clone(),
         };
         let env = bytecode::VARIABLES.map(str::to_owned).into();
         let exec = Exec { env, ..capture::exec(bytecode::command(&self.venv.interpreter())) };

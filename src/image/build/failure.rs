@@ -1,10 +1,10 @@
-//! What the user is told while a stage runs, and when it fails.
+//! What the user is told while a script runs, and when it fails.
 
-use super::Stage;
 use crate::container::engine::{BuildFailure, Cause, Event};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::formats::shell;
 use crate::host::console;
+use crate::image::plan::steps::Run;
 use crate::model::{Platform, Reference, wording};
 use crate::project::Target;
 
@@ -22,15 +22,21 @@ pub fn foreign(platform: Platform) -> Diagnostic {
     Diagnostic::error(Code::PlatformUnsupported, format!("the engine cannot run programs for {platform}")).help(help)
 }
 
-impl Stage {
-    /// `below` is the image that it ran in.
-    pub fn failure(
-        &self,
-        target: &Target,
-        failure: BuildFailure,
-        is_foreign: bool,
-        below: Option<&Reference>,
-    ) -> Diagnostic {
+/// What was running when a build failed, and where.
+pub struct Place<'a> {
+    pub target: &'a Target,
+    pub description: &'a str,
+    pub at: Option<&'a Position>,
+    pub step: Option<&'a Run>,
+    /// The image is for another processor than the engine's.
+    pub is_foreign: bool,
+    /// The image that it ran in.
+    pub image: Option<&'a Reference>,
+}
+
+impl Place<'_> {
+    pub fn explain(&self, failure: BuildFailure) -> Diagnostic {
+        let Self { target, is_foreign, .. } = *self;
         let mut failed = match failure {
             BuildFailure::Engine(diagnostic) => return diagnostic,
             BuildFailure::Step(failed) => failed,
@@ -40,10 +46,10 @@ impl Stage {
         }
         let line = failed.output.iter().rev().find_map(|printed| shell::failed_line(printed));
         failed.output.retain(|printed| shell::failed_line(printed).is_none());
-        let script = self.run().map_or("", |step| &step.script);
+        let script = self.step.map_or("", |step| &step.script);
         let (place, at) = (
             line.map_or(String::new(), |line| wording::at_line(script, line)),
-            line.and_then(|line| self.at.as_ref()?.of_line(script, line)),
+            line.and_then(|line| self.at?.of_line(script, line)),
         );
         let message = format!(
             "{} failed in `{target}`{place}: {}\n{}",
@@ -52,14 +58,14 @@ impl Stage {
             failed.output.join("\n")
         );
         let code = if failed.cause == Some(Cause::DiskFull) { Code::System } else { Code::StepFailed };
-        let diagnostic = Diagnostic::error(code, message.trim_end()).at(&at).at(&self.at);
-        let is_offline = self.run().is_some_and(|step| !step.network) && failed.cause == Some(Cause::NoNetwork);
+        let diagnostic = Diagnostic::error(code, message.trim_end()).at(&at).at(self.at);
+        let is_offline = self.step.is_some_and(|step| !step.network) && failed.cause == Some(Cause::NoNetwork);
         let diagnostic = if is_offline {
             diagnostic.help("a step has no network unless it sets `network: true`")
         } else {
             diagnostic
         };
-        below
+        self.image
             .iter()
             .filter(|_| code == Code::StepFailed)
             .fold(diagnostic, |own, image| own.with_shell("the last good image", image, "root"))

@@ -1,0 +1,58 @@
+//! The setup script of each operation that installs something.
+
+use super::{Action, Plan};
+use crate::ecosystems::apt::unpack::Unpacked;
+use crate::ecosystems::apt::{self, image_sources};
+use crate::ecosystems::{Install, conda, python, tools};
+use crate::model::Ecosystem;
+
+impl Plan {
+    /// The script that does all of `action` in a Dockerfile. `None` if it needs none, or has nothing to do.
+    pub fn script(&self, action: &Action) -> Option<Install> {
+        let (environment, locked, entry) = (&self.target.environment, &self.locked, &self.locked.entry);
+        match *action {
+            Action::Bootstrap => {
+                Some(apt::install::bootstrap(entry.system.apt().layers.first()?, &locked.sources, self.target.platform))
+            }
+            Action::InstallPackages(index) => self.packages_script(index, &Unpacked::default()),
+            Action::InstallPrefix(index) => {
+                let (requests, prefix) = (environment.prefixes.get(index)?, entry.prefixes.get(index)?);
+                let all = entry.in_prefix(&prefix.folder);
+                (!prefix.packages.is_empty()).then(|| conda::install(index + 1, requests, &prefix.packages, &all))
+            }
+            Action::InstallWheels(index) => {
+                let venv = entry.venvs.get(index)?;
+                let wheels: Vec<_> = venv.wheels.iter().filter(|wheel| !wheel.is_sdist()).collect();
+                python::install(index + 1, environment.venvs.get(index)?, venv, &wheels)
+            }
+            Action::InstallTools => {
+                let has_certificates = locked.inventory.has(Ecosystem::Apt, "ca-certificates");
+                (!environment.tools.is_empty()).then(|| tools::install(&self.target.tools(), has_certificates))
+            }
+            Action::WriteSources => {
+                let keys = entry.lineage().iter().flat_map(|one| one.system.apt().keys.clone()).collect();
+                image_sources::install(&image_sources::locked(&locked.sources, &keys), true)
+            }
+            Action::BuildFromSource(ref builds) => Some(builds.script()),
+            _ => None,
+        }
+    }
+
+    /// The script of a layer of system packages, of which the host has put those of `unpacked` in place.
+    pub fn packages_script(&self, index: usize, unpacked: &Unpacked) -> Option<Install> {
+        let (entry, number) = (&self.locked.entry, self.number_of_packages(index));
+        let has_certificates = entry.base.system.as_ref().is_some_and(|base| base.has("ca-certificates"));
+        Some(apt::install::layer(
+            number,
+            entry.system.apt().layers.get(index)?,
+            &self.locked.sources,
+            has_certificates,
+            unpacked,
+        ))
+    }
+
+    /// The number that the rendered files give a layer of system packages. A bootstrap's own layer has none.
+    pub fn number_of_packages(&self, index: usize) -> usize {
+        index + usize::from(!matches!(self.start, super::Start::Scratch))
+    }
+}
