@@ -117,7 +117,7 @@ impl<'a> Loader<'a> {
     /// Every folder that may be searched while these files are loaded.
     pub fn searched_folders<'p>(&self, files: impl Iterator<Item = &'p String>) -> Vec<String> {
         let elves = files.filter_map(|path| self.image.elf(path));
-        let own = elves.flat_map(|(path, _, elf)| folders(elf.runpath.as_ref().or(elf.rpath.as_ref()), &path));
+        let own = elves.flat_map(|(path, _, elf)| folders(elf.runpath.as_deref().or(elf.rpath.as_deref()), &path));
         own.chain([&self.program_path, &self.library_path, &self.system].into_iter().flatten().cloned()).collect()
     }
 

@@ -19,7 +19,7 @@ use crate::cache::records;
 use crate::container::engine::{Container, ContainerSpec, Engine, Exec, Image, Output};
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
 use crate::ecosystems::system;
-use crate::fetch::Cache;
+use crate::cache::Cache;
 use crate::formats::shell;
 use crate::host::parallel;
 use crate::image::plan::Plan;
