@@ -395,6 +395,9 @@ pub fn dockerfile(checker: &mut Checker, file: &Arc<SourceFile>, given: &Given, 
                 }
             }
             let is_deep = given.is_deep && index + 1 == dockerfile.stages.len();
+            if !installs.is_empty() {
+                checker.bootstrap(&mut apt.state, report);
+            }
             installs.judge(&apt.image(locator, &context, follower), is_deep, report)?;
         }
         ended.push(current);

@@ -17,6 +17,7 @@ pub mod plain_apt;
 mod programs;
 mod python_action;
 pub mod python_check;
+mod python_request;
 mod pythons;
 mod secrets;
 mod syntax;

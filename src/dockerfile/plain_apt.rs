@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::cuda::Tables;
 use crate::diagnostic::{Diagnostic, Position, Report};
 use crate::ecosystems::apt::pins::{self, Options};
-use crate::ecosystems::apt::solve::{Permit, Problem};
+use crate::ecosystems::apt::solve::{Permit, Problem, Selection};
 use crate::ecosystems::apt::{self, Installed, List, Source, Universe, lints};
 use crate::ecosystems::base::{Base, Locator};
-use crate::ecosystems::system::{Database, Sources};
+use crate::ecosystems::system::{self, Database, Sources};
 use crate::lock::resolve::system::apt::cuda_findings;
-use crate::model::{Platform, Release};
+use crate::model::{PackageName, Platform, Release};
 use crate::spec::BaseSpec;
 
 /// An image as the calls so far have left it.
@@ -26,6 +27,39 @@ pub struct State {
     pub at: Position,
     /// A bootstrapped base, until its first packages are in.
     pending: Option<Release>,
+    /// The file of each package that a call has installed, by its name.
+    debs: BTreeMap<PackageName, Arc<apt::Deb>>,
+    /// The sources that those files came from, which a later command may have dropped.
+    used_sources: Vec<Source>,
+}
+
+impl State {
+    /// Makes `selection` the installed packages.
+    fn take(&mut self, selection: &Selection) {
+        self.installed = selection
+            .iter()
+            .map(|package| Installed { control: package.control.clone(), held: package.held })
+            .collect();
+        let new = selection.iter().filter(|package| !package.installed).filter_map(|package| package.deb());
+        self.debs.extend(new.map(|deb| (deb.control.name.clone(), deb)));
+        self.used_sources = self.all_sources();
+    }
+
+    /// The present sources, after those that were used and then dropped.
+    pub fn all_sources(&self) -> Vec<Source> {
+        let is_dropped = |old: &&Source| !self.sources.iter().any(|source| source.line.name == old.line.name);
+        self.used_sources.iter().filter(is_dropped).chain(&self.sources).cloned().collect()
+    }
+
+    /// What the calls so far have changed in the base's packages.
+    pub fn changes(&self) -> system::Locked {
+        let has = |name: &PackageName| self.installed.iter().any(|package| package.control.name == *name);
+        let install = self.debs.values().filter(|deb| has(&deb.control.name)).cloned().collect();
+        let of_base = self.base.record.packages(self.platform).apt().into_iter().map(|package| package.control.name);
+        let remove = of_base.filter(|name| !has(name)).collect();
+        let layer = "packages".parse().map(|name| apt::Layer { name, requested: Vec::new(), install, remove });
+        apt::Locked { keys: BTreeMap::new(), layers: layer.into_iter().collect() }.into()
+    }
 }
 
 /// One `apt-get install`.
@@ -69,6 +103,8 @@ impl<'a> Checker<'a> {
             sources,
             at: at.clone(),
             pending,
+            debs: BTreeMap::new(),
+            used_sources: Vec::new(),
         })
     }
 
@@ -85,6 +121,17 @@ impl<'a> Checker<'a> {
         let mut findings = Report::default();
         self.universe(state, std::slice::from_ref(source), &mut findings);
         findings
+    }
+
+    /// Installs the first packages of a bootstrapped base, if that is still to do. `None` if it fails.
+    pub fn bootstrap(&mut self, state: &mut State, report: &mut Report) -> Option<()> {
+        let Some(release) = state.pending else { return Some(()) };
+        let universe = self.universe(state, &state.sources, report)?;
+        let (list, options) =
+            (apt::bootstrap::list(release, &universe, &state.at), Options { plain_apt: false, name_platform: false });
+        state.pending = None;
+        state.take(&pins::check(&Problem::new(&universe, Vec::new()), &[list], options, report)?.selection);
+        Some(())
     }
 
     /// Checks a call, and installs what can be. `None` when the sources cannot be read, so that no later call can be checked.
@@ -104,22 +151,8 @@ impl<'a> Checker<'a> {
                 .map(|warning| warning.at(&state.at))
                 .chain(lints::releases(&state.sources, &state.base.record.os)),
         );
-        let mut universe = self.universe(state, &state.sources, report)?;
-        if let Some(release) = state.pending.take() {
-            let list = apt::bootstrap::list(release, &universe, &state.at);
-            let solved = pins::check(
-                &Problem::new(&universe, Vec::new()),
-                &[list],
-                Options { plain_apt: false, name_platform: false },
-                report,
-            )?;
-            state.installed = solved
-                .selection
-                .iter()
-                .map(|package| Installed { control: package.control.clone(), held: false })
-                .collect();
-            universe = self.universe(state, &state.sources, report)?;
-        }
+        self.bootstrap(state, report)?;
+        let universe = self.universe(state, &state.sources, report)?;
         report.extend(lints::cuda_keyring(call.lists, &state.sources, &universe));
         let permit = |all| Permit { all, ..Permit::default() };
         let problem = Problem {
@@ -138,11 +171,7 @@ impl<'a> Checker<'a> {
                 call.at,
                 &self.tables,
             ));
-            state.installed = checked
-                .selection
-                .iter()
-                .map(|package| Installed { control: package.control.clone(), held: package.held })
-                .collect();
+            state.take(&checked.selection);
         }
         report.extend(lints::skipped(&universe));
         Some(())

@@ -1,43 +1,47 @@
-//! Judges what a Dockerfile's stage asks of pip, uv and conda, as an environment that no spec has written.
+//! Judges what a Dockerfile's stage asks of pip, uv and conda, and words the answers for a Dockerfile.
 
-use anyhow::Result;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
 
 use super::lists::MAY_NOT_RUN;
 use super::plain_apt::State;
-use super::python_action::{Conda, Pip, Python, PythonAction, Venv, relative};
-use crate::diagnostic::{Blame, Code, Diagnostic, Position, Report, Severity};
-use crate::ecosystems::base::Locator;
-use crate::ecosystems::python::{self, AsPip, Calls, Installed, Requirements};
-use crate::ecosystems::{apt, conda};
+use super::python_action::{Conda, Pip, Python, PythonAction, Venv};
+use crate::cuda::Tables;
+use crate::diagnostic::{Blame, Code, Diagnostic, Position, Report};
+use crate::ecosystems::base::{Locator, Record};
+use crate::ecosystems::python::{self, Installed};
+use crate::ecosystems::{conda, system};
 use crate::formats::yaml::de::Spanned;
 use crate::image::plan::Plan;
 use crate::image::preflight;
-use crate::lock::Lock;
-use crate::lock::resolve::{self, Mode};
-use crate::model::{Number, Provider, PythonVersion, Variables};
+use crate::lock::resolve::request::{self, Policy, Request, Unsolved};
+use crate::lock::resolve::{Solvers, stubs_in};
+use crate::lock::{Lock, Locked};
+use crate::model::{KnownVariables, Number, Provider, PythonVersion, Variables};
 use crate::project::{Environment, Project};
-use crate::spec::{self, Root, Text};
+use crate::spec::{self, Root};
 
-/// Stands for /usr/local where apt's Python is installed into, which a venv of that name would hide.
-const SYSTEM: &str = "/pinforge-system";
+/// The name under which a stage's packages are solved.
+const STAGE: &str = "dockerfile";
 
 /// What has been asked so far, in order.
 #[derive(Clone, Default)]
 pub struct Installs {
-    venvs: Vec<(Venv, Option<System>)>,
-    pips: Vec<(Pip, Option<System>, Position)>,
-    condas: Vec<(Conda, Position)>,
+    pub(super) venvs: Vec<(Venv, Option<System>)>,
+    pub(super) pips: Vec<(Pip, Option<System>, Position)>,
+    pub(super) condas: Vec<(Conda, Position)>,
     /// Something has been added since they were last judged.
     is_new: bool,
     /// How many of `pips` came before the first call that could not be followed.
-    lost_after: Option<usize>,
+    pub(super) lost_after: Option<usize>,
 }
 
 /// An interpreter that is in no venv or prefix of the Dockerfile's.
 #[derive(Clone, PartialEq)]
-struct System {
-    from: Provider,
-    version: PythonVersion,
+pub(super) struct System {
+    pub from: Provider,
+    pub version: PythonVersion,
     /// Its distribution keeps pip out of it.
     is_managed: bool,
     is_debians: bool,
@@ -57,11 +61,55 @@ pub struct Image<'a> {
     pub is_blind: bool,
 }
 
-fn unchecked(why: impl std::fmt::Display, at: &Position) -> Diagnostic {
+pub(super) fn unchecked<'a>(why: impl std::fmt::Display, at: impl Into<Option<&'a Position>>) -> Diagnostic {
     Diagnostic::note(Code::NotFollowed, format!("this was not checked: {why}")).at(at)
 }
 
 impl Image<'_> {
+    fn request<'a>(&'a self, prefixes: &'a [conda::Requests], pythons: &'a [python::Requests]) -> Request<'a> {
+        let State { base, platform, at, .. } = self.state;
+        // No lock is written, so the record may have every variable.
+        let base = Arc::new(Record { env: base.variables.clone().into(), ..(*base.record).clone() });
+        let variables = KnownVariables::from(self.variables.clone());
+        let stub_folders = stubs_in(&variables, &base, at, at);
+        let driver_cuda = self.variables.get("CONDA_OVERRIDE_CUDA").and_then(|version| version.parse().ok());
+        Request {
+            image: request::Image { platform: *platform, base, parent: None, variables, stub_folders, at },
+            prefixes,
+            pythons,
+            policy: Policy { driver_cuda, adds_to_prefixes_of_base: true, ..Policy::default() },
+        }
+    }
+
+    /// What `check --deep` finds in the files of `locked`, the answer to these requests.
+    fn faults_in_files(
+        &self,
+        locked: Locked,
+        prefixes: Vec<conda::Requests>,
+        pythons: Vec<python::Requests>,
+    ) -> Result<Vec<Diagnostic>> {
+        let State { named, base, platform, at, .. } = self.state;
+        let (name, named) =
+            (STAGE.parse().map_err(anyhow::Error::msg)?, Spanned { value: named.clone(), at: at.clone() });
+        let mut keys = spec::Environment::plain(&name, named, *platform).context("a stage has no base")?;
+        let variable = |(name, value): (&String, &String)| {
+            Some((name.parse().ok()?, Spanned { value: value.replace('$', r"\$").parse().ok()?, at: at.clone() }))
+        };
+        let changed = self.variables.iter().filter(|(name, value)| base.variables.get(*name) != Some(value));
+        keys.env = changed.filter_map(variable).collect();
+        let packages = system::Requests::given(system::Sources::Apt(self.state.all_sources()), "an `apt-get install`");
+        let project = Project::of_one(self.context.clone(), Environment::of_solved(keys, packages, prefixes, pythons))?;
+        let (mut lock, targets) = (Lock::default(), project.targets().collect::<Vec<_>>());
+        lock.insert(Arc::new(locked));
+        let (context, mut all) =
+            (preflight::Context { locator: self.locator, project: &project, lock: &lock }, Vec::new());
+        for plan in Plan::of_all(&project, &lock, self.locator.fetcher, &targets)? {
+            all.extend(preflight::findings(context, &plan, &preflight::examine(self.locator, &plan)?, false));
+        }
+        let why = "a recommended package, or a command that was not followed, may mend that";
+        Ok(all.into_iter().map(|finding| if self.has_more { finding.doubted(why) } else { finding }).collect())
+    }
+
     fn version_of(&self, name: &str) -> Option<Number> {
         let package = self.state.installed.iter().find(|package| *package.control.name == *name)?;
         Number::leading(package.control.version.upstream())
@@ -173,33 +221,48 @@ impl Installs {
         folders
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.pips.is_empty() && self.condas.is_empty()
+    }
+
+    pub(super) fn of_venvs(venvs: &[(Venv, Option<System>)]) -> Self {
+        Self { venvs: venvs.to_vec(), ..Self::default() }
+    }
+
     /// Solves all that was asked, applies the CUDA rules, and with `is_deep` reads the files.
     pub fn judge(&mut self, image: &Image, is_deep: bool, report: &mut Report) -> Result<()> {
-        let is_asked = !self.pips.is_empty() || !self.condas.is_empty();
-        if !(std::mem::take(&mut self.is_new) || is_deep && is_asked) {
+        if !(std::mem::take(&mut self.is_new) || is_deep && !self.is_empty()) {
             return Ok(());
         }
-        let mut found = Report::default();
-        let project = Project::of_one(image.context.clone(), self.environment(image, &mut found)?)?;
-        let targets: Vec<_> = project.targets().collect();
-        let resolution = resolve::resolve(&project, image.locator, &Lock::default(), &targets, &Mode::Trust);
-        found.extend(resolution.report);
-        if is_deep && !found.has_errors() && targets.iter().all(|target| resolution.lock.get(target).is_some()) {
-            let context = preflight::Context { locator: image.locator, project: &project, lock: &resolution.lock };
-            for plan in Plan::of_all(&project, &resolution.lock, image.locator.fetcher, &targets)? {
-                let findings = preflight::findings(context, &plan, &preflight::examine(image.locator, &plan)?, false);
-                let why = "a recommended package, or a command that was not followed, may mend that";
-                found.extend(
-                    findings.into_iter().map(|finding| if image.has_more { finding.doubted(why) } else { finding }),
-                );
+        let (mut found, tables) = (Report::default(), Tables::load(None)?);
+        let prefixes = self.prefixes(image, &mut found);
+        let mut pythons = self.pythons(image, &prefixes, &mut found);
+        // pip puts the packages of all the system's Pythons below /usr/local. An image has one Python a folder, so each
+        // further one is solved as an image of its own.
+        let mut count = 0;
+        let is_further = |python: &mut python::Requests| {
+            let is_of_system = !python.spec.names_venv && python.provider != Some(Provider::Conda);
+            count += usize::from(is_of_system);
+            is_of_system && count > 1
+        };
+        let further: Vec<_> = pythons.extract_if(.., is_further).map(|python| (Vec::new(), vec![python])).collect();
+        for (prefixes, pythons) in [(prefixes, pythons)].into_iter().chain(further) {
+            let request = image.request(&prefixes, &pythons);
+            match Solvers::new(image.locator).solve(STAGE, &request, image.state.changes(), &tables, &mut found) {
+                Ok(Some(locked)) if is_deep && !found.has_errors() => {
+                    found.extend(image.faults_in_files(locked, prefixes, pythons)?)
+                }
+                Ok(_) => {}
+                Err(Unsolved::Refused(obstacle, at)) => found.push(unchecked(obstacle, &at)),
+                Err(Unsolved::Failed(error)) => found.fail(&error),
             }
         }
         for finding in found {
-            let finding = self.for_dockerfile(finding);
+            let finding = self.as_sure_as_known(finding);
             // The rules have seen apt's packages before, and a later stage solves again what it has taken over.
             let is_known = |old: &Diagnostic| match finding.code.blame() {
                 Blame::Outside => old.at == finding.at,
-                _ => old.message == finding.message && old.code != Code::NotFollowed,
+                _ => old.message.starts_with(&finding.message) && old.code != Code::NotFollowed,
             };
             if !report.iter().any(|old| old.code == finding.code && is_known(old)) {
                 report.push(finding);
@@ -208,11 +271,9 @@ impl Installs {
         Ok(())
     }
 
-    fn for_dockerfile(&self, mut finding: Diagnostic) -> Diagnostic {
+    /// A finding is an error only if the build is certain to fail.
+    fn as_sure_as_known(&self, mut finding: Diagnostic) -> Diagnostic {
         finding.fix.clear();
-        if let Some((before, rest)) = finding.message.split_once(SYSTEM) {
-            finding.message = format!("{before}/usr/local{}", &rest[rest.find('/').unwrap_or(0)..]);
-        }
         let is_at = |at: &Position| {
             finding.at.as_ref().is_some_and(|own| own.file.name == at.file.name && at.range.contains(&own.range.start))
         };
@@ -221,15 +282,9 @@ impl Installs {
         });
         let is_of_solver = matches!(finding.code, Code::Conflict | Code::PackageUnknown | Code::VersionMissing);
         match (finding.code, conda.map(|(conda, _)| conda)) {
-            // These are about what a spec may say.
+            // pinforge cannot read or solve these, and pip or conda may well.
             (Code::SpecInvalid | Code::BaseUnsupported | Code::LimitExceeded, _) => {
-                let mut note = Diagnostic::new(
-                    Severity::Note,
-                    Code::NotFollowed,
-                    format!("this was not checked: {}", finding.message),
-                );
-                note.at = finding.at.clone();
-                note
+                unchecked(&finding.message, finding.at.as_ref())
             }
             (code, _) if code.blame() == Blame::Outside && finding.is_error() => {
                 finding.unchecked("what pip or conda installs")
@@ -246,216 +301,4 @@ impl Installs {
             _ => finding,
         }
     }
-
-    fn environment(&self, image: &Image, report: &mut Report) -> Result<Environment> {
-        let (state, at) = (image.state, &image.state.at);
-        let base = Spanned { value: state.named.clone(), at: at.clone() };
-        let declared =
-            spec::Environment::plain(&"dockerfile".parse().map_err(anyhow::Error::msg)?, base, state.platform);
-        let mut declared = anyhow::Context::context(declared, "a stage has no base")?;
-        let variable = |(name, value): (&String, &String)| {
-            Some((name.parse().ok()?, Spanned { value: value.replace('$', r"\$").parse().ok()?, at: at.clone() }))
-        };
-        declared.env = image
-            .variables
-            .iter()
-            .filter(|(name, value)| state.base.variables.get(*name) != Some(value))
-            .filter_map(variable)
-            .collect();
-        let of_base = state.base.record.packages(state.platform).apt();
-        let is_new = |own: &&apt::Installed| !of_base.iter().any(|old| old.control == own.control);
-        let pin = |own: &apt::Installed| {
-            apt::Request::parse(&format!("{}={}", own.control.name, own.control.version), at.clone()).ok()
-        };
-        let pins: Vec<_> = state
-            .installed
-            .iter()
-            .filter(is_new)
-            .filter_map(pin)
-            .map(|pin| apt::Request { implied: true, ..pin })
-            .collect();
-        declared.apt.allow_downgrade = pins.iter().map(|pin| pin.name.clone()).collect();
-        declared.apt.allow_held_change = declared.apt.allow_downgrade.clone();
-        let packages = apt::Requests::settled(apt::List::new("packages", pins, None), state.sources.clone());
-        let prefixes = self.prefixes(image, report);
-        let venvs = self.pythons(image, &prefixes, report);
-        Ok(Environment::of_stage(declared, packages.into(), prefixes, venvs))
-    }
-
-    fn prefixes(&self, image: &Image, report: &mut Report) -> Vec<conda::Requests> {
-        let mut all: Vec<conda::Requests> = Vec::new();
-        for (conda, at) in &self.condas {
-            let file = |file: &Spanned<std::path::PathBuf>| {
-                Some(Spanned { value: relative(file, &image.context.0)?, at: file.at.clone() })
-            };
-            let keys = spec::Conda {
-                files: conda.files.iter().filter_map(file).collect(),
-                channels: conda.channels.clone(),
-                packages: conda.packages.clone(),
-                prefix: own_prefix(image, &conda.prefix),
-                at: at.clone(),
-            };
-            let mut new = conda::Requests::load(image.context, &keys, report);
-            if let Some(old) = all.extract_if(.., |old| old.prefix == new.prefix).last() {
-                let kept: Vec<_> =
-                    old.packages.into_iter().filter(|request| new.names(&request.name).is_none()).collect();
-                let more: Vec<_> = old
-                    .channels
-                    .into_iter()
-                    .filter(|channel| !new.channels.iter().any(|own| own.value == channel.value))
-                    .collect();
-                new.packages.extend(kept);
-                new.channels.extend(more);
-                new.pip.extend(old.pip);
-            }
-            all.insert(0, new);
-        }
-        all.retain(|prefix| !prefix.packages.is_empty());
-        all
-    }
-
-    /// The one that was used last comes first, and is the one that the CUDA rules see.
-    fn pythons(&self, image: &Image, prefixes: &[conda::Requests], report: &mut Report) -> Vec<python::Requests> {
-        let has_compiler = ["gcc", "clang"].iter().any(|start| {
-            image
-                .state
-                .installed
-                .iter()
-                .any(|own| own.control.name.starts_with(start) && !own.control.name.ends_with("-base"))
-        });
-        let may_have_compiler = has_compiler || image.has_more_packages || !prefixes.is_empty();
-        let mut all: Vec<python::Requests> = Vec::new();
-        let mut add = |mut new: python::Requests, call: python::Call| {
-            let place = all.iter().position(|old| {
-                (&old.spec.venv, old.provider, &old.prefix) == (&new.spec.venv, new.provider, &new.prefix)
-            });
-            new = place.map_or(new, |place| all.remove(place));
-            new.calls.iter_mut().for_each(|calls| calls.all.push(call.clone()));
-            new.requirements =
-                Requirements::of_calls(new.calls.iter().flat_map(|calls| &calls.all).map(|call| &call.requirements));
-            all.insert(0, new);
-        };
-        for prefix in prefixes.iter().filter(|prefix| !prefix.pip.is_empty()) {
-            let as_pip = AsPip { no_deps: false, may_have_compiler };
-            let requirements =
-                Requirements::of_call(image.context, &spec::Python::plain(&prefix.at), &prefix.pip, as_pip, report);
-            let call = python::Call {
-                requirements,
-                forgets: Vec::new(),
-                starts_afresh: false,
-                doubt: None,
-                at: prefix.at.clone(),
-            };
-            add(requests(Provider::Conda, None, Some(prefix.prefix.clone()), None, &prefix.at), call);
-        }
-        for (place, (pip, system, at)) in self.pips.iter().enumerate() {
-            let Some(requests) = self.interpreter(image, &pip.python, system.as_ref(), prefixes, at) else {
-                report.push(unchecked("no Python was seen that this could install for", at));
-                continue;
-            };
-            let range = pip.project.as_ref().and_then(|project| project.requires_python.as_deref());
-            if range
-                .zip(requests.spec.version.as_ref())
-                .is_some_and(|(range, version)| !python::Outline::allows(range, &version.number))
-            {
-                report.push(unchecked("uv will download a Python that the project allows", at));
-                continue;
-            }
-            let text = |value: &String| Spanned { value: value.clone(), at: at.clone() };
-            let mut keys = spec::Python::plain(at);
-            let line = |entry: &Spanned<_>| {
-                Some::<Text>(Spanned {
-                    value: super::python_action::Entry::line(entry, &image.context.0)?,
-                    at: entry.at.clone(),
-                })
-            };
-            keys.packages = pip.entries.iter().filter_map(line).collect();
-            if let Some(project) = &pip.project {
-                keys.project = relative(&project.folder, &image.context.0).as_ref().map(text);
-                (keys.groups, keys.extras) =
-                    (project.groups.iter().map(text).collect(), project.extras.iter().map(text).collect());
-            }
-            let mut found = Report::default();
-            let requirements = Requirements::of_call(
-                image.context,
-                &keys,
-                &[],
-                AsPip { no_deps: pip.no_deps, may_have_compiler },
-                &mut found,
-            );
-            let has_unread =
-                found.iter().any(|finding| !finding.is_error()) || self.lost_after.is_some_and(|count| count <= place);
-            let doubt = pip.is_conditional.then_some(MAY_NOT_RUN);
-            report.extend(found.into_iter().map(|finding| doubt.iter().fold(finding, |own, why| own.doubted(why))));
-            let doubt = doubt.or((has_unread || pip.may_have_other_index)
-                .then_some("an index or a package that was not followed may mend that"));
-            let upgraded = requirements.by_name().map(|(name, ..)| name).filter(|_| pip.upgrades);
-            let forgets = upgraded.chain(pip.uninstalls.iter().cloned()).collect();
-            add(
-                requests,
-                python::Call { requirements, forgets, starts_afresh: pip.starts_afresh, doubt, at: at.clone() },
-            );
-        }
-        all
-    }
-
-    fn interpreter(
-        &self,
-        image: &Image,
-        python: &Python,
-        system: Option<&System>,
-        prefixes: &[conda::Requests],
-        at: &Position,
-    ) -> Option<python::Requests> {
-        let Python::In(folder) = python else {
-            let own = system?;
-            let venv = (own.from == Provider::Apt).then(|| format!("{SYSTEM}{}", own.version));
-            return Some(requests(own.from, Some(own.version.clone()), None, venv, at));
-        };
-        let Some(place) = self.venvs.iter().position(|(venv, _)| venv.folder == *folder) else {
-            let prefix = prefixes.iter().find(|own| own.prefix == own_prefix(image, folder))?;
-            return Some(requests(Provider::Conda, None, Some(prefix.prefix.clone()), None, at));
-        };
-        let ((venv, system), earlier) =
-            (&self.venvs[place], Self { venvs: self.venvs[..place].to_vec(), ..Self::default() });
-        let mut own = match (earlier.interpreter(image, &venv.of, system.as_ref(), prefixes, at), &venv.of) {
-            (Some(own), _) => own,
-            (None, Python::System(Some(version))) if venv.is_uvs => {
-                let mut own = requests(Provider::Base, Some(version.clone()), None, None, at);
-                own.calls.iter_mut().for_each(|calls| calls.is_downloaded = true);
-                own
-            }
-            _ => return None,
-        };
-        (own.spec.venv, own.spec.names_venv) = (folder.clone(), true);
-        own.calls.iter_mut().for_each(|calls| calls.sees_below = venv.sees_below);
-        Some(own)
-    }
-}
-
-/// A prefix that the base has already is solved as a new one beside it.
-fn own_prefix(image: &Image, prefix: &str) -> String {
-    let is_taken = image
-        .state
-        .base
-        .variables
-        .get("PATH")
-        .is_some_and(|path| path.split(':').any(|own| own == format!("{prefix}/bin")));
-    if is_taken { format!("{prefix}-new") } else { prefix.to_owned() }
-}
-
-fn requests(
-    from: Provider,
-    version: Option<PythonVersion>,
-    prefix: Option<String>,
-    venv: Option<String>,
-    at: &Position,
-) -> python::Requests {
-    let mut keys = spec::Python::plain(at);
-    keys.names_venv = venv.is_some();
-    keys.venv =
-        venv.unwrap_or_else(|| format!("/python{}", version.as_ref().map_or(String::new(), ToString::to_string)));
-    keys.version = version.map(|value| Spanned { value, at: at.clone() });
-    let calls = Some(Calls { all: Vec::new(), sees_below: true, is_downloaded: false });
-    python::Requests { spec: keys, requirements: Requirements::default(), provider: Some(from), prefix, calls }
 }

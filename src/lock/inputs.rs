@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::ecosystems::{conda, python, system, tools};
-use crate::model::wording;
+use crate::model::{Number, wording};
 use crate::project::Target;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Inputs {
     /// The spec's `base`: an image's name, `bootstrap RELEASE` or `environment NAME`.
     pub base: String,
@@ -36,13 +36,21 @@ impl Inputs {
             base: environment.base.to_string(),
             cuda: ranges.filter_map(|(key, range)| Some((key.to_owned(), range.as_ref()?.value.to_string()))).collect(),
             system: system::Inputs::of(environment, &environment.system, target.platform),
-            prefixes: environment
-                .prefixes
-                .iter()
-                .map(|requests| conda::Inputs::of(requests, environment.driver_cuda.clone()))
-                .collect(),
-            pythons: environment.venvs.iter().map(python::Inputs::of).collect(),
             tools,
+            ..Self::of_packages(&environment.prefixes, &environment.venvs, &environment.driver_cuda)
+        }
+    }
+
+    /// Only what is asked of conda and of each Python.
+    pub fn of_packages(
+        prefixes: &[conda::Requests],
+        pythons: &[python::Requests],
+        driver_cuda: &Option<Number>,
+    ) -> Self {
+        Self {
+            prefixes: prefixes.iter().map(|requests| conda::Inputs::of(requests, driver_cuda.clone())).collect(),
+            pythons: pythons.iter().map(python::Inputs::of).collect(),
+            ..Self::default()
         }
     }
 

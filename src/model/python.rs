@@ -68,6 +68,16 @@ pub struct Installation {
 }
 
 impl Installation {
+    /// A Python of Debian or Ubuntu, as pip installs for it.
+    pub fn of_debian(version: &PythonVersion) -> Self {
+        Self {
+            folder: "/usr/local".to_owned(),
+            version: version.clone(),
+            program: format!("/usr/bin/python{version}"),
+            site_packages: format!("/usr/local/lib/python{version}/dist-packages"),
+        }
+    }
+
     /// A venv, or a conda prefix.
     pub fn in_folder(folder: &str, version: &PythonVersion) -> Self {
         Self {

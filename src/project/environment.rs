@@ -29,18 +29,13 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// What a Dockerfile's stage comes to.
-    pub fn of_stage(
+    /// An environment whose packages have been solved already, so that it can be planned and its files read.
+    pub fn of_solved(
         declared: spec::Environment,
         system: system::Requests,
         prefixes: Vec<conda::Requests>,
         venvs: Vec<python::Requests>,
     ) -> Self {
-        let driver_cuda = declared
-            .env
-            .iter()
-            .find(|(name, _)| &**name == "CONDA_OVERRIDE_CUDA")
-            .and_then(|(_, value)| value.parse().ok());
         Self {
             declared,
             slug: String::new(),
@@ -48,14 +43,9 @@ impl Environment {
             system,
             prefixes,
             venvs,
-            driver_cuda,
+            driver_cuda: None,
             needs: Vec::new(),
         }
-    }
-
-    /// No spec has it, so no finding may point to one's keys.
-    pub fn is_of_stage(&self) -> bool {
-        self.system.apt().settled.is_some()
     }
 }
 

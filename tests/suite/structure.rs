@@ -109,7 +109,6 @@ fn apt_is_reached_through_the_system_seam() {
         "project/edit.rs",
         // A Dockerfile calls apt itself.
         "dockerfile/",
-        "project/environment.rs",
         "image/plan/",
         "image/render/",
         "image/build/",

@@ -12,10 +12,9 @@ use crate::formats::yaml::de::Spanned;
 use crate::model::{Platform, limits, slug};
 use crate::spec::{self, BaseSpec, ListSpec, Root};
 
+#[derive(Default)]
 pub struct Requests {
     pub sources: Vec<DeclaredSource>,
-    /// For a Dockerfile, all the sources that it has by its end.
-    pub settled: Option<Vec<Source>>,
     lists: Vec<List>,
     /// How many of `lists` come from each ancestor and those before it, oldest first.
     inherited: Vec<usize>,
@@ -29,11 +28,6 @@ pub struct DeclaredSource {
 }
 
 impl Requests {
-    /// What a Dockerfile has installed.
-    pub fn settled(installed: List, sources: Vec<Source>) -> Self {
-        Self { sources: Vec::new(), settled: Some(sources), lists: vec![installed], inherited: Vec::new() }
-    }
-
     pub fn lists(&self, platform: Platform) -> impl Iterator<Item = &List> {
         self.lists.iter().filter(move |list| list.is_for(platform))
     }
@@ -96,7 +90,7 @@ impl<'a> ListReader<'a> {
         implied.retain(|list| !list.requests.is_empty());
         lists.splice(place..place, implied);
         let sources = spec.sources.iter().filter_map(|source| report.keep(self.source(source))).collect();
-        Requests { sources, settled: None, lists, inherited: inherited.into_iter().skip(1).collect() }
+        Requests { sources, lists, inherited: inherited.into_iter().skip(1).collect() }
     }
 
     fn list(&mut self, spec: &ListSpec, report: &mut Report) -> Option<List> {

@@ -1,5 +1,6 @@
 //! What an environment asks of the system's package manager: its own lists, and what its other keys need.
 
+use super::Sources;
 use crate::diagnostic::{Position, Report};
 use crate::ecosystems::apt::{self, Constraint, List, Request};
 use crate::model::{Platform, PythonVersion};
@@ -8,6 +9,10 @@ use crate::spec::{self, Root};
 /// The spec is read before the base is, so there are requests for each package manager.
 pub struct Requests {
     apt: apt::Requests,
+    /// All the sources of an image whose packages are given.
+    pub(super) given: Option<Sources>,
+    /// Where the user would ask for one more package, in words.
+    pub place_for_more: &'static str,
 }
 
 /// What an environment's tools and Pythons need of the system. Each package manager has its own names for that.
@@ -77,17 +82,25 @@ impl<'a> Reader<'a> {
     }
 
     pub fn requests(&mut self, spec: &spec::Environment, needs: &Needs, report: &mut Report) -> Requests {
-        Requests { apt: self.apt.requests(&spec.apt, needs.apt_lists(), report) }
-    }
-}
-
-impl From<apt::Requests> for Requests {
-    fn from(apt: apt::Requests) -> Self {
-        Self { apt }
+        Requests {
+            apt: self.apt.requests(&spec.apt, needs.apt_lists(), report),
+            given: None,
+            place_for_more: "`apt.packages`",
+        }
     }
 }
 
 impl Requests {
+    /// For an image whose packages another program has installed, from `sources`.
+    pub fn given(sources: Sources, place_for_more: &'static str) -> Self {
+        Self { apt: apt::Requests::default(), given: Some(sources), place_for_more }
+    }
+
+    /// Whether the image's packages are given, so that there is nothing to solve.
+    pub fn are_given(&self) -> bool {
+        self.given.is_some()
+    }
+
     pub fn apt(&self) -> &apt::Requests {
         &self.apt
     }

@@ -39,7 +39,7 @@ impl Sources {
     pub fn with_declared(self, requests: &Requests, base: &Record, platform: Platform) -> Result<Self, Diagnostic> {
         Ok(match self {
             Self::None => Self::None,
-            Self::Apt(_) if let Some(settled) = &requests.apt().settled => Self::Apt(settled.clone()),
+            _ if let Some(given) = &requests.given => given.clone(),
             Self::Apt(below) => Self::Apt(apt::with_declared(below, &requests.apt().sources, &base.os, platform)?),
         })
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::seed::Seed;
+use super::solvers::History;
 use super::system::{self, Offer};
 use super::{Mode, Resolver, Task};
 use crate::diagnostic::{Diagnostic, Edit, Position, Report};
@@ -43,9 +44,18 @@ impl Addition {
 impl<'a> Additions<'a> {
     pub fn new(project: &'a Project, locator: Locator<'a>, lock: &'a Lock, target: &'a Target) -> Self {
         let (locked, inputs) = (lock.get(target), Inputs::of(target));
-        let (seed, parent) =
-            (Seed::of(lock, project, target, &inputs), locked.and_then(|locked| locked.parent.clone()));
-        let task = Task { target, parent, inputs, seed, update: None, is_check: false };
+        let seed = Seed::of(lock, project, target, &inputs);
+        // Packages that were given, and not solved for, stay as they are, like those of a parent.
+        let parent = if target.environment.system.are_given() {
+            locked.cloned()
+        } else {
+            locked.and_then(|own| own.parent.clone())
+        };
+        let task = Task {
+            target,
+            parent,
+            history: History { inputs, old: locked, seed, answers: &[], update: None, is_check: false },
+        };
         Self { resolver: Resolver::new(project, locator, lock, &Mode::Trust), task, locked, offer: None }
     }
 
@@ -74,10 +84,8 @@ impl<'a> Additions<'a> {
         let tables = &self.resolver.project.tables;
         let solved =
             offer.solve(&self.task, &locked.base, &pythons, tables, &mut Vec::new(), &mut Report::default())?;
-        let system::Addition { mut list, edits } = solved.addition(names)?;
-        if environment.is_of_stage() {
-            list = "an `apt-get install`".to_owned();
-        }
+        let system::Addition { list, edits } = solved.addition(names)?;
+        let list = list.unwrap_or_else(|| environment.system.place_for_more.to_owned());
         Some(Addition { names: names.iter().map(|name| (*name).to_owned()).collect(), list, edits })
     }
 
@@ -104,7 +112,7 @@ impl<'a> Additions<'a> {
                 interpreter: locked.interpreter(venv),
             };
             let keep = Keep { wheels: venv.wheels.clone(), sources: venv.sources.clone(), ..Keep::default() };
-            let installed = self.resolver.installed(&more, locked);
+            let installed = self.resolver.solvers.installed(&more, locked).map_err(super::of_spec::error);
             installed
                 .and_then(|installed| solver.lock(&keep, installed.as_ref(), &mut Report::default()))
                 .inspect_err(|error| console::detail(format!("{error:#}")))

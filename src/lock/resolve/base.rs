@@ -35,9 +35,12 @@ impl Resolver<'_> {
 
     fn image(&mut self, task: &Task, reference: &Reference, report: &mut Report) -> Result<Arc<Record>, Diagnostic> {
         let (locator, platform, at) = (self.locator, task.target.platform, &task.target.environment.base.at);
-        let seed =
-            task.seed.with_base(reference, platform).and_then(|locked| Some((locked, locked.base.image.as_ref()?)));
-        let refresh = task.update.is_some_and(|update| {
+        let seed = task
+            .history
+            .seed
+            .with_base(reference, platform)
+            .and_then(|locked| Some((locked, locked.base.image.as_ref()?)));
+        let refresh = task.history.update.is_some_and(|update| {
             update.is_everything()
                 || (update.missing && seed.is_some_and(|(_, image)| is_gone(locator, image, platform)))
         });

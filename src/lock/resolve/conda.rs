@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Resolver, Task};
+use super::request::{self, Obstacle, Unsolved};
+use super::solvers::{History, Solvers};
 use crate::cuda::{Component, Part};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::ecosystems;
-use crate::ecosystems::base::Record;
 use crate::ecosystems::conda::{Machine, Package, Prefix, Problem, Request, Requests};
 use crate::lock::Locked;
 use crate::model::Number;
@@ -30,38 +30,28 @@ pub fn is_outside(cuda: Option<&spec::Cuda>, name: &str, version: &Number) -> bo
     range.is_some_and(|range| !range.allows(version))
 }
 
-impl Resolver<'_> {
+impl Solvers<'_> {
     /// `None` if one has no solution, which is in `report`. `glibc` is the image's minor.
     pub(super) fn prefixes<'t>(
         &mut self,
-        task: &'t Task,
-        base: &Record,
+        request: &'t request::Request,
+        history: &History,
         glibc: Option<u32>,
         report: &mut Report,
-    ) -> Result<Option<Vec<Solved<'t>>>> {
-        let (environment, mut all) = (&task.target.environment, Vec::new());
-        for (index, requests) in environment.prefixes.iter().enumerate() {
-            let unsupported = |message: String, help: &str| {
-                Diagnostic::error(Code::BaseUnsupported, message).help(help).at(&requests.at)
-            };
-            let glibc = glibc.ok_or_else(|| {
-                unsupported(
-                    format!("conda packages need glibc, which the base ({}) does not have", base.os.id),
-                    "choose a base with glibc",
-                )
-            })?;
-            let bin = format!("{}/bin", requests.prefix);
-            if base.has_on_path(&bin) {
-                let help = "set another `conda.prefix`; or drop `conda`, and add wheels to the base's Python with `from: base`";
-                return Err(unsupported(format!("the base has programs in {} already", requests.prefix), help).into());
+    ) -> Result<Option<Vec<Solved<'t>>>, Unsolved> {
+        let (base, mut all) = (&request.image.base, Vec::new());
+        for (index, requests) in request.prefixes.iter().enumerate() {
+            let glibc = glibc.ok_or_else(|| Obstacle::NoGlibc { os: base.os.id.clone() }.at(&requests.at))?;
+            if !request.policy.adds_to_prefixes_of_base && base.has_on_path(&format!("{}/bin", requests.prefix)) {
+                return Err(Obstacle::PrefixInBase { prefix: requests.prefix.clone() }.at(&requests.at));
             }
-            let below = task.parent.as_ref().map_or(Vec::new(), |parent| parent.in_prefix(&requests.prefix));
-            if let Some(prefix) = settled(task, base, index, &below) {
+            let below = request.image.parent.as_ref().map_or(Vec::new(), |parent| parent.in_prefix(&requests.prefix));
+            if let Some(prefix) = settled(request, history, index, &below) {
                 all.push(Solved { prefix, problem: None });
                 continue;
             }
-            let machine = Machine { platform: task.target.platform, glibc, cuda: environment.driver_cuda.clone() };
-            match self.solve_prefix(task, index, &machine, &below, task.update.is_some(), report)? {
+            let machine = Machine { platform: request.image.platform, glibc, cuda: request.policy.driver_cuda.clone() };
+            match self.solve_prefix(request, history, index, &machine, &below, history.update.is_some(), report)? {
                 Some(solved) => all.push(solved),
                 None => return Ok(None),
             }
@@ -71,32 +61,32 @@ impl Resolver<'_> {
 
     fn solve_prefix<'t>(
         &mut self,
-        task: &'t Task,
+        request: &'t request::Request,
+        history: &History,
         index: usize,
         machine: &Machine,
         below: &[&'t Package],
         refresh: bool,
         report: &mut Report,
     ) -> Result<Option<Solved<'t>>> {
-        let (environment, fetcher) = (&task.target.environment, self.locator.fetcher);
-        let requests = &environment.prefixes[index];
+        let (cuda, fetcher) = (request.policy.cuda.map(|cuda| &cuda.value), self.locator.fetcher);
+        let requests = &request.prefixes[index];
         let indexes = self.channels.load(&requests.channels, machine.platform, refresh)?;
-        let mut kept = task.seed.conda(index, requests, &task.inputs.prefixes[index], machine.platform);
+        let mut kept = history.seed.conda(index, requests, &history.inputs.prefixes[index], machine.platform);
         let old = kept.clone();
         let is_moved = |package: &Package| {
             let is_lost = || {
                 !indexes.iter().any(|index| index.lists(package))
                     && matches!(fetcher.exists(&package.download(fetcher).request.url), Ok(false))
             };
-            task.update.is_some_and(|update| update.names(package.name()) || (update.missing && is_lost()))
+            history.update.is_some_and(|update| update.names(package.name()) || (update.missing && is_lost()))
         };
         kept.retain(|package| !is_moved(package));
-        let (own, pinned) =
-            (self.old.get(task.target).map_or(Vec::new(), |own| own.in_prefix(&requests.prefix)), &requests.packages);
+        let (own, pinned) = (history.old.map_or(Vec::new(), |own| own.in_prefix(&requests.prefix)), &requests.packages);
         let loosened = |request: &Request| {
             let is_exact =
                 own.iter().any(|package| package.name() == request.name && request.is_exact(&package.record.version));
-            let moves = task
+            let moves = history
                 .update
                 .is_some_and(|update| update.pins && (update.is_everything() || update.names(&request.name)));
             if is_exact && moves && request.rewrite(request).is_some() {
@@ -107,12 +97,14 @@ impl Resolver<'_> {
         };
         let wanted = pinned.iter().map(loosened).collect::<Result<Vec<_>, _>>()?;
         let problem = Problem::new(requests, machine.clone(), indexes, below, kept)?;
-        let avoid = |name: &str, version: &Number| is_outside(environment.cuda.as_deref(), name, version);
-        let elsewhere = task.seed.conda_versions(&requests.prefix, machine.platform);
+        let avoid = |name: &str, version: &Number| is_outside(cuda, name, version);
+        let elsewhere = history.seed.conda_versions(&requests.prefix, machine.platform);
         let packages = match problem.solve_like(&wanted, &elsewhere, &avoid)? {
             Ok(packages) => packages,
             // What is asked for may be newer than the cache's copy of an index.
-            Err(_) if !problem.is_current() => return self.solve_prefix(task, index, machine, below, true, report),
+            Err(_) if !problem.is_current() => {
+                return self.solve_prefix(request, history, index, machine, below, true, report);
+            }
             Err(refusal) => {
                 report.extend(problem.explain(&wanted, &refusal)?);
                 return Ok(None);
@@ -127,30 +119,30 @@ impl Resolver<'_> {
             }
         }
         let all: Vec<&Package> = below.iter().copied().chain(&packages).collect();
-        let stayed = packages.iter().filter(|package| old.contains(package) && task.seed.own().next().is_some());
-        report.extend(stayed.filter_map(|package| against_index(task, requests, &problem, package, &all)));
+        let stayed = packages.iter().filter(|package| old.contains(package) && history.seed.own().next().is_some());
+        report.extend(stayed.filter_map(|package| against_index(history, requests, &problem, package, &all)));
         Ok(Some(Solved { prefix: Prefix { folder: requests.prefix.clone(), packages }, problem: Some(problem) }))
     }
 }
 
 /// The old entry's prefix, if only another part of the entry has changed.
-fn settled(task: &Task, base: &Record, index: usize, below: &[&Package]) -> Option<Prefix> {
-    let [own] = task.seed.own().collect::<Vec<_>>()[..] else { return None };
-    let (prefix, requests) = (own.prefixes.get(index)?, &task.target.environment.prefixes[index]);
+fn settled(request: &request::Request, history: &History, index: usize, below: &[&Package]) -> Option<Prefix> {
+    let [own] = history.seed.own().collect::<Vec<_>>()[..] else { return None };
+    let (prefix, requests) = (own.prefixes.get(index)?, &request.prefixes[index]);
     let is_alike = |own: &Locked| {
-        own.inputs.prefixes.get(index) == task.inputs.prefixes.get(index)
-            && own.inputs.cuda == task.inputs.cuda
-            && own.base.is_same(base)
+        own.inputs.prefixes.get(index) == history.inputs.prefixes.get(index)
+            && own.inputs.cuda == history.inputs.cuda
+            && own.base.is_same(&request.image.base)
     };
     let all: Vec<&Package> = below.iter().copied().chain(&prefix.packages).collect();
     let is_twice = prefix.packages.iter().any(|package| below.iter().any(|other| other.name() == package.name()));
-    let is_whole = !is_twice && own.inputs != task.inputs && requests.faults(&all).is_empty();
-    (!task.is_check && task.update.is_none() && is_alike(own) && is_whole).then(|| prefix.clone())
+    let is_whole = !is_twice && own.inputs != history.inputs && requests.faults(&all).is_empty();
+    (!history.is_check && history.update.is_none() && is_alike(own) && is_whole).then(|| prefix.clone())
 }
 
 /// For a locked package that its channel no longer lists, or lists with other bytes. Only `check` fails for one.
 fn against_index(
-    task: &Task,
+    history: &History,
     requests: &Requests,
     problem: &Problem,
     package: &Package,
@@ -164,7 +156,7 @@ fn against_index(
             &record.version,
             &format!("the lock has the SHA-256 {}, and its index {listed}", record.sha256),
         ),
-        None if !task.is_check => return None,
+        None if !history.is_check => return None,
         None => Diagnostic::warning(
             Code::LockedFileGone,
             format!("the locked {package} has left its channel's index, so its file may go soon"),
@@ -172,5 +164,5 @@ fn against_index(
         .help(format!("run `pinforge update {name}`, or keep it with `pinforge vendor`")),
     };
     let diagnostic = diagnostic.at(requests.position(all, name));
-    Some(if task.is_check { diagnostic } else { diagnostic.softened() })
+    Some(if history.is_check { diagnostic } else { diagnostic.softened() })
 }

@@ -5,8 +5,11 @@ mod base;
 mod conda;
 mod cuda;
 mod gone;
+mod of_spec;
 mod python;
+pub mod request;
 mod seed;
+mod solvers;
 pub mod system;
 mod variables;
 
@@ -23,9 +26,12 @@ use crate::model::{Libc, Provider};
 use crate::project::{self, Project, Target};
 use crate::spec;
 pub use additions::Additions;
+pub use cuda::stubs_in;
 use gone::Gone;
 use seed::Seed;
 pub use seed::predecessor;
+use solvers::History;
+pub use solvers::Solvers;
 
 pub enum Mode {
     /// Trust entries that are up to date, and lock the rest.
@@ -63,9 +69,8 @@ struct Resolver<'a> {
     mode: &'a Mode,
     old: &'a Lock,
     lock: Lock,
-    edits: Vec<Edit>,
     indexes: system::Indexes<'a>,
-    channels: ecosystems::conda::Indexes<'a>,
+    solvers: Solvers<'a>,
     bases: HashMap<base::Question, Result<Arc<Record>, Diagnostic>>,
 }
 
@@ -73,18 +78,7 @@ struct Resolver<'a> {
 struct Task<'a> {
     target: &'a Target,
     parent: Option<Arc<Locked>>,
-    inputs: Inputs,
-    seed: Seed<'a>,
-    /// `None` also for a target that is only needed by those that the update names.
-    update: Option<&'a Update>,
-    is_check: bool,
-}
-
-impl Task<'_> {
-    /// Whether the servers are asked if they still have the locked files.
-    fn looks_for_gone_files(&self) -> bool {
-        self.is_check || self.update.is_some_and(|update| update.missing)
-    }
+    history: History<'a>,
 }
 
 /// The lock with `targets` brought up to date, and all that was found.
@@ -130,7 +124,7 @@ pub fn resolve_with(
     if old.differs_from(&resolver.lock) {
         resolver.drop_spare_variables();
     }
-    Resolution { lock: resolver.lock, report, edits: resolver.edits }
+    Resolution { lock: resolver.lock, report, edits: resolver.solvers.edits }
 }
 
 /// The finding as a note, if the environment allows it.
@@ -187,9 +181,8 @@ impl<'a> Resolver<'a> {
             mode,
             old,
             lock: Lock { entries: old.entries.clone(), ..Lock::default() },
-            edits: Vec::new(),
             indexes: system::Indexes::new(locator.fetcher),
-            channels: ecosystems::conda::Indexes::new(locator.fetcher),
+            solvers: Solvers::new(locator),
             bases: HashMap::new(),
         }
     }
@@ -213,7 +206,8 @@ impl<'a> Resolver<'a> {
             && !is_check
             && let Some(kept) = &fresh
         {
-            let findings = cuda::judge(tables, target, kept, None);
+            let request = of_spec::request(target, &kept.base, kept.parent.as_ref());
+            let findings = of_spec::cuda_findings(environment, cuda::judge(tables, &request, kept, None));
             if !findings.iter().any(Diagnostic::is_error) {
                 report.extend(findings);
                 return Ok(fresh);
@@ -226,7 +220,8 @@ impl<'a> Resolver<'a> {
         } else {
             Seed::of(self.old, self.project, target, &inputs)
         };
-        let task = Task { target, parent, inputs, seed, update, is_check };
+        let history = History { inputs, old: self.old.get(target), seed, answers: self.answers, update, is_check };
+        let task = Task { target, parent, history };
         let base = self.base(&task, report).map_err(|diagnostic| diagnostic.at(&environment.base.at))?;
         let needed = inventory::declared_variables(target, &base).needed_by_rules();
         let base = self.with_variables(base, &needed, target.platform)?;
@@ -243,49 +238,44 @@ impl<'a> Resolver<'a> {
     ) -> Result<Option<Arc<Locked>>> {
         let (tables, target) = (&self.project.tables, task.target);
         system::check_manager(&target.environment, &base)?;
-        // What a Dockerfile asks of apt has been judged call by call.
-        let (is_stage, mut told) = (target.environment.is_of_stage(), Report::default());
-        let Some(mut offer) = self.offer(task, &base, if is_stage { &mut told } else { report })? else {
-            return Ok(None);
-        };
+        let request = of_spec::request(target, &base, task.parent.as_ref());
+        let Some(mut offer) = self.offer(task, &base, report)? else { return Ok(None) };
         let mut gone = offer.take_gone();
-        if task.looks_for_gone_files() {
-            let wheels = task.seed.own().flat_map(|own| own.wheels());
+        if task.history.looks_for_gone_files() {
+            let wheels = task.history.seed.own().flat_map(|own| own.wheels());
             gone.extend(Gone::of_tools_and_wheels(self.locator.fetcher, target, wheels));
         }
         let glibc = offer.glibc().or(base.libc.and_then(Libc::glibc));
-        let Some(prefixes) = self.prefixes(task, &base, glibc, report)? else { return Ok(None) };
+        let prefixes = self.solvers.prefixes(&request, &task.history, glibc, report);
+        let Some(prefixes) = prefixes.map_err(of_spec::error)? else { return Ok(None) };
         let chosen: Vec<_> = prefixes.iter().map(|solved| &solved.prefix).collect();
         let is_of_system = |requests: &&ecosystems::python::Requests| {
             python::provider(requests, &chosen, task.parent.as_deref()) == Provider::Apt
         };
         let pythons: Vec<_> = target.environment.venvs.iter().filter(is_of_system).collect();
         offer.check_pythons(&pythons, &base)?;
-        let of_system = if is_stage { &mut told } else { &mut *report };
-        let Some(solved) = offer.solve(task, &base, &pythons, tables, &mut self.edits, of_system) else {
+        let Some(solved) = offer.solve(task, &base, &pythons, tables, &mut self.solvers.edits, report) else {
             return Ok(None);
         };
         let mut locked = Locked {
             id: target.environment.id.clone(),
             platform: target.platform,
-            inputs: task.inputs.clone(),
+            inputs: task.history.inputs.clone(),
             base,
             parent: task.parent.clone(),
-            system: solved.locked(self.old.get(target).into_iter().chain(task.seed.entries())),
+            system: solved.locked(task.history.old.into_iter().chain(task.history.seed.entries())),
             prefixes: chosen.into_iter().cloned().collect(),
             venvs: Vec::new(),
         };
         report.extend(solved.disagreements(task, &locked.system));
-        let pythons = self.pythons(task, fresh, &gone, &mut locked, report);
-        let is_complete = pythons.map_err(|error| report.fail(&error)).is_ok() && solved.is_complete();
+        let pythons = self.solvers.pythons(&request, &task.history, fresh, &gone, &mut locked, report);
+        let is_complete =
+            pythons.map_err(|unsolved| report.fail(&of_spec::error(unsolved))).is_ok() && solved.is_complete();
         let conda = prefixes.first().and_then(|solved| solved.problem.as_ref());
-        report.extend(cuda::judge(
-            tables,
-            target,
-            &locked,
-            Some(cuda::Context { solved: &solved, conda, is_complete }),
-        ));
-        if task.is_check {
+        let context = cuda::Context { system: Some(&solved), conda, is_complete };
+        report
+            .extend(of_spec::cuda_findings(&target.environment, cuda::judge(tables, &request, &locked, Some(context))));
+        if task.history.is_check {
             report.extend(gone.findings(&solved, &locked));
             report.extend(fresh.and_then(|fresh| system::lacking(target, fresh, &locked)));
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::gone::Gone;
-use super::{Resolver, Task};
+use super::request::{Obstacle, Request, Unsolved};
+use super::solvers::{History, Solvers};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::ecosystems::conda::{Info, Package, Prefix};
 use crate::ecosystems::python::{Distribution, Installed, Keep, Requests, Solver, Venv, Wheel};
@@ -29,38 +30,41 @@ pub(super) fn provider(requests: &Requests, prefixes: &[&Prefix], below: Option<
     })
 }
 
-impl Resolver<'_> {
+impl Solvers<'_> {
     /// Adds them to `locked`. `fresh` is the old entry, if nothing about it has changed.
     pub(super) fn pythons(
         &mut self,
-        task: &Task,
+        request: &Request,
+        history: &History,
         fresh: Option<&Locked>,
         gone: &Gone,
         locked: &mut Locked,
         report: &mut Report,
-    ) -> Result<()> {
+    ) -> Result<(), Unsolved> {
         let fetcher = self.locator.fetcher;
-        for (index, (requests, inputs)) in task.target.environment.venvs.iter().zip(&task.inputs.pythons).enumerate() {
-            let answers = self.answers.iter().filter(|own| own.entry == locked.key() && own.python == index);
+        for (index, (requests, inputs)) in request.pythons.iter().zip(&history.inputs.pythons).enumerate() {
+            let answers = history.answers.iter().filter(|own| own.entry == locked.key() && own.python == index);
             let probed: Vec<_> = answers.map(|own| (own.location.clone(), own.probed.clone())).collect();
-            let mut sources = task.seed.sources();
+            let mut sources = history.seed.sources();
             sources.retain(|source| {
                 probed.iter().all(|(asked, own)| *asked != source.location || own.agrees_with(source))
             });
-            let mut keep = Keep { wheels: task.seed.wheels(index, requests, inputs), sources, probed };
+            let mut keep = Keep { wheels: history.seed.wheels(index, requests, inputs), sources, probed };
             keep.wheels.retain(|wheel| {
-                task.update.is_none_or(|update| !update.names(&wheel.name) && !gone.is_lost(&wheel.name))
+                history.update.is_none_or(|update| !update.names(&wheel.name) && !gone.is_lost(&wheel.name))
             });
-            keep.sources.retain(|source| task.update.is_none_or(|update| !update.names(&source.name)));
-            let is_update = task.update.is_some_and(|update| update.missing || update.is_everything() || update.pins);
+            keep.sources.retain(|source| history.update.is_none_or(|update| !update.names(&source.name)));
+            let is_update =
+                history.update.is_some_and(|update| update.missing || update.is_everything() || update.pins);
             let is_settled = |own: &Arc<Locked>| {
-                is_settled(task, own, index, &keep, locked) && (fresh.is_some() || own.inputs != task.inputs)
+                is_settled(requests, history, own, index, &keep, locked)
+                    && (fresh.is_some() || own.inputs != history.inputs)
             };
             if !is_update
-                && task.seed.own().all(is_settled)
-                && let Some(venv) = task.seed.own().next().and_then(|own| own.venvs.get(index))
+                && history.seed.own().all(is_settled)
+                && let Some(venv) = history.seed.own().next().and_then(|own| own.venvs.get(index))
             {
-                if task.is_check
+                if history.is_check
                     && !fetcher.settings.offline
                     && !venv.wheels.iter().any(|wheel| gone.is_lost(&wheel.name))
                 {
@@ -89,11 +93,7 @@ impl Resolver<'_> {
             let in_place = if !requests.spec.names_venv { installed.as_ref() } else { None };
             let folder = in_place.map_or(&inputs.folder, |own| &own.installation.folder).clone();
             if locked.venvs.iter().any(|other| other.folder == folder) {
-                let twice = Diagnostic::error(
-                    Code::SpecInvalid,
-                    format!("two Pythons of the list would install into {folder}"),
-                );
-                return Err(twice.help("join them, or give one a `venv`").at(&requests.spec.at).into());
+                return Err(Obstacle::SharedFolder { folder }.at(&requests.spec.at));
             }
             let mut venv = Venv {
                 folder,
@@ -102,7 +102,7 @@ impl Resolver<'_> {
                 sources: Vec::new(),
                 below: installed.as_ref().map(Installed::below),
             };
-            let moving = task.update.filter(|update| update.pins);
+            let moving = history.update.filter(|update| update.pins);
             let loose = moving.map(|update| Requests {
                 requirements: requests.requirements.loosened(&|name| update.is_everything() || update.names(name)),
                 ..requests.clone()
@@ -122,7 +122,7 @@ impl Resolver<'_> {
                 );
             }
             report.extend(asked_of_both(
-                task.target,
+                request,
                 requests,
                 installed.as_ref().filter(|_| requests.calls.is_none()),
                 &venv,
@@ -133,7 +133,7 @@ impl Resolver<'_> {
     }
 
     /// `None` for apt's, of which a new venv is made.
-    pub(super) fn installed(&self, requests: &Requests, locked: &Locked) -> Result<Option<Installed>> {
+    pub(super) fn installed(&self, requests: &Requests, locked: &Locked) -> Result<Option<Installed>, Unsolved> {
         let (spec, parent) = (&requests.spec, locked.parent.as_deref());
         let (wanted, needs_packages) = (spec.version.as_deref(), !requests.requirements.is_empty());
         if let Some(version) = wanted.filter(|_| requests.calls.as_ref().is_some_and(|calls| calls.is_downloaded)) {
@@ -141,6 +141,13 @@ impl Resolver<'_> {
             return Ok(Some(Installed::empty(Installation::in_folder("/uv", version), 99)));
         }
         let installed = match (provider(requests, &Vec::from_iter(&locked.prefixes), parent), &requests.prefix) {
+            // Plain pip installs beside the distribution's Python, where a spec always makes a venv of it.
+            (Provider::Apt, _)
+                if let Some(version) = wanted.filter(|_| requests.calls.is_some() && !spec.names_venv) =>
+            {
+                let patch = locked.system_python_patch(version).unwrap_or(0);
+                Some(Installed { from: Provider::Apt, ..Installed::empty(Installation::of_debian(version), patch) })
+            }
             (Provider::Apt, _) => return Ok(None),
             (Provider::Conda, Some(prefix)) => self.in_folder(prefix, locked, needs_packages)?,
             _ => {
@@ -152,19 +159,9 @@ impl Resolver<'_> {
             }
         };
         let at = spec.from.as_ref().map_or(&spec.at, |from| &from.at);
-        let missing = || {
-            let version = wanted.map_or(String::new(), |version| format!(" {version}"));
-            Diagnostic::error(Code::BaseUnsupported, format!("the base has no CPython{version} on its PATH"))
-                .help("write `from: conda`, or choose a base that has one")
-                .at(at)
-        };
-        let installed = installed.ok_or_else(missing)?;
+        let installed = installed.ok_or_else(|| Obstacle::NoPython { version: wanted.cloned() }.at(at))?;
         if installed.is_venv && spec.names_venv && spec.venv != installed.installation.folder {
-            let message = format!(
-                "the base's Python is the venv {}, whose packages another venv would not see",
-                installed.installation.folder
-            );
-            return Err(Diagnostic::error(Code::SpecInvalid, message).help("drop `venv`").at(at).into());
+            return Err(Obstacle::PythonIsVenv { folder: installed.installation.folder }.at(at));
         }
         Ok(Some(installed))
     }
@@ -243,8 +240,13 @@ fn distributions(
 }
 
 /// The errors for packages that the project asks conda for, and that a wheel would replace.
-fn asked_of_both(target: &Target, requests: &Requests, installed: Option<&Installed>, venv: &Venv) -> Vec<Diagnostic> {
-    let prefix = target.environment.prefixes.iter().find(|prefix| requests.prefix.as_ref() == Some(&prefix.prefix));
+fn asked_of_both(
+    request: &Request,
+    requests: &Requests,
+    installed: Option<&Installed>,
+    venv: &Venv,
+) -> Vec<Diagnostic> {
+    let prefix = request.prefixes.iter().find(|prefix| requests.prefix.as_ref() == Some(&prefix.prefix));
     let twice = |wheel: &Wheel| {
         let old = installed?.packages.get(&wheel.name).filter(|_| !requests.requirements.is_overridden(&wheel.name))?;
         let request = prefix?.names(old.owner.as_ref()?).filter(|request| request.is_pinned())?;
@@ -262,8 +264,15 @@ fn asked_of_both(target: &Target, requests: &Requests, installed: Option<&Instal
 }
 
 /// Whether an old entry's venv can stay as it is, with no need for uv.
-fn is_settled(task: &Task, own: &Locked, index: usize, keep: &Keep, locked: &Locked) -> bool {
-    let (requests, Some(venv)) = (&task.target.environment.venvs[index], own.venvs.get(index)) else { return false };
+fn is_settled(
+    requests: &Requests,
+    history: &History,
+    own: &Locked,
+    index: usize,
+    keep: &Keep,
+    locked: &Locked,
+) -> bool {
+    let Some(venv) = own.venvs.get(index) else { return false };
     let is_refused = |wheel: &Wheel| requests.requirements.refusing(&wheel.name, &wheel.sha256).is_some();
     let has_same_python = match provider(requests, &Vec::from_iter(&locked.prefixes), locked.parent.as_deref()) {
         Provider::Apt => {
@@ -278,7 +287,7 @@ fn is_settled(task: &Task, own: &Locked, index: usize, keep: &Keep, locked: &Loc
             venv.below.is_some() && own.prefixes == locked.prefixes && own.base.is_same(&locked.base) && has_same_parent
         }
     };
-    own.inputs.pythons.get(index) == task.inputs.pythons.get(index)
+    own.inputs.pythons.get(index) == history.inputs.pythons.get(index)
         && has_same_python
         && venv.wheels == keep.wheels
         && venv.sources.iter().all(|source| keep.sources.contains(source))

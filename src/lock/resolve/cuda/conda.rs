@@ -3,11 +3,10 @@
 use super::Judge;
 use crate::cuda::Finding;
 use crate::diagnostic::Diagnostic;
-use crate::ecosystems::conda::{Package, Problem, Request};
+use crate::ecosystems::conda::{Package, Problem, Request, Requests};
 use crate::lock::Locked;
 use crate::lock::resolve::conda::is_outside;
 use crate::model::{Artifact, Ecosystem, Origin};
-use crate::project::Target;
 
 /// How many other versions are solved as the fix of one finding.
 const TRIES: usize = 40;
@@ -18,14 +17,14 @@ impl Judge<'_> {
     pub(super) fn mended_in_conda(
         &self,
         finding: &Finding,
-        target: &Target,
+        prefixes: &[Requests],
         locked: &Locked,
         system_packages: &[&Artifact],
         problem: Option<&Problem>,
     ) -> Option<Diagnostic> {
         let name = finding.package.as_deref()?;
         self.others.iter().find(|artifact| artifact.ecosystem == Ecosystem::Conda && artifact.name == name)?;
-        let Some(requests) = target.environment.prefixes.first() else { return Some(finding.diagnostic.clone()) };
+        let Some(requests) = prefixes.first() else { return Some(finding.diagnostic.clone()) };
         let all = locked.in_prefix(&requests.prefix);
         let diagnostic = finding.diagnostic.clone().at(requests.position(&all, name));
         let Some(problem) = problem.filter(|_| diagnostic.is_error()) else { return Some(diagnostic) };

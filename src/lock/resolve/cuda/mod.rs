@@ -2,13 +2,13 @@
 
 mod conda;
 
+use super::request::Request;
 use crate::cuda::{self, Demands, Finding, Stack, Tables};
 use crate::diagnostic::{Code, Diagnostic, Position, Severity};
 use crate::ecosystems::base::{self, Record};
 use crate::lock::Locked;
-use crate::lock::inventory::{self, Inventory};
+use crate::lock::inventory::Inventory;
 use crate::model::{Artifact, Ecosystem, KnownVariables, RuleVariable};
-use crate::project::Target;
 use crate::spec;
 
 pub(super) const NO_VERSION_MENDS: &str = "no source offers a version that mends this: choose another base or source";
@@ -16,68 +16,61 @@ pub(super) const NO_VERSION_MENDS: &str = "no source offers a version that mends
 /// A solve that has just been made.
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
-    pub solved: &'a super::system::Solved<'a>,
+    /// `None` if the system packages were given, and not solved for.
+    pub system: Option<&'a super::system::Solved<'a>>,
     /// That of the first prefix, unless the old lock has settled it.
     pub conda: Option<&'a crate::ecosystems::conda::Problem<'a>>,
     /// Whether every request was met.
     pub is_complete: bool,
 }
 
-/// The rules' findings for a locked target. With a `context`, each gets its place in the lists and a fix.
-pub(super) fn judge(tables: &Tables, target: &Target, locked: &Locked, context: Option<Context>) -> Vec<Diagnostic> {
-    let environment = &target.environment;
-    let cuda = environment.cuda.as_deref().cloned().unwrap_or_else(spec::Cuda::default);
-    let variables = inventory::declared_variables(target, &locked.base);
-    let own_path = environment
-        .env
-        .iter()
-        .find(|(name, _)| **name == *"LD_LIBRARY_PATH")
-        .map_or(&environment.base.at, |(_, value)| &value.at);
-    let mut stubs = stubs_in(&variables, &locked.base, own_path, &environment.base.at);
-    for script in environment.scripts() {
-        let lines = script.lines().filter(|line| line.contains("ld.so.conf") && line.contains('>'));
-        let words = lines.flat_map(|line| line.split([' ', '"', '\'']));
-        stubs.extend(
-            words
-                .filter(|word| base::is_stub_folder(word) && !word.contains("ld.so"))
-                .map(|word| (word.to_owned(), &script.at)),
-        );
-    }
-    let python = environment
-        .venvs
+pub(super) struct Judged {
+    pub diagnostic: Diagnostic,
+    pub is_about_wheel: bool,
+}
+
+/// The rules' findings for the answer to a request. With a `context`, each gets its place in the lists and a fix.
+pub(super) fn judge(tables: &Tables, request: &Request, locked: &Locked, context: Option<Context>) -> Vec<Judged> {
+    let Request { image, policy, .. } = request;
+    let cuda = policy.cuda.map_or_else(spec::Cuda::default, |cuda| cuda.value.clone());
+    let python = request
+        .pythons
         .first()
         .zip(locked.venvs.first())
         .map(|(requests, venv)| (venv.version.number.clone(), requests.interpreter_name().1));
     let edges = locked.venvs.first().into_iter().flat_map(|venv| venv.edges());
     let needs =
         edges.map(|(name, needs)| (name.to_string(), needs.iter().map(ToString::to_string).collect())).collect();
-    let framework = environment.framework.as_ref();
-    let demands = Demands { cuda: &cuda, framework, python, variables: &variables, stubs, needs };
+    let (framework, stubs) = (policy.framework, image.stub_folders.clone());
+    let demands = Demands { cuda: &cuda, framework, python, variables: &image.variables, stubs, needs };
     let inventory = Inventory::of_locked(locked);
     let (packages, others): (Vec<&Artifact>, _) =
         inventory.active().partition(|artifact| artifact.ecosystem.is_system());
     let judge = Judge { demands: &demands, tables, others: &others };
-    let declared = environment.framework.as_ref().and_then(|framework| framework.at.as_ref());
-    let fallback = declared.or(environment.cuda.as_ref().map(|cuda| &cuda.at)).unwrap_or(&environment.base.at);
+    let declared = framework.and_then(|framework| framework.at.as_ref());
+    let fallback = declared.or(policy.cuda.map(|cuda| &cuda.at)).unwrap_or(image.at);
     let place = |finding: &Finding| {
         let wheel = judge.wheel(finding)?;
-        let (requests, venv) = environment.venvs.first().zip(locked.venvs.first())?;
+        let (requests, venv) = request.pythons.first().zip(locked.venvs.first())?;
         Some(requests.position_of_root(venv, &wheel.name))
     };
     let finish = |finding: &Finding| {
-        let of_conda =
-            judge.mended_in_conda(finding, target, locked, &packages, context.and_then(|context| context.conda));
-        let of_system = || Some(context?.solved.mended(&judge, finding));
+        let of_conda = judge.mended_in_conda(
+            finding,
+            request.prefixes,
+            locked,
+            &packages,
+            context.and_then(|context| context.conda),
+        );
+        let of_system = || match context?.system {
+            Some(solved) => Some(solved.mended(&judge, finding)),
+            None => judge.with_wheel_help(finding),
+        };
         let diagnostic = of_conda.or_else(of_system).unwrap_or_else(|| finding.diagnostic.clone());
-        let mut diagnostic = diagnostic.at(place(finding).unwrap_or(fallback));
-        let can_be_allowed =
-            diagnostic.severity == Severity::Warning || (diagnostic.is_error() && judge.wheel(finding).is_some());
-        if can_be_allowed && !environment.is_of_stage() {
-            let allow = format!("to accept it, add `allow: [{{code: {}, reason: ...}}]`", diagnostic.code.name());
-            diagnostic.help = Some(diagnostic.help.take().map_or(allow.clone(), |help| format!("{help}\n{allow}")));
+        Judged {
+            diagnostic: diagnostic.at(place(finding).unwrap_or(fallback)),
+            is_about_wheel: judge.wheel(finding).is_some(),
         }
-        super::apply_allow(environment, &mut diagnostic, true);
-        diagnostic
     };
     // With a request that failed, a rule that misses its package would only repeat the error.
     let is_news = |finding: &&Finding| !finding.is_absence || context.is_none_or(|context| context.is_complete);
@@ -85,7 +78,7 @@ pub(super) fn judge(tables: &Tables, target: &Target, locked: &Locked, context: 
 }
 
 /// The folders of CUDA stubs that the loader would search, each with the place that puts it there.
-pub(super) fn stubs_in<'a>(
+pub fn stubs_in<'a>(
     variables: &KnownVariables,
     base: &Record,
     path_at: &'a Position,

@@ -45,8 +45,8 @@ pub(super) enum Solved<'a> {
 
 /// System packages that can be installed beside those of the lock.
 pub(super) struct Addition {
-    /// The list that they would go to, in words.
-    pub list: String,
+    /// The list that they would go to, in words, if the target has one that can be edited.
+    pub list: Option<String>,
     pub edits: Vec<Edit>,
 }
 

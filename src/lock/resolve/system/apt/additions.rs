@@ -17,10 +17,10 @@ impl Solved<'_> {
         let selection = entries::trial(&checked.problem, &checked.selection, wants)?;
         names.iter().try_for_each(|name| selection.get(name).map(drop))?;
         let near = checked.entries.iter().rfind(|entry| !entry.request.implied);
-        let (mut list, mut edits) = ("`apt.packages`".to_owned(), Vec::new());
+        let (mut list, mut edits) = (None, Vec::new());
         for name in names {
             if let (place, Some(more)) = cuda_fix::addition(name, near, lists) {
-                list = place;
+                list = Some(place);
                 edits.extend(more);
             }
         }

@@ -75,7 +75,7 @@ impl<'a> Indexes<'a> {
         report.extend(lints::releases(&sources, &base.os));
         let below = task.parent.iter().flat_map(|parent| parent.lineage());
         let mut keys = below
-            .chain(task.seed.own().map(|own| &**own))
+            .chain(task.history.seed.own().map(|own| &**own))
             .flat_map(|locked| locked.system.apt().keys.clone())
             .collect();
         let of = apt::Sources {
@@ -88,13 +88,13 @@ impl<'a> Indexes<'a> {
         };
         let Some(repositories) = self.loader.load(&of, &mut keys, report) else { return Ok(None) };
 
-        let (mut prefer, mut debs) = task.seed.apt_packages(target, &task.inputs.system.apt, &base.os);
+        let (mut prefer, mut debs) = task.history.seed.apt_packages(target, &task.history.inputs.system.apt, &base.os);
         debs.retain(|deb| sources.iter().any(|source| source.line.name == deb.archive.source));
-        let gone = match task.looks_for_gone_files() {
+        let gone = match task.history.looks_for_gone_files() {
             true => gone_packages(self.fetcher, &debs, &sources, &repositories),
             false => Gone::default(),
         };
-        if let Some(update) = task.update {
+        if let Some(update) = task.history.update {
             let is_replaced =
                 |deb: &Deb| update.names(&deb.control.name) && verify::disagreement(deb, &repositories).is_some();
             debs.retain(|deb| !gone.is_lost(&deb.control.name) && !is_replaced(deb));
@@ -180,7 +180,7 @@ impl Offer {
         };
         problem.prefer = Rc::new(environment.system.apt().inherited_versions(&problem, &lists, self.prefer.clone()));
         cuda_steer::steer(&mut problem, tables, environment, &lists, base);
-        if let Some(update) = task.update {
+        if let Some(update) = task.history.update {
             edits.extend(update.move_packages(&mut problem, &mut lists, report));
         }
         let checked = pins::check(
@@ -223,14 +223,20 @@ impl Solved<'_> {
 
     /// For each file that stays locked and that its index now lists otherwise. Only `check` fails for one.
     pub(super) fn disagreements(&self, task: &Task, locked: &apt::Locked) -> Vec<Diagnostic> {
-        let old: HashMap<&Sha256, &Arc<Deb>> =
-            task.seed.own().flat_map(|own| own.system.apt().debs()).map(|deb| (&deb.archive.sha256, deb)).collect();
+        let old: HashMap<&Sha256, &Arc<Deb>> = task
+            .history
+            .seed
+            .own()
+            .flat_map(|own| own.system.apt().debs())
+            .map(|deb| (&deb.archive.sha256, deb))
+            .collect();
         let finding = |deb: &Arc<Deb>| {
-            let as_locked = if task.is_check { old.get(&deb.archive.sha256).copied().unwrap_or(deb) } else { deb };
+            let as_locked =
+                if task.history.is_check { old.get(&deb.archive.sha256).copied().unwrap_or(deb) } else { deb };
             let (how, control) = (verify::disagreement(as_locked, &self.offer.repositories)?, &deb.control);
             let at = self.checked.position(&control.name).unwrap_or(&task.target.environment.at);
             let changed = ecosystems::changed_file(&control.name, control.version.as_str(), &how).at(at);
-            Some(if task.is_check { changed } else { changed.softened() })
+            Some(if task.history.is_check { changed } else { changed.softened() })
         };
         locked.debs().filter(|deb| self.offer.kept.contains(&deb.archive.sha256)).filter_map(finding).collect()
     }
