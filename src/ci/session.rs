@@ -47,7 +47,7 @@ fn repository_of(checkout: &Path) -> Option<Bind> {
     // git itself says what is wrong with a file that cannot be read.
     let named =
         |file: PathBuf| Some(std::fs::read_to_string(file).ok()?.trim().trim_start_matches("gitdir: ").to_owned());
-    let from = |folder: &str, path: String| shell::absolute(&folder.to_owned().into(), &path.into()).raw().to_owned();
+    let from = |folder: &str, path: String| shell::absolute(&folder.to_owned().into(), &path.into()).to_string();
     let own = from(&checkout.to_string_lossy(), named(checkout.join(".git"))?);
     let common = named(Path::new(&own).join("commondir")).map_or(own.clone(), |path| from(&own, path));
     let host = Path::new(&common)

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::action::{Action, Install};
 use super::files::{Origin, origins};
+use super::line::Line;
 use super::lists;
-use super::programs::Line;
 use super::walk::Walk;
 use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
 use crate::ecosystems::apt::List;
 use crate::ecosystems::apt::list::{self, Request};
-use crate::formats::shell::{Argument, Call, Certainty};
+use crate::formats::shell::{Argument, Call, Certainty, Text};
 
 /// How many different installs one RUN may come to. Each is solved.
 const INSTALLS: usize = 256;
@@ -27,13 +27,15 @@ impl Walk<'_> {
         }
         // Unknown words before the verb are taken for options.
         let mut operands = line.operands.iter().copied().skip_while(|word| word.text.is_empty().is_none());
-        let action = match operands.next().map_or("", Argument::written) {
-            "install" | "reinstall" => return self.install(call, &line, &operands.collect::<Vec<_>>()),
-            "remove" | "purge" => Action::Remove(operands.map(|word| word.written().to_owned()).collect()),
-            "update" => Action::Indexes(true),
-            "upgrade" | "dist-upgrade" | "full-upgrade" => Action::Upgrade,
-            "build-dep" | "satisfy" => Action::Unnamed,
-            "" if !line.operands.is_empty() => Action::Unnamed,
+        let action = match operands.next().map(Argument::known) {
+            Some(Some("install" | "reinstall")) => return self.install(call, &line, &operands.collect::<Vec<_>>()),
+            Some(Some("remove" | "purge")) => {
+                Action::Remove(operands.filter_map(Argument::known).map(str::to_owned).collect())
+            }
+            Some(Some("update")) => Action::Indexes(true),
+            Some(Some("upgrade" | "dist-upgrade" | "full-upgrade")) => Action::Upgrade,
+            Some(Some("build-dep" | "satisfy") | None) => Action::Unnamed,
+            None if !line.operands.is_empty() => Action::Unnamed,
             _ => Action::Upkeep,
         };
         self.add(action);
@@ -41,7 +43,8 @@ impl Walk<'_> {
 
     /// Where a word is written: where it stands in the call, or else where a loop or a function got it from.
     pub fn written_at(&self, word: &Argument) -> Position {
-        let (text, mut place) = (word.written(), word.place.clone());
+        let mut place = word.place.clone();
+        let Some(text) = word.known() else { return self.position(&place) };
         let script = &word.place.source.text;
         let is_edge = |c: char| c.is_whitespace() || "\"'();".contains(c);
         let is_whole = |start: &usize| {
@@ -57,8 +60,8 @@ impl Walk<'_> {
     }
 
     /// The entries of a list that reach apt as `words`, which are taken out of those.
-    fn entries_among(&mut self, file: &Arc<SourceFile>, words: &mut Vec<&Argument>) -> List {
-        let handed: BTreeSet<&str> = words.iter().map(|word| word.written().trim()).collect();
+    fn entries_among(&mut self, file: &Arc<SourceFile>, words: &mut Vec<(&str, &Argument)>) -> List {
+        let handed: BTreeSet<&str> = words.iter().map(|(text, _)| text.trim()).collect();
         let is_handed = |at: &Position| at.text().split_whitespace().all(|part| handed.contains(part));
         let mut findings = Report::default();
         let all = lists::read(file, &mut findings);
@@ -72,7 +75,7 @@ impl Walk<'_> {
             file.lines().filter_map(|(start, line)| Some(file.at(start + line.find('#')?..start + line.len())));
         let comments: Vec<Position> = comments.filter(is_handed).collect();
         taken.extend(comments.iter().flat_map(|at| at.text().split_whitespace()));
-        words.retain(|word| !taken.contains(word.written().trim()));
+        words.retain(|(text, _)| !taken.contains(text.trim()));
         let comment = comments.first().map(|at| {
             Diagnostic::error(Code::ManifestInvalid, "apt is handed this comment as if it named packages")
                 .help("filter the list through `sed 's/#.*//'`")
@@ -103,24 +106,24 @@ impl Walk<'_> {
     }
 
     fn install(&mut self, call: &Call, line: &Line, operands: &[&Argument]) {
-        let key: Vec<String> = call.arguments.iter().map(|word| word.written().to_owned()).collect();
-        if self.installs.get(&key).is_some_and(|earlier| *earlier <= self.certainty) {
+        let key: Vec<Text> = call.arguments.iter().map(|word| word.written().clone()).collect();
+        if self.installs.iter().any(|(words, certainty)| *words == key && *certainty <= self.certainty) {
             return self.add(Action::Upkeep);
         }
         if self.installs.len() >= INSTALLS {
             return self.add(Action::Lost("there are too many installs in one instruction"));
         }
-        self.installs.insert(key, self.certainty);
+        self.installs.push((key, self.certainty));
         let (mut read, mut named, mut listed, mut filtered) = (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
         let mut keyring = None;
         for word in operands {
             let (text, files) = (word.written(), self.context_files(word, &mut read));
-            let is_pattern = text.split('=').next().is_some_and(|name| name.contains(['*', '^', '?', '$', '{']));
+            let is_pattern = text.split('=').first().is_some_and(|name| name.contains_any(&['*', '^', '?', '$', '{']));
             let is_list = |file: &Arc<SourceFile>| {
                 let mut faults = Report::default();
                 !list::parse(file, &mut faults).is_empty() && faults.into_iter().next().is_none()
             };
-            let is_file = text.ends_with(".deb") || text.starts_with(['.', '/']);
+            let is_file = text.end().ends_with(".deb") || text.start().starts_with(['.', '/']);
             match self.cuda_keyring(&line.path(text)).filter(|_| is_file || is_pattern) {
                 Some(action) => keyring = Some(action),
                 None if is_file => self.add(Action::Lost("a package file is installed here")),
@@ -132,26 +135,28 @@ impl Walk<'_> {
                 {
                     filtered.extend(files)
                 }
-                None if text.contains('\0') || is_pattern => self.add(Action::Unnamed),
-                None if text.trim().is_empty() => {}
-                None => {
-                    listed.extend(files);
-                    named.push(*word);
-                }
+                None => match text.known().filter(|_| !is_pattern) {
+                    None => self.add(Action::Unnamed),
+                    Some(text) if text.trim().is_empty() => {}
+                    Some(text) => {
+                        listed.extend(files);
+                        named.push((text, *word));
+                    }
+                },
             }
         }
         let mut seen = BTreeSet::new();
         listed.retain(|file| seen.insert(file.path.clone()));
         let (mut from_lists, mut literal): (Vec<_>, Vec<_>) =
-            named.into_iter().partition(|word| origins(&word.text).next().is_some());
+            named.into_iter().partition(|(_, word)| origins(&word.text).next().is_some());
         let mut lists: Vec<List> = listed.iter().map(|file| self.entries_among(file, &mut from_lists)).collect();
         lists.retain(|list| !list.requests.is_empty());
         literal.append(&mut from_lists);
         let (mut requests, mut faults) = (Vec::new(), Report::default());
-        for word in literal {
-            let Some(request) = faults.keep(Request::parse(word.written(), self.written_at(word))) else { continue };
+        for (text, word) in literal {
+            let Some(request) = faults.keep(Request::parse(text, self.written_at(word))) else { continue };
             // The place of a computed word may be a whole command, whose spaces are not the word's.
-            faults.extend(lists::check_entry(&request).filter(|_| word.written().contains(['<', '>', '!', ' '])));
+            faults.extend(lists::check_entry(&request).filter(|_| text.contains(['<', '>', '!', ' '])));
             requests.push(request);
         }
         faults.into_iter().for_each(|fault| self.blame(fault));
@@ -161,8 +166,8 @@ impl Walk<'_> {
         let says_yes = line.has(&["-y", "--yes", "--assume-yes", "--force-yes"])
             || flags().any(|word| {
                 word.contains("Assume-Yes")
-                    || word.starts_with(['\0'])
-                    || (word.starts_with('-') && word.contains("qq"))
+                    || word.starts_unknown()
+                    || (word.start().starts_with('-') && word.contains("qq"))
             });
         let is_conditional = !filtered.is_empty() || self.certainty != Certainty::Sure;
         lists.extend(
@@ -172,7 +177,7 @@ impl Walk<'_> {
             lists,
             allow_downgrades: line.has(&["--allow-downgrades", "--force-yes"]),
             allow_held_change: line.has(&["--allow-change-held-packages", "--force-yes"]),
-            takes_recommends: !flags().any(|word| word.to_lowercase().contains("install-recommends")),
+            takes_recommends: !flags().any(|word| word.map(str::to_lowercase).contains("install-recommends")),
             may_prompt: !says_yes && call.input.is_none() && !self.follower.seen.assumes_yes,
             is_conditional,
         }));

@@ -58,7 +58,9 @@ impl Keys {
         };
         match action {
             PythonAction::Lost(why) => Some(why),
-            PythonAction::Activate(prefix) if !self.has_prefix(prefix) => Some("its environment is made by a step"),
+            PythonAction::Activate(prefix) if !prefix.known().is_some_and(|prefix| self.has_prefix(prefix)) => {
+                Some("its environment is made by a step")
+            }
             PythonAction::Venv(venv) if venv.folder.contains([' ', ':']) || !is_known(&venv.of) => {
                 Some("a spec cannot make this venv")
             }

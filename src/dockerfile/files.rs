@@ -57,49 +57,65 @@ pub struct Files {
     pub base: Option<Rc<Base>>,
     /// The newest last.
     entries: Vec<(PathBuf, Entry)>,
+    /// Files whose paths are only partly known. Of each, only where its text came from is kept.
+    unplaced: Vec<(Text, Text)>,
 }
 
 impl Files {
     pub fn new(context: Root, base: Option<Rc<Base>>) -> Self {
-        Self { context, base, entries: Vec::new() }
+        Self { context, base, entries: Vec::new(), unplaced: Vec::new() }
     }
 
-    pub fn copy(&mut self, path: &Path, from: &Path) {
-        self.entries.push((path.to_owned(), Entry::Copied(from.to_owned())));
+    pub fn copy(&mut self, path: &Text, from: &Path) {
+        match path.known() {
+            Some(path) => self.entries.push((path.into(), Entry::Copied(from.to_owned()))),
+            None => self.write(path, Text::unknown().with_origin(&from.to_string_lossy()), false, true),
+        }
     }
 
-    pub fn write(&mut self, path: &str, mut text: Text, appends: bool, is_sure: bool) {
+    pub fn write(&mut self, path: &Text, mut text: Text, appends: bool, is_sure: bool) {
+        let Some(place) = path.known() else {
+            if appends || !is_sure {
+                text.inherit(&self.read(path));
+            }
+            self.forget(path);
+            return self.unplaced.push((path.clone(), text.obscured()));
+        };
         let old = self.entry(path).map(|_| self.read(path));
         if appends {
-            text = Text::joined([&old.clone().unwrap_or_else(|| self.start_of(path)), &text], "");
+            // A command that appends in /tmp before any has written there starts a new file.
+            let start = || if place.starts_with("/tmp/") { Text::default() } else { self.read(path) };
+            text = Text::joined([&old.clone().unwrap_or_else(start), &text], "");
         }
         let text = old.filter(|_| !is_sure).map_or(text.clone(), |old| old.or(&text));
-        self.entries.retain(|(known, _)| known != Path::new(path));
-        self.entries.push((path.into(), Entry::Written { text, is_sure }));
+        self.entries.retain(|(known, _)| known != Path::new(place));
+        self.entries.push((place.into(), Entry::Written { text, is_sure }));
     }
 
-    /// What a file holds that a command appends to before any has written it.
-    fn start_of(&self, path: &str) -> Text {
-        if path.starts_with("/tmp/") { Text::default() } else { self.read(path) }
-    }
-
-    pub fn forget(&mut self, path: &str) {
-        self.entries.retain(|(known, _)| !known.starts_with(path));
-        self.entries.push((path.into(), Entry::Unknown));
+    pub fn forget(&mut self, path: &Text) {
+        self.unplaced.retain(|(other, _)| !other.looks_like(path));
+        if let Some(path) = path.known() {
+            self.entries.retain(|(known, _)| !known.starts_with(path));
+            self.entries.push((path.into(), Entry::Unknown));
+        }
     }
 
     /// Gives a file or a folder of the context a second place, and says whether `from` is one.
-    pub fn alias(&mut self, from: &str, to: &str) -> bool {
+    pub fn alias(&mut self, from: &Text, to: &Text) -> bool {
         let Some(Entry::Copied(real)) = self.entry(from) else { return false };
-        self.copy(Path::new(to), &real);
+        self.copy(to, &real);
         true
     }
 
-    pub fn is_copied_file(&self, path: &str) -> bool {
+    pub fn is_copied_file(&self, path: &Text) -> bool {
         matches!(self.entry(path), Some(Entry::Copied(real)) if real.is_file())
     }
 
-    fn entry(&self, path: &str) -> Option<Entry> {
+    fn entry(&self, path: &Text) -> Option<Entry> {
+        let Some(path) = path.known() else {
+            let (_, text) = self.unplaced.iter().find(|(other, _)| other.looks_like(path))?;
+            return Some(Entry::Written { text: text.clone(), is_sure: false });
+        };
         self.entries.iter().rev().find_map(|(place, entry)| {
             let below = Path::new(path).strip_prefix(place).ok()?;
             match entry {
@@ -125,16 +141,16 @@ impl Files {
     }
 
     /// The context's file or folder that lies at `path` in the image.
-    pub fn real(&self, path: &str) -> Option<PathBuf> {
+    pub fn real(&self, path: &Text) -> Option<PathBuf> {
         if let Entry::Copied(real) = self.entry(path)? { Some(real) } else { None }
     }
 
     /// The same as a text file.
-    pub fn source_at(&self, path: &str) -> Option<Arc<SourceFile>> {
+    pub fn source_at(&self, path: &Text) -> Option<Arc<SourceFile>> {
         self.source(&self.real(path)?)
     }
 
-    pub fn read(&self, path: &str) -> Text {
+    pub fn read(&self, path: &Text) -> Text {
         match self.entry(path) {
             Some(Entry::Copied(real)) if real.is_file() => {
                 let text =
@@ -142,7 +158,7 @@ impl Files {
                 text.with_origin(&real.to_string_lossy())
             }
             Some(Entry::Written { text, .. }) => text,
-            None if path.ends_with("/os-release") => self.os_release(path).map_or_else(Text::unknown, Text::from),
+            None => path.known().and_then(|path| self.os_release(path)).map_or_else(Text::unknown, Text::from),
             _ => Text::unknown(),
         }
     }
@@ -159,20 +175,20 @@ impl Files {
     }
 
     /// Whether the stage itself has put text there that is known.
-    pub fn has_text(&self, path: &str) -> bool {
+    pub fn has_text(&self, path: &Text) -> bool {
         self.entry(path).is_some() && self.read(path).known().is_some()
     }
 
-    pub fn test(&self, path: &str, test: FileTest) -> Option<bool> {
+    pub fn test(&self, path: &Text, test: FileTest) -> Option<bool> {
         let is_folder = match self.entry(path) {
             Some(Entry::Copied(real)) => real.is_dir(),
             Some(Entry::Written { is_sure: true, .. }) => false,
             Some(_) => return None,
-            None if path.rsplit_once("bin/").is_some_and(|(_, name)| OTHER_MANAGERS.contains(&name)) => {
+            None if path.end().rsplit_once("bin/").is_some_and(|(_, name)| OTHER_MANAGERS.contains(&name)) => {
                 return Some(false);
             }
             None => {
-                let (_, exists) = LANDMARKS.iter().find(|(landmark, _)| *landmark == path)?;
+                let (_, exists) = LANDMARKS.iter().find(|(landmark, _)| path.is(landmark))?;
                 return (test != FileTest::Other || !exists).then_some(*exists && test != FileTest::Folder);
             }
         };
@@ -185,11 +201,11 @@ impl Files {
     }
 
     /// The known files that an absolute path names, which may be a pattern in its last part.
-    pub fn matching(&self, pattern: &str) -> Vec<String> {
-        let Some((folder, name)) = pattern.rsplit_once('/').filter(|(_, name)| name.contains(['*', '?'])) else {
-            return vec![pattern.to_owned()];
-        };
-        let copied = match self.entry(folder) {
+    pub fn matching(&self, pattern: &Text) -> Vec<Text> {
+        let is_pattern = |(_, name): &(Text, Text)| name.contains_any(&['*', '?']);
+        let Some((folder, name)) = pattern.rsplit_once('/').filter(is_pattern) else { return vec![pattern.clone()] };
+        let Some((folder, name)) = folder.known().zip(name.known()) else { return Vec::new() };
+        let copied = match self.entry(&folder.into()) {
             Some(Entry::Copied(real)) => real.read_dir().into_iter().flatten().flatten().collect(),
             _ => Vec::new(),
         };
@@ -203,6 +219,6 @@ impl Files {
             |path: &String| path.rsplit_once('/').is_some_and(|(parent, last)| parent == folder && name.matches(last));
         let matches: std::collections::BTreeSet<String> =
             all.map(|path| path.to_string_lossy().into_owned()).filter(fits).collect();
-        matches.into_iter().collect()
+        matches.into_iter().map(Text::from).collect()
     }
 }

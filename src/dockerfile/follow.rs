@@ -1,6 +1,6 @@
 //! Follows a stage's instructions, and says what each does to its packages. Nothing is run.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::action::Event;
 use super::files::{Files, without_returns};
@@ -106,7 +106,7 @@ impl Follower {
         self.seen.note(&run.script);
         let mut walk = Walk::new(self, at, run.offset, report);
         walk.follower.seen.pythons.active =
-            chosen.map(|name| walk.prefix_named(&|name| environment.get(name).cloned(), "conda", &name));
+            chosen.map(|name| walk.prefix_named(&|name| environment.get(name).cloned(), &"conda".into(), &name.into()));
         run.mounts.iter().for_each(|mount| copy_into(&mut walk, mount, at));
         let mut shell = Shell::new(&mut walk, dialect, &environment, directory);
         if doubts_unset {
@@ -149,9 +149,9 @@ fn is_root(user: &str) -> bool {
 fn copy_into(walk: &mut Walk, copy: &Copy, at: &Position) {
     let dest = walk.follower.expanded(&copy.dest);
     copy.sources.iter().chain([&dest]).for_each(|path| walk.follower.seen.note(path));
-    let place =
-        shell::absolute(&Text::from(walk.follower.workdir.to_string_lossy()), &Text::from(&dest)).raw().to_owned();
-    let is_for_libraries = place.contains("lib") || place.starts_with("/usr") || place == "/";
+    let dest = Text::from(dest);
+    let place = shell::absolute(&Text::from(walk.follower.workdir.to_string_lossy()), &dest);
+    let is_for_libraries = place.contains("lib") || place.start().starts_with("/usr") || place.is("/");
     walk.follower.seen.has_own_libraries |= is_for_libraries
         && (copy.stage.is_some() || copy.sources.iter().any(|source| source.contains(".so") || source.contains("lib")));
     for document in &copy.documents {
@@ -162,19 +162,22 @@ fn copy_into(walk: &mut Walk, copy: &Copy, at: &Position) {
         let source = walk.follower.expanded(source);
         if source.contains("://") || copy.stage.is_some() {
             let text = if copy.stage.is_some() { Text::unknown() } else { Text::unknown().with_origin(&source) };
-            walk.targets(&dest, &place, &source)
-                .iter()
-                .for_each(|target| walk.follower.files.write(target, text.clone(), false, false));
-            if copy.stage.is_none() {
-                walk.targets(&dest, &place, &source).iter().for_each(|target| walk.changed(target, &text, false));
+            for target in walk.targets(&dest, &place, &Text::from(&source)) {
+                walk.follower.files.write(&target, text.clone(), false, false);
+                if copy.stage.is_none() {
+                    walk.changed(&target, &text, false);
+                }
             }
             continue;
         }
         for real in walk.follower.matches(&source, at) {
-            let targets =
-                if real.is_dir() { vec![place.clone()] } else { walk.targets(&dest, &place, &real.to_string_lossy()) };
+            let targets = if real.is_dir() {
+                vec![place.clone()]
+            } else {
+                walk.targets(&dest, &place, &real.to_string_lossy().into())
+            };
             for target in targets.iter().filter(|_| real.exists()) {
-                walk.follower.files.copy(Path::new(target), &real);
+                walk.follower.files.copy(target, &real);
                 walk.arrived(target);
             }
         }

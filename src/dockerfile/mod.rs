@@ -10,6 +10,7 @@ mod documents;
 mod files;
 mod follow;
 mod keys;
+mod line;
 mod lists;
 mod parts;
 mod pip_call;

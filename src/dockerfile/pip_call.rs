@@ -1,11 +1,11 @@
 //! What one call of pip or uv asks for.
 
 use super::action::Action;
-use super::programs::Line;
+use super::line::Line;
 use super::python_action::{Entry, Pip, Project, Python, PythonAction, Venv};
 use super::walk::Walk;
 use crate::ecosystems::python::{Outline, normal_name};
-use crate::formats::shell::{Call, Certainty};
+use crate::formats::shell::{Call, Certainty, Text};
 use crate::formats::yaml::de::Spanned;
 
 /// The options of pip and uv that take a value.
@@ -47,6 +47,11 @@ enum Installer {
     Uv,
 }
 
+/// An option as a line of a requirements file.
+fn option(flag: &str, value: &Text) -> Text {
+    Text::joined([&Text::from(flag), value], " ").trim_end_matches(' ')
+}
+
 fn is_set(call: &Call, name: &str) -> bool {
     (call.variable)(name).is_some_and(|value| !["", "0", "false", "no", "off"].contains(&&*value.to_lowercase()))
 }
@@ -55,65 +60,66 @@ impl Walk<'_> {
     pub fn pip(&mut self, call: &Call, python: Option<Python>) {
         let line = Line::new(call, WITH_VALUE);
         let python = line.value(&["--python"]).map_or(python, |chosen| self.python_named(call, chosen));
-        match line.words().collect::<Vec<_>>()[..] {
-            ["install" | "uninstall", ..] => self.install_with(Installer::Pip, call, &line, python, 0),
-            ["config", "set", key, value] => {
+        match line.known_words()[..] {
+            [Some("install" | "uninstall"), ..] => self.install_with(Installer::Pip, call, &line, python, 0),
+            [Some("config"), Some("set"), Some(key), _] => {
                 let flag = key.rsplit('.').next().filter(|key| ["index-url", "extra-index-url"].contains(key));
-                self.follower.seen.pythons.options.extend(flag.map(|flag| format!("--{flag} {value}")));
+                self.follower
+                    .seen
+                    .pythons
+                    .options
+                    .extend(flag.map(|flag| option(&format!("--{flag}"), line.operands[3].written())));
             }
-            ["cache", ..] => self.add(Action::Upkeep),
+            [Some("cache"), ..] => self.add(Action::Upkeep),
             _ => {}
         }
     }
 
     pub fn uv(&mut self, call: &Call) {
         let line = Line::new(call, WITH_VALUE);
-        let chosen = line.value(&["-p", "--python"]).map(str::to_owned).or_else(|| (call.variable)("UV_PYTHON"));
-        let pinned = self.follower.files.read(&line.path(".python-version")).known().map(|text| text.trim().to_owned());
-        let named = |walk: &Self, text: Option<String>| {
-            text.map_or_else(|| walk.python_of(call, "python3"), |text| walk.python_named(call, &text))
+        let variable = |name: &str| (call.variable)(name).map(Text::from);
+        let chosen = line.value(&["-p", "--python"]).cloned().or_else(|| variable("UV_PYTHON"));
+        let pinned =
+            self.follower.files.read(&line.path(&".python-version".into())).known().map(|text| text.trim().into());
+        let named = |walk: &Self, text: Option<Text>| {
+            text.map_or_else(|| walk.python_of(call, &"python3".into()), |text| walk.python_named(call, &text))
         };
         let is_conditional = self.certainty != Certainty::Sure;
-        let venv = |folder: String, of| Venv {
-            is_conditional,
-            folder,
-            of,
-            sees_below: line.has(&["--system-site-packages"]),
-            needs_ensurepip: false,
-            is_uvs: true,
+        let venv = |folder: &Text, of: Option<Python>| {
+            let (folder, sees_below) = (folder.known()?.to_owned(), line.has(&["--system-site-packages"]));
+            Some(Venv { is_conditional, folder, of: of?, sees_below, needs_ensurepip: false, is_uvs: true })
         };
-        match line.words().collect::<Vec<_>>()[..] {
-            ["venv", ref folder @ ..] => {
-                let of = named(self, chosen.or(pinned));
-                self.make_venv(of.map(|of| venv(line.path(folder.first().unwrap_or(&".venv")), of)));
+        let default_venv = Text::from(".venv");
+        match line.known_words()[..] {
+            [Some("venv"), ..] => {
+                let folder = line.path(line.words().nth(1).unwrap_or(&default_venv));
+                self.make_venv(venv(&folder, named(self, chosen.or(pinned))));
             }
-            ["pip", "install" | "sync" | "uninstall", ..] => {
-                let folders = &self.follower.seen.pythons.folders;
-                let found = [
-                    (call.variable)("VIRTUAL_ENV"),
-                    self.follower.seen.pythons.active.clone(),
-                    Some(line.path(".venv")),
-                ];
-                let found = found.into_iter().flatten().find(|folder| folders.contains(folder)).map(Python::In);
+            [Some("pip"), Some("install" | "sync" | "uninstall"), ..] => {
+                let active = self.follower.seen.pythons.active.clone();
+                let folders = [variable("VIRTUAL_ENV"), active, Some(line.path(&default_venv))];
+                let found = folders.iter().flatten().find_map(|folder| self.made(folder));
                 let is_system = line.has(&["--system"]) || is_set(call, "UV_SYSTEM_PYTHON");
-                let is_path = chosen.as_ref().is_some_and(|text| text.contains('/'));
+                let is_path = chosen.as_ref().is_some_and(|text| text.contains("/"));
                 let python = if is_system || is_path { named(self, chosen) } else { found };
                 self.install_with(Installer::Uv, call, &line, python, 1);
             }
-            ["sync", ..] if line.has(NOT_FOLLOWED) => {
+            [Some("sync"), ..]
+                if line.has(NOT_FOLLOWED) || call.arguments.iter().any(|word| word.known().is_none()) =>
+            {
                 self.add_python(PythonAction::Lost("it is not known how these packages are chosen"))
             }
-            ["sync", ..] => {
-                let top = line.path(line.value(&["--project", "--directory"]).unwrap_or("."));
-                let folder = (call.variable)("UV_PROJECT_ENVIRONMENT")
-                    .map_or(format!("{}/.venv", top.trim_end_matches('/')), |own| line.path(&own));
-                if !self.follower.seen.pythons.folders.contains(&folder) {
-                    let of = named(self, chosen.or(pinned));
-                    self.make_venv(of.map(|of| venv(folder.clone(), of)));
+            [Some("sync"), ..] => {
+                let top =
+                    line.path(line.value(&["--project", "--directory"]).unwrap_or(&".".into())).trim_end_matches('/');
+                let folder =
+                    variable("UV_PROJECT_ENVIRONMENT").map_or(top.clone().then("/.venv"), |own| line.path(&own));
+                if self.made(&folder).is_none() {
+                    self.make_venv(venv(&folder, named(self, chosen.or(pinned))));
                 }
-                match self.project(&line, &top).filter(|_| self.follower.seen.pythons.folders.contains(&folder)) {
-                    Some(project) => {
-                        let pip = self.start_call(Installer::Uv, call, &line, Python::In(folder));
+                let pip = self.made(&folder).and_then(|python| self.start_call(Installer::Uv, call, &line, python));
+                match self.project(&line, top).zip(pip) {
+                    Some((project, pip)) => {
                         self.add_python(PythonAction::Pip(Pip { project: Some(project), starts_afresh: true, ..pip }));
                     }
                     None => self.add_python(PythonAction::Lost(
@@ -121,23 +127,28 @@ impl Walk<'_> {
                     )),
                 }
             }
-            ["cache", ..] => self.add(Action::Upkeep),
+            [Some("cache"), ..] => self.add(Action::Upkeep),
             _ => {}
         }
     }
 
-    fn project(&self, line: &Line, top: &str) -> Option<Project> {
-        let file = self.follower.files.source_at(&format!("{}/pyproject.toml", top.trim_end_matches('/')))?;
+    fn project(&self, line: &Line, top: Text) -> Option<Project> {
+        let file = self.follower.files.source_at(&top.then("/pyproject.toml"))?;
         let outline = Outline::of(&file).ok()?;
         let chosen = |all: &[String], one: &str, every: &str| match line.has(&[every]) {
             true => all.to_vec(),
-            false => line.values(&[one]).flat_map(|names| names.split(',')).map(normal_name).collect(),
+            false => line
+                .values(&[one])
+                .filter_map(Text::known)
+                .flat_map(|names| names.split(','))
+                .map(normal_name)
+                .collect(),
         };
         let mut groups = chosen(&outline.groups, "--group", "--all-groups");
         groups
             .extend(outline.groups.iter().find(|name| *name == "dev" && !line.has(&["--no-default-groups"])).cloned());
         groups.retain(|name| {
-            !line.values(&["--no-group"]).any(|own| normal_name(own) == *name)
+            !line.values(&["--no-group"]).filter_map(Text::known).any(|own| normal_name(own) == *name)
                 && (name != "dev" || !line.has(&["--no-dev"]))
         });
         groups.sort();
@@ -150,17 +161,16 @@ impl Walk<'_> {
         })
     }
 
-    /// With the options that hold for all its packages.
-    fn start_call(&self, installer: Installer, call: &Call, line: &Line, python: Python) -> Pip {
+    /// With the options that hold for all its packages. `None` if the value of one is not known.
+    fn start_call(&self, installer: Installer, call: &Call, line: &Line, python: Python) -> Option<Pip> {
         let (start, pythons) = (if installer == Installer::Pip { "PIP_" } else { "UV_" }, &self.follower.seen.pythons);
-        let mut options: Vec<String> =
-            pythons.options.iter().filter(|_| installer == Installer::Pip).cloned().collect();
+        let mut options: Vec<Text> = pythons.options.iter().filter(|_| installer == Installer::Pip).cloned().collect();
         for (name, flag) in OF_VARIABLES.iter().filter(|(name, _)| name.starts_with(start)) {
             options.extend(
                 (call.variable)(name)
                     .iter()
                     .flat_map(|urls| urls.split_whitespace())
-                    .map(|url| format!("{flag} {url}")),
+                    .map(|url| option(flag, &url.into())),
             );
         }
         let flags = [
@@ -172,21 +182,22 @@ impl Walk<'_> {
             ("--pre", &["--pre"]),
         ];
         for (flag, names) in flags {
-            options.extend(line.values(names).map(|value| format!("{flag} {value}").trim_end().to_owned()));
+            options.extend(line.values(names).map(|value| option(flag, value)));
         }
         // The last one counts.
-        let last = options.iter().rposition(|option| option.starts_with("--index-url"));
+        let last = options.iter().rposition(|option| option.start().starts_with("--index-url"));
         let kept = options
             .into_iter()
             .enumerate()
-            .filter(|(place, option)| !option.starts_with("--index-url") || Some(*place) == last);
-        let entry = |(_, text): (usize, String)| Spanned {
-            at: self.at.narrowed(text.split(' ').next_back().unwrap_or("")),
-            value: Entry::Option(text),
+            .filter(|(place, option)| !option.start().starts_with("--index-url") || Some(*place) == last);
+        let entry = |(_, text): (usize, Text)| {
+            let text = text.known()?;
+            let at = self.at.narrowed(text.split(' ').next_back().unwrap_or(""));
+            Some(Spanned { at, value: Entry::Option(text.to_owned()) })
         };
-        Pip {
+        Some(Pip {
             python,
-            entries: kept.map(entry).collect(),
+            entries: kept.map(entry).collect::<Option<_>>()?,
             project: None,
             uninstalls: Vec::new(),
             upgrades: line.has(&["-U", "--upgrade"]),
@@ -198,7 +209,7 @@ impl Walk<'_> {
             is_unusual: line.has(&UNUSUAL),
             may_have_other_index: pythons.has_pip_settings,
             is_conditional: self.certainty != Certainty::Sure,
-        }
+        })
     }
 
     /// `verb` is the place of `install` among the operands.
@@ -206,26 +217,29 @@ impl Walk<'_> {
         let Some(python) = python else {
             return self.add_python(PythonAction::Lost("it is not known which Python this installs for"));
         };
-        let (mut pip, operands) = (self.start_call(installer, call, line, python), &line.operands[verb + 1..]);
-        let is_sync = line.operands[verb].written() == "sync";
-        if line.operands[verb].written() == "uninstall" {
-            pip.uninstalls = operands.iter().map(|word| normal_name(word.written())).collect();
-            return self.add_python(PythonAction::Pip(Pip { entries: Vec::new(), ..pip }));
-        }
-        let is_elsewhere = |entry: &Spanned<Entry>| match &entry.value {
-            Entry::Option(text) => text.contains('\0') || (text.starts_with("--find-links") && !text.contains("://")),
-            _ => false,
+        let (pip, operands) = (self.start_call(installer, call, line, python), &line.operands[verb + 1..]);
+        let (is_sync, removes) =
+            (line.operands[verb].written().is("sync"), line.operands[verb].written().is("uninstall"));
+        let is_elsewhere = |entry: &Spanned<Entry>| matches!(&entry.value, Entry::Option(text) if text.starts_with("--find-links") && !text.contains("://"));
+        let is_followed = |pip: &Pip| match removes {
+            true => operands.iter().all(|word| word.known().is_some()),
+            false => {
+                !pip.entries.iter().any(is_elsewhere) && !line.has(NOT_FOLLOWED) && !is_set(call, "UV_TORCH_BACKEND")
+            }
         };
-        if pip.entries.iter().any(is_elsewhere) || line.has(NOT_FOLLOWED) || is_set(call, "UV_TORCH_BACKEND") {
+        let Some(mut pip) = pip.filter(is_followed) else {
             return self.add_python(PythonAction::Lost(
                 "it is not known where these packages come from, or how they are chosen",
             ));
+        };
+        if removes {
+            pip.uninstalls = operands.iter().filter_map(|word| word.known()).map(normal_name).collect();
+            return self.add_python(PythonAction::Pip(Pip { entries: Vec::new(), ..pip }));
         }
         let constraints = (call.variable)(if installer == Installer::Pip { "PIP_CONSTRAINT" } else { "UV_CONSTRAINT" });
-        let of_variable = constraints
-            .iter()
-            .flat_map(|paths| paths.split_whitespace())
-            .filter(|path| self.follower.files.has_text(&line.path(path)));
+        let of_variable: Vec<Text> =
+            constraints.iter().flat_map(|paths| paths.split_whitespace()).map(Text::from).collect();
+        let of_variable = of_variable.iter().filter(|path| self.follower.files.has_text(&line.path(path)));
         let mut found: Vec<Option<Vec<Spanned<Entry>>>> = Vec::new();
         found.extend(
             line.values(&["-c", "--constraint", "--constraints"])
@@ -234,17 +248,18 @@ impl Walk<'_> {
         );
         found
             .extend(line.values(&["-r", "--requirement", "--requirements"]).map(|path| self.listed(line, path, false)));
-        let at = |text: &str| self.at.narrowed(text);
-        found.extend(
-            line.values(&["-e", "--editable"])
-                .map(|text| Some(vec![Spanned { value: self.operand(line, text, true)?, at: at(text) }])),
-        );
-        found.extend(operands.iter().filter(|word| !word.written().trim().is_empty()).map(|word| match is_sync {
-            true => self.listed(line, word.written(), false),
-            false => {
-                Some(vec![Spanned { value: self.operand(line, word.written(), false)?, at: self.written_at(word) }])
-            }
+        found.extend(line.values(&["-e", "--editable"]).map(|text| {
+            let text = text.known()?;
+            Some(vec![Spanned { value: self.operand(line, text, true)?, at: self.at.narrowed(text) }])
         }));
+        found.extend(operands.iter().filter(|word| word.known().is_none_or(|text| !text.trim().is_empty())).map(
+            |word| match is_sync {
+                true => self.listed(line, word.written(), false),
+                false => {
+                    Some(vec![Spanned { value: self.operand(line, word.known()?, false)?, at: self.written_at(word) }])
+                }
+            },
+        ));
         let is_whole = found.iter().all(Option::is_some);
         pip.entries.extend(found.into_iter().flatten().flatten());
         (pip.is_unusual, pip.no_deps, pip.starts_afresh) =
@@ -258,8 +273,8 @@ impl Walk<'_> {
     }
 
     /// A requirements file: one of the context, or the lines of one that the Dockerfile has written.
-    fn listed(&self, line: &Line, written: &str, are_constraints: bool) -> Option<Vec<Spanned<Entry>>> {
-        let (path, at) = (line.path(written), self.at.narrowed(written));
+    fn listed(&self, line: &Line, written: &Text, are_constraints: bool) -> Option<Vec<Spanned<Entry>>> {
+        let (path, at) = (line.path(written), self.at.narrowed(written.known()?));
         if let Some(file) = self.follower.files.source_at(&path).filter(|file| !file.name.ends_with("pyproject.toml")) {
             let value = if are_constraints {
                 Entry::Constraints(file.path.clone())
@@ -284,9 +299,9 @@ impl Walk<'_> {
         let is_local = !text.contains("://")
             && (path.contains('/') || path.starts_with('.') || path.ends_with(".whl") || path.ends_with(".tar.gz"));
         match text {
-            _ if text.contains('\0') || text.starts_with('-') || text.contains("file:") => None,
+            _ if text.starts_with('-') || text.contains("file:") => None,
             _ if is_local => Some(Entry::Local {
-                path: self.follower.files.real(&line.path(path))?,
+                path: self.follower.files.real(&line.path(&path.into()))?,
                 extras: extras.to_owned(),
                 is_editable,
             }),

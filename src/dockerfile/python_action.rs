@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::formats::shell;
 use crate::formats::yaml::de::Spanned;
 use crate::model::PythonVersion;
 use crate::spec::Text;
@@ -20,7 +21,7 @@ pub enum PythonAction {
     Pip(Pip),
     Conda(Conda),
     /// `conda activate`, with the prefix.
-    Activate(String),
+    Activate(shell::Text),
     /// Packages are installed in a way that cannot be followed.
     Lost(&'static str),
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::action::Action;
-use super::programs::Line;
+use super::line::Line;
 use super::python_action::{Python, PythonAction, Venv};
 use super::walk::Walk;
 use crate::formats::shell::{Call, Certainty, Text};
@@ -23,7 +23,7 @@ pub struct Pythons {
     /// The mark of an externally managed Python is gone, or pip is set to pass it.
     pub breaks_system: bool,
     /// What `pip config set` has said, as lines of a requirements file.
-    pub options: Vec<String>,
+    pub options: Vec<Text>,
     /// What `conda config` has added, the most preferred first.
     pub channels: Vec<String>,
     /// Miniforge, or another conda that reads conda-forge alone, has been met.
@@ -31,7 +31,7 @@ pub struct Pythons {
     pub has_condarc: bool,
     pub has_pip_settings: bool,
     /// The prefix that `conda activate` or `conda run` has chosen, until its instruction ends.
-    pub active: Option<String>,
+    pub active: Option<Text>,
 }
 
 impl Pythons {
@@ -63,17 +63,17 @@ impl Walk<'_> {
     }
 
     /// The interpreter of a program, by its path or its name. `None` if that is not known.
-    pub fn python_of(&self, call: &Call, written: &str) -> Option<Python> {
-        let (pythons, name) = (&self.follower.seen.pythons, written.rsplit('/').next()?);
+    pub fn python_of(&self, call: &Call, written: &Text) -> Option<Python> {
+        let (pythons, name) = (&self.follower.seen.pythons, written.file_name());
+        let name = name.known()?;
         let of_base = self.follower.files.base.as_ref().and_then(|base| base.variables.get("PATH"));
         let is_foreign = |folder: &str| {
-            folder.contains('\0')
-                || (SIGNS.iter().any(|sign| format!("{folder}/").contains(sign))
-                    && !of_base.is_some_and(|path| path.split(':').any(|own| own == folder)))
+            SIGNS.iter().any(|sign| format!("{folder}/").contains(sign))
+                && !of_base.is_some_and(|path| path.split(':').any(|own| own == folder))
         };
-        let path = match written.contains('/') {
-            true => Line::new(call, &[]).path(written).rsplit_once('/')?.0.to_owned(),
-            false if let Some(active) = &pythons.active => format!("{active}/bin"),
+        let path = match written.contains("/") {
+            true => Line::new(call, &[]).path(written).known()?.rsplit_once('/')?.0.to_owned(),
+            false if let Some(active) = &pythons.active => format!("{}/bin", active.known()?),
             false => (call.variable)("PATH")?,
         };
         for folder in path.split(':').map(|folder| folder.trim_end_matches('/')) {
@@ -93,16 +93,16 @@ impl Walk<'_> {
     /// Follows a call of Python itself.
     pub fn python(&mut self, call: &Call) {
         let python = self.python_of(call, call.name.written());
-        let module = call.arguments.iter().position(|word| word.written() == "-m");
+        let module = call.arguments.iter().position(|word| word.written().is("-m"));
         let (name, rest) = match module.and_then(|place| call.arguments[place + 1..].split_first()) {
-            Some((name, rest)) => (name.written(), Call { arguments: rest, ..*call }),
+            Some((name, rest)) => (name.known(), Call { arguments: rest, ..*call }),
             None => {
                 // get-pip.py, by its name or through a pipe, gives the name `pip` to this interpreter.
                 let origins = call.input.into_iter().flat_map(Text::origins);
                 let is_get_pip = call
                     .arguments
                     .iter()
-                    .map(|word| word.written())
+                    .map(|word| word.written().end())
                     .chain(origins)
                     .any(|word| word.ends_with("get-pip.py"));
                 if let (true, Some(python @ Python::System(Some(_)))) = (is_get_pip, python) {
@@ -116,9 +116,9 @@ impl Walk<'_> {
             }
         };
         match name {
-            "pip" => self.pip(&rest, python),
-            "uv" => self.uv(&rest),
-            "venv" | "virtualenv" => self.venv(&rest, python, name == "venv"),
+            Some("pip") => self.pip(&rest, python),
+            Some("uv") => self.uv(&rest),
+            Some(name @ ("venv" | "virtualenv")) => self.venv(&rest, python, name == "venv"),
             _ => {}
         }
     }
@@ -129,8 +129,8 @@ impl Walk<'_> {
         for folder in line.words().map(|word| line.path(word)) {
             let (sees_below, needs_ensurepip) =
                 (line.has(&["--system-site-packages"]), is_standard && !line.has(&["--without-pip"]));
-            self.make_venv(of.clone().map(|of| Venv {
-                folder,
+            self.make_venv(of.clone().zip(folder.known()).map(|(of, folder)| Venv {
+                folder: folder.to_owned(),
                 of,
                 sees_below,
                 needs_ensurepip,
@@ -141,35 +141,40 @@ impl Walk<'_> {
     }
 
     /// What `--python` names: a version, a program or a venv.
-    pub fn python_named(&self, call: &Call, text: &str) -> Option<Python> {
+    pub fn python_named(&self, call: &Call, text: &Text) -> Option<Python> {
         let folder = Line::new(call, &[]).path(text);
-        match text.parse::<PythonVersion>() {
+        match text.known()?.parse::<PythonVersion>() {
             Ok(version) => Some(Python::System(
                 (version.parts().len() > 1).then(|| PythonVersion { number: version.cut(2), ..version }),
             )),
-            Err(_) if self.follower.seen.pythons.folders.contains(&folder) => Some(Python::In(folder)),
-            Err(_) => self.python_of(call, text),
+            Err(_) => self.made(&folder).or_else(|| self.python_of(call, text)),
         }
     }
 
+    /// The Python of `folder`, if the Dockerfile has made a venv or a prefix there.
+    pub fn made(&self, folder: &Text) -> Option<Python> {
+        self.follower.seen.pythons.folders.get(folder.known()?).cloned().map(Python::In)
+    }
+
     pub fn make_venv(&mut self, venv: Option<Venv>) {
-        let Some(venv) = venv.filter(|venv| !venv.folder.contains('\0')) else {
+        let Some(venv) = venv else {
             return self.add_python(PythonAction::Lost("it is not known which Python this venv is made of, or where"));
         };
         let folder = crate::formats::shell::quote(&venv.folder);
         let script = format!("export VIRTUAL_ENV={folder} PATH={folder}/bin:\"$PATH\"\n");
-        self.follower.files.write(&format!("{}/bin/activate", venv.folder), Text::from(script), false, true);
+        self.follower.files.write(&format!("{}/bin/activate", venv.folder).into(), Text::from(script), false, true);
         self.follower.seen.pythons.folders.insert(venv.folder.clone());
         self.add_python(PythonAction::Venv(venv));
     }
 
     /// Takes note of `ln -s /usr/bin/python3.11 /usr/bin/python`, and of the same by `update-alternatives`.
-    pub fn alias(&mut self, words: &[&str]) {
-        let names = || words.iter().filter_map(|word| word.rsplit('/').next());
+    pub fn alias(&mut self, words: &[&Text]) {
+        let names =
+            || words.iter().filter_map(|word| word.end().rsplit_once('/').map(|(_, name)| name).or(word.known()));
         let version = names().find_map(|name| named(name, "python").or(named(name, "pip")).flatten());
         let plain = names().rfind(|name| ["python", "python3", "pip", "pip3"].contains(name));
         let pythons = &mut self.follower.seen.pythons;
-        let folder = words.iter().find_map(|word| pythons.folders.get(word.rsplit_once("/bin/")?.0));
+        let folder = words.iter().find_map(|word| pythons.folders.get(word.start().rsplit_once("/bin/")?.0));
         let python = folder.cloned().map(Python::In).or(version.map(|version| Python::System(Some(version))));
         pythons.aliases.extend(plain.map(str::to_owned).zip(python));
     }

@@ -52,6 +52,10 @@ impl Seen {
         self.key_policy |= signs.iter().any(|sign| text.contains(sign));
         self.pythons.note(text);
     }
+
+    fn note_known_parts(&mut self, text: &Text) {
+        text.stretches().for_each(|stretch| self.note(stretch));
+    }
 }
 
 pub struct Walk<'a> {
@@ -67,24 +71,26 @@ pub struct Walk<'a> {
     /// The context's files by their paths in the image, as they were when they were last read.
     sources: BTreeMap<String, Arc<SourceFile>>,
     /// Lists of sources that may not be complete yet, each with the event of its last write.
-    unread: Vec<(String, Text, Event)>,
+    unread: Vec<(Text, Text, Event)>,
     /// The installs so far, so that a retry is not checked again.
-    pub installs: BTreeMap<Vec<String>, Certainty>,
+    pub installs: Vec<(Vec<Text>, Certainty)>,
     events: Vec<Event>,
 }
 
-pub fn stem(path: &str) -> String {
-    Path::new(path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+/// The name of a list of sources.
+pub fn stem(path: &Text) -> String {
+    Path::new(&path.to_string()).file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn is_in(path: &str, folder: &str) -> bool {
-    Path::new(path).parent() == Some(Path::new(folder))
+fn is_in(path: &Text, folder: &str) -> bool {
+    path.rsplit_once('/').is_some_and(|(parent, _)| parent.is(folder))
 }
 
-pub fn is_source_list(path: &str) -> bool {
-    path == SOURCES
-        || (is_in(path, MORE_SOURCES)
-            && (path.ends_with(".list") || path.ends_with(".sources") || path.ends_with('\0')))
+/// A name whose end is not known may be that of a list.
+pub fn is_source_list(path: &Text) -> bool {
+    let end = path.end();
+    path.is(SOURCES)
+        || (is_in(path, MORE_SOURCES) && (end.ends_with(".list") || end.ends_with(".sources") || end.is_empty()))
 }
 
 impl<'a> Walk<'a> {
@@ -99,7 +105,7 @@ impl<'a> Walk<'a> {
             certainty: Certainty::Sure,
             sources: BTreeMap::new(),
             unread: Vec::new(),
-            installs: BTreeMap::new(),
+            installs: Vec::new(),
             events: Vec::new(),
         }
     }
@@ -148,8 +154,8 @@ impl<'a> Walk<'a> {
         self.report.push(Diagnostic::warning(Code::NotFollowed, message.into()).at(&self.at));
     }
 
-    pub fn unknown_script(&mut self, path: Option<&str>) {
-        if path.is_none_or(|path| path.ends_with(".sh") && !path.contains("/etc/")) {
+    pub fn unknown_script(&mut self, path: Option<&Text>) {
+        if path.is_none_or(|path| path.end().ends_with(".sh") && !path.contains("/etc/")) {
             self.follower.seen.has_own_libraries = true;
             self.not_followed("this script is not among the copied files, so whatever it installs was not checked");
         }
@@ -157,61 +163,62 @@ impl<'a> Walk<'a> {
 
     /// Where a file called `name` lands if it is copied to `written`, whose absolute path is `place`. Whether that is
     /// a folder is the image's to say, so a file may be known under two names.
-    pub fn targets(&self, written: &str, place: &str, name: &str) -> Vec<String> {
-        let inside = format!("{}/{}", place.trim_end_matches('/'), name.rsplit('/').next().unwrap_or_default());
-        let is_folder = written.ends_with(['/', '.'])
-            || place.ends_with(".d")
-            || KEY_FOLDERS.contains(&place)
-            || ["/tmp", "/etc/apt"].contains(&place);
+    pub fn targets(&self, written: &Text, place: &Text, name: &Text) -> Vec<Text> {
+        let inside = Text::joined([&place.trim_end_matches('/'), &name.file_name()], "/").without_origins();
+        let is_folder = written.end().ends_with(['/', '.'])
+            || place.end().ends_with(".d")
+            || KEY_FOLDERS.iter().chain(&["/tmp", "/etc/apt"]).any(|folder| place.is(folder));
+        let has_extension = place.file_name().rsplit_once('.').is_some_and(|(stem, _)| !stem.is(""));
         match self.follower.files.test(place, FileTest::Folder) {
             Some(true) => vec![inside],
             _ if is_folder => vec![inside],
-            _ if Path::new(place).extension().is_some() || place.starts_with("/etc/apt/") => vec![place.to_owned()],
-            _ => vec![place.to_owned(), inside],
+            _ if has_extension || place.start().starts_with("/etc/apt/") => vec![place.clone()],
+            _ => vec![place.clone(), inside],
         }
     }
 
-    pub fn store(&mut self, path: &str, text: Text, appends: bool) {
+    pub fn store(&mut self, path: &Text, text: Text, appends: bool) {
         self.changed(path, &text, appends);
         self.follower.files.write(path, text, appends, self.certainty != Certainty::MayNotRun);
     }
 
     /// A file or a folder of the context has come to `path`.
-    pub fn arrived(&mut self, path: &str) {
+    pub fn arrived(&mut self, path: &Text) {
         let files = &self.follower.files;
         let folders =
             ["/etc/apt", MORE_SOURCES, "/etc/apt/preferences.d", "/etc/apt/apt.conf.d"].into_iter().chain(KEY_FOLDERS);
         let below = folders
-            .filter(|folder| Path::new(folder).starts_with(path))
-            .flat_map(|folder| files.matching(&format!("{folder}/*")));
-        let paths: Vec<String> = below.chain([path.to_owned()]).filter(|path| files.is_copied_file(path)).collect();
+            .filter(|folder| path.known().is_some_and(|path| Path::new(folder).starts_with(path)))
+            .flat_map(|folder| files.matching(&format!("{folder}/*").into()));
+        let is_file = |path: &Text| files.is_copied_file(path) || path.known().is_none();
+        let paths: Vec<Text> = below.chain([path.clone()]).filter(is_file).collect();
         for path in paths {
-            if path.starts_with("/etc/apt/") || self.is_key(&path) {
+            if path.start().starts_with("/etc/apt/") || self.is_key(&path) {
                 self.changed(&path, &self.follower.files.read(&path), false);
             }
         }
     }
 
-    pub fn is_key(&self, path: &str) -> bool {
-        path == "/etc/apt/trusted.gpg"
+    pub fn is_key(&self, path: &Text) -> bool {
+        path.is("/etc/apt/trusted.gpg")
             || KEY_FOLDERS.iter().any(|folder| is_in(path, folder))
-            || self.follower.seen.signed_by.iter().any(|named| named == path)
+            || self.follower.seen.signed_by.iter().any(|named| path.is(named))
     }
 
     /// Takes note of `text` going to `path`, if that is a file of apt's.
-    pub fn changed(&mut self, path: &str, text: &Text, appends: bool) {
-        self.follower.seen.note(path);
+    pub fn changed(&mut self, path: &Text, text: &Text, appends: bool) {
+        self.follower.seen.note_known_parts(path);
         if is_source_list(path) {
-            let earlier = self.unread.extract_if(.., |(other, ..)| other == path).last();
+            let earlier = self.unread.extract_if(.., |(other, ..)| other.looks_like(path)).last();
             let kept = earlier.filter(|_| appends || self.certainty == Certainty::MayNotRun).map(|(_, text, _)| text);
             let text = Text::joined(kept.iter().chain([text]), if appends { "" } else { "\n" });
-            self.unread.push((path.to_owned(), text, self.event(Action::Upkeep)));
+            self.unread.push((path.clone(), text, self.event(Action::Upkeep)));
             self.add(Action::Upkeep);
-        } else if path.starts_with(PREFERENCES) {
+        } else if path.start().starts_with(PREFERENCES) {
             self.add(Action::Lost("this changes what apt sees"));
-        } else if path.starts_with("/etc/apt/apt.conf") {
-            self.follower.seen.note(text.raw());
-            self.follower.seen.assumes_yes |= text.raw().to_lowercase().contains("assume-yes");
+        } else if path.start().starts_with("/etc/apt/apt.conf") {
+            self.follower.seen.note_known_parts(text);
+            self.follower.seen.assumes_yes |= text.map(str::to_lowercase).contains("assume-yes");
         } else if self.is_key(path) {
             self.trust(text);
         }
@@ -231,10 +238,12 @@ impl<'a> Walk<'a> {
     pub fn read_sources(&mut self) {
         for (path, text, event) in std::mem::take(&mut self.unread) {
             let outer = (std::mem::replace(&mut self.at, event.at), std::mem::replace(&mut self.root, event.root));
-            let entries = text.known().map(|text| sources_list::parse(&path, text)).unwrap_or_default();
-            let is_idle =
-                |line: &str| line.trim().is_empty() || line.trim().starts_with('#') || line.starts_with("deb-src");
-            if entries.is_empty() && !text.raw().lines().all(is_idle) {
+            let entries = text.known().map(|text| sources_list::parse(path.end(), text)).unwrap_or_default();
+            let is_idle = |line: &Text| {
+                let start = line.start().trim();
+                (start.is_empty() && line.known().is_some()) || start.starts_with('#') || start.starts_with("deb-src")
+            };
+            if entries.is_empty() && !text.split('\n').iter().all(is_idle) {
                 self.add(Action::Lost("this source could not be read"));
             }
             entries.into_iter().for_each(|entry| self.add_source(entry, stem(&path)));
@@ -246,9 +255,9 @@ impl<'a> Walk<'a> {
         let named =
             entry.signed_by.iter().flat_map(|paths| paths.split([',', ' '])).filter(|path| path.starts_with('/'));
         for path in named {
-            if !self.is_key(path) {
+            if !self.is_key(&path.into()) {
                 self.follower.seen.signed_by.push(path.to_owned());
-                self.trust(&self.follower.files.read(path));
+                self.trust(&self.follower.files.read(&path.into()));
             }
         }
         self.add(Action::Source(entry, stem));
@@ -261,26 +270,26 @@ impl World for Walk<'_> {
     }
 
     fn test(&mut self, path: &str, test: FileTest) -> Option<bool> {
-        self.follower.files.test(path, test)
+        self.follower.files.test(&path.into(), test)
     }
 
     fn read(&mut self, path: &str) -> Text {
-        match self.follower.files.source_at(path) {
+        match self.follower.files.source_at(&path.into()) {
             Some(file) => self.sources.insert(path.to_owned(), file),
             None => self.sources.remove(path),
         };
-        let text = self.follower.files.read(path);
-        self.follower.seen.note(text.raw());
+        let text = self.follower.files.read(&path.into());
+        self.follower.seen.note_known_parts(&text);
         text
     }
 
     fn has_script(&mut self, path: &str) -> bool {
-        self.follower.files.has_text(path)
+        self.follower.files.has_text(&path.into())
     }
 
     fn write(&mut self, write: &Write) {
         self.enter(write.site);
-        self.store(write.path.raw(), write.text.clone(), write.appends);
+        self.store(write.path, write.text.clone(), write.appends);
     }
 
     fn run(&mut self, call: &Call) -> Outcome {
@@ -292,14 +301,14 @@ impl World for Walk<'_> {
         self.enter(site);
         match gap {
             // `source activate NAME`, which conda's own scripts answer.
-            Gap::Script(Some(path)) if path.raw().ends_with("/activate") => {
+            Gap::Script(Some(path)) if path.end().ends_with("/activate") => {
                 let (name, variables) =
                     (self.at.text().split_whitespace().nth(2).unwrap_or("base"), &self.follower.variables);
-                let prefix = self.prefix_named(&|name| variables.get(name).cloned(), path.raw(), name);
+                let prefix = self.prefix_named(&|name| variables.get(name).cloned(), &path, &name.into());
                 self.follower.seen.pythons.active = Some(prefix);
             }
-            Gap::Script(Some(path)) if path.raw().ends_with("/profile.d/conda.sh") => {}
-            Gap::Script(path) => self.unknown_script(path.as_ref().map(Text::raw)),
+            Gap::Script(Some(path)) if path.end().ends_with("/profile.d/conda.sh") => {}
+            Gap::Script(path) => self.unknown_script(path.as_ref()),
             Gap::Syntax(_) | Gap::Limit => {
                 self.at = self.at.narrowed(self.at.text().lines().next().unwrap_or_default());
                 self.add(Action::Unread(gap));

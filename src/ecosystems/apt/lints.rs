@@ -14,9 +14,11 @@ const CODENAMES: [&str; 15] = [
 /// Steps that change packages behind the lock's back. With `apt.unlocked`, the project has said that it knows.
 pub fn steps(environment: &spec::Environment) -> Vec<Diagnostic> {
     let changes_packages = |command: &shell::Call| {
-        let has = |words: &[&str]| command.arguments.iter().any(|argument| words.contains(&argument.written()));
+        let has = |words: &[&str]| {
+            command.arguments.iter().any(|argument| argument.known().is_some_and(|word| words.contains(&word)))
+        };
         match command.program() {
-            "apt" | "apt-get" | "aptitude" => has(&[
+            Some("apt" | "apt-get" | "aptitude") => has(&[
                 "install",
                 "reinstall",
                 "remove",
@@ -28,7 +30,7 @@ pub fn steps(environment: &spec::Environment) -> Vec<Diagnostic> {
                 "build-dep",
                 "satisfy",
             ]),
-            "dpkg" => has(&["-i", "--install", "--unpack", "-r", "--remove", "-P", "--purge"]),
+            Some("dpkg") => has(&["-i", "--install", "--unpack", "-r", "--remove", "-P", "--purge"]),
             _ => false,
         }
     };
@@ -36,7 +38,8 @@ pub fn steps(environment: &spec::Environment) -> Vec<Diagnostic> {
         return Vec::new();
     }
     let finding = |script: &spec::Text| {
-        let program = shell::find_call(script, &|call| changes_packages(call).then(|| call.program().to_owned()))?;
+        let program =
+            shell::find_call(script, &|call| call.program().filter(|_| changes_packages(call)).map(str::to_owned))?;
         let message = format!("this step runs {program}, so the image will differ from the lock");
         Some(
             Diagnostic::warning(Code::StepRunsApt, message)

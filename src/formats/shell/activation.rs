@@ -27,7 +27,7 @@ pub fn activate(
 ) -> Activation {
     let doubts = std::cell::RefCell::new(Doubts::default());
     let prefix = before.get("CONDA_PREFIX").map(|prefix| format!("{}/", prefix.trim_end_matches('/')));
-    let mut world = Prefix { prefix, platform, exists, scripts, changed: Vec::new(), doubts: &doubts };
+    let mut world = Prefix { prefix, platform, exists, scripts, changed: BTreeSet::new(), doubts: &doubts };
     let mut shell = Shell::new(&mut world, Dialect::Bash, before, Text::unknown());
     let mut unknown = Vec::new();
     for (path, text) in scripts {
@@ -92,7 +92,7 @@ struct Prefix<'a> {
     exists: &'a dyn Fn(&str) -> bool,
     scripts: &'a [(String, String)],
     /// Paths that a script would have made or removed.
-    changed: Vec<String>,
+    changed: BTreeSet<String>,
     doubts: &'a std::cell::RefCell<Doubts>,
 }
 
@@ -109,7 +109,7 @@ impl World for Prefix<'_> {
 
     fn test(&mut self, path: &str, test: FileTest) -> Option<bool> {
         let is_inside = self.prefix.as_ref().is_some_and(|prefix| format!("{path}/").starts_with(prefix));
-        let exists = (is_inside && !self.changed.iter().any(|changed| changed == path))
+        let exists = (is_inside && !self.changed.contains(path))
             .then(|| self.prefix.as_deref() == Some(&format!("{path}/")) || (self.exists)(path));
         let answer = exists.filter(|exists| !exists || test != FileTest::Other);
         if answer.is_none() {
@@ -127,15 +127,15 @@ impl World for Prefix<'_> {
     }
 
     fn write(&mut self, write: &Write) {
-        note(&mut self.changed, write.path.raw().to_owned());
+        self.changed.extend(write.path.known().map(str::to_owned));
     }
 
     fn run(&mut self, call: &Call) -> Outcome {
-        if ["mkdir", "ln", "cp", "mv", "rm", "touch", "chmod"].contains(&call.program()) {
-            call.arguments.iter().for_each(|word| note(&mut self.changed, word.written().to_owned()));
+        if let Some("mkdir" | "ln" | "cp" | "mv" | "rm" | "touch" | "chmod") = call.program() {
+            self.changed.extend(call.arguments.iter().filter_map(|word| Some(word.known()?.to_owned())));
             return Outcome { status: Status::Presumed, output: Text::default() };
         }
-        self.ask(format!("the program {}", Text::from(call.program())));
+        self.ask(format!("the program {}", call.name.written().file_name()));
         Outcome { status: Status::Unknown, output: Text::unknown() }
     }
 

@@ -1,6 +1,6 @@
 //! The shell's patterns, as `case` and `${name#pattern}` match them.
 
-use super::text::HOLE;
+use super::text::Text;
 
 enum Token {
     Char(char),
@@ -66,9 +66,9 @@ fn set(text: &str) -> Option<(Token, &str)> {
 }
 
 impl Glob {
-    /// `None` for a pattern that is not wholly known, is very long, or is one of bash's extended ones.
+    /// `None` for a pattern that is very long, or is one of bash's extended ones.
     pub fn new(pattern: &str) -> Option<Self> {
-        if pattern.contains(HOLE) || pattern.len() > 8192 {
+        if pattern.len() > 8192 {
             return None;
         }
         let (mut tokens, mut chars) = (Vec::new(), pattern.chars());
@@ -91,7 +91,7 @@ impl Glob {
 
     /// Whether it matches the whole of a plain text.
     pub fn is_match(&self, text: &str) -> bool {
-        self.matches(text, &mut { usize::MAX }) == Some(true)
+        self.lengths(text.chars(), &mut { usize::MAX }).is_some_and(|lengths| lengths.last() == Some(&text.len()))
     }
 
     pub fn reversed(mut self) -> Self {
@@ -99,9 +99,19 @@ impl Glob {
         self
     }
 
-    /// The lengths in bytes of the starts of `text` that match, shortest first. With `is_hopeful`, an unknown part of
-    /// the text is whatever suits; without, only a star matches it. `None` once `work` is used up.
-    pub fn lengths(&self, text: impl Iterator<Item = char>, is_hopeful: bool, work: &mut usize) -> Option<Vec<usize>> {
+    /// The lengths in bytes of the starts of `text` that match, shortest first. `None` once `work` is used up.
+    pub fn lengths(&self, text: impl Iterator<Item = char>, work: &mut usize) -> Option<Vec<usize>> {
+        self.sizes(text.map(Some), false, work)
+    }
+
+    /// The same for text with unknown parts, each of which counts as a byte. With `is_hopeful`, an unknown part is
+    /// whatever suits; without, only a star matches it.
+    fn sizes(
+        &self,
+        text: impl Iterator<Item = Option<char>>,
+        is_hopeful: bool,
+        work: &mut usize,
+    ) -> Option<Vec<usize>> {
         let enter = |states: &mut Vec<usize>, mut state: usize| loop {
             if states.last().is_none_or(|last| *last < state) {
                 states.push(state);
@@ -118,16 +128,15 @@ impl Glob {
             let Some(&first) = states.first() else { break };
             *work = work.checked_sub(states.len() * states.len())?;
             let before = std::mem::take(&mut states);
-            if c == HOLE && is_hopeful {
+            if c.is_none() && is_hopeful {
                 states.extend(first..=self.0.len());
             }
             for state in before {
-                match self.0.get(state) {
-                    Some(Token::Star) => enter(&mut states, state),
-                    _ if c == HOLE => {}
-                    Some(Token::Any) => enter(&mut states, state + 1),
-                    Some(Token::Char(wanted)) if *wanted == c => enter(&mut states, state + 1),
-                    Some(Token::Set { ranges, is_negated })
+                match (self.0.get(state), c) {
+                    (Some(Token::Star), _) => enter(&mut states, state),
+                    (Some(Token::Any), Some(_)) => enter(&mut states, state + 1),
+                    (Some(Token::Char(wanted)), Some(c)) if *wanted == c => enter(&mut states, state + 1),
+                    (Some(Token::Set { ranges, is_negated }), Some(c))
                         if ranges.iter().any(|(low, high)| (*low..=*high).contains(&c)) != *is_negated =>
                     {
                         enter(&mut states, state + 1)
@@ -135,14 +144,14 @@ impl Glob {
                     _ => {}
                 }
             }
-            length += c.len_utf8();
+            length += c.map_or(1, char::len_utf8);
             lengths.extend((states.last() == Some(&self.0.len())).then_some(length));
         }
         Some(lengths)
     }
 
-    pub fn matches(&self, text: &str, work: &mut usize) -> Option<bool> {
-        let mut whole = |is_hopeful| Some(self.lengths(text.chars(), is_hopeful, work)?.last() == Some(&text.len()));
+    pub fn matches(&self, text: &Text, work: &mut usize) -> Option<bool> {
+        let mut whole = |is_hopeful| Some(self.sizes(text.symbols(), is_hopeful, work)?.last() == Some(&text.size()));
         let (must, may) = (whole(false)?, whole(true)?);
         (must == may).then_some(must)
     }
@@ -155,8 +164,8 @@ pub fn strip<'a>(text: &'a str, modifier: &str) -> Option<&'a str> {
     let (glob, work) =
         (Glob::new(longest.unwrap_or(&modifier[1..]))?, &mut crate::model::limits::SHELL_STEPS.to_owned());
     let lengths = match sign {
-        '#' => glob.lengths(text.chars(), false, work)?,
-        _ => glob.reversed().lengths(text.chars().rev(), false, work)?,
+        '#' => glob.lengths(text.chars(), work)?,
+        _ => glob.reversed().lengths(text.chars().rev(), work)?,
     };
     let length = *if longest.is_some() { lengths.last() } else { lengths.first() }?;
     Some(if sign == '#' { &text[length..] } else { &text[..text.len() - length] })

@@ -26,7 +26,7 @@ pub fn pipelines(script: &str) -> Option<Vec<Range<usize>>> {
             _ => None,
         }
     }
-    ranges(&syntax::parse(script, &Place::whole("", script)).ok()?)
+    ranges(&syntax::parse(&Text::from(script), &Place::whole("", script)).ok()?)
 }
 
 /// What `pick` makes of the first program that it likes, of those that the script may run on some platform.

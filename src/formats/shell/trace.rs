@@ -1,6 +1,6 @@
 //! Makes a script tell which of its lines has failed, which a POSIX shell has no trap for.
 
-use super::{Place, syntax};
+use super::{Place, Text, syntax};
 
 const MARK: &str = "pinforge: the script has failed at its line ";
 /// Each line of a compound command has all of it parsed again.
@@ -8,7 +8,7 @@ const MOST_LINES: usize = 500;
 
 /// `script` with a note before each command at its top level. Lines keep their numbers, and `$?` its value.
 pub fn traced(script: &str) -> String {
-    let is_whole = |text: &str| syntax::parse(text, &Place::whole("script", text)).is_ok();
+    let is_whole = |text: &str| syntax::parse(&Text::from(text), &Place::whole("script", text)).is_ok();
     if !(2..=MOST_LINES).contains(&script.lines().count()) || !is_whole(script) {
         return script.to_owned();
     }

@@ -43,7 +43,7 @@ pub struct Argument {
     /// It stands for any number of words.
     pub is_loose: bool,
     /// The pattern, where it is one for files that are not known.
-    pub pattern: Option<String>,
+    pub pattern: Option<Text>,
 }
 
 impl Argument {
@@ -51,9 +51,14 @@ impl Argument {
         Self { text, place: place.clone(), is_loose: false, pattern: None }
     }
 
-    /// The word as a program gets it if no file matches, with a NUL for each unknown part.
-    pub fn written(&self) -> &str {
-        self.pattern.as_deref().unwrap_or(self.text.raw())
+    /// The word as a program gets it if no file matches.
+    pub fn written(&self) -> &Text {
+        self.pattern.as_ref().unwrap_or(&self.text)
+    }
+
+    /// [`Self::written`], if all of it is known.
+    pub fn known(&self) -> Option<&str> {
+        self.written().known()
     }
 }
 
@@ -87,8 +92,10 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    pub fn program(&self) -> &str {
-        self.name.written().rsplit('/').next().unwrap_or_default()
+    /// The name without its folder, if that much is known.
+    pub fn program(&self) -> Option<&str> {
+        let name = self.name.written();
+        name.end().rsplit_once('/').map(|(_, program)| program).or(name.known())
     }
 }
 
@@ -154,17 +161,20 @@ pub trait World {
 
 /// `path` as seen from `directory`, by its text alone.
 pub fn absolute(directory: &Text, path: &Text) -> Text {
-    if path.raw().starts_with(super::text::HOLE) {
-        return path.clone();
-    }
-    let start = if path.raw().starts_with('/') { "" } else { directory.raw() };
-    let mut parts: Vec<&str> = Vec::new();
-    for part in start.split('/').chain(path.raw().split('/')) {
-        match part {
-            "" | "." => {}
-            ".." if parts.last().is_none_or(|last| !last.contains(super::text::HOLE)) => drop(parts.pop()),
+    let whole = match path.starts_unknown() || path.start().starts_with('/') {
+        true => path.clone(),
+        false => Text::joined([directory, path], "/"),
+    };
+    let whole = whole.without_origins();
+    let mut parts: Vec<Text> = Vec::new();
+    for part in whole.split('/') {
+        match part.known() {
+            Some("" | ".") => {}
+            Some("..") if parts.last().is_none_or(|last| last.known().is_some_and(|name| name != "..")) => {
+                drop(parts.pop())
+            }
             _ => parts.push(part),
         }
     }
-    Text::from(format!("{}{}", if start.starts_with(super::text::HOLE) { "" } else { "/" }, parts.join("/")))
+    Text::joined([&Text::from(if whole.starts_unknown() { "" } else { "/" }), &Text::joined(&parts, "/")], "")
 }

@@ -15,11 +15,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::cache::Cache;
 use crate::cache::records;
 use crate::container::engine::{Container, ContainerSpec, Engine, Exec, Image, Output};
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
 use crate::ecosystems::system;
-use crate::cache::Cache;
 use crate::formats::shell;
 use crate::host::parallel;
 use crate::image::plan::Plan;

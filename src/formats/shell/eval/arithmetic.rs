@@ -7,7 +7,7 @@ use brush_parser::ast::{
 use super::state::Item;
 use super::{STEP_BYTES, Shell};
 use crate::formats::shell::syntax::{self, Part};
-use crate::formats::shell::text::{HOLE, Status, Text};
+use crate::formats::shell::text::{Status, Text};
 
 /// Stands for the unknown parts of an expression, so that its assignments are still seen.
 const UNKNOWN: &str = "RANDOM";
@@ -45,12 +45,13 @@ impl Shell<'_> {
     }
 
     pub(super) fn calculate(&mut self, text: &Text) -> Option<i64> {
-        let raw = text.raw().trim();
-        if let Some(number) = raw.parse::<i64>().ok().filter(|number| number.to_string() == raw) {
+        let plain = crate::model::wording::join(text.stretches(), UNKNOWN);
+        let plain = plain.trim();
+        if let Some(number) = plain.parse::<i64>().ok().filter(|number| number.to_string() == plain) {
             return Some(number);
         }
         self.spend(10 * STEP_BYTES).then_some(())?;
-        let expression = syntax::arithmetic(&raw.replace(HOLE, UNKNOWN).replace('"', ""))?;
+        let expression = syntax::arithmetic(&plain.replace('"', ""))?;
         self.expression(&expression).filter(|_| text.known().is_some())
     }
 

@@ -3,30 +3,32 @@
 use super::state::{Item, Variable};
 use super::words::split;
 use super::{Jump, Shell};
-use crate::formats::shell::text::{HOLE, Status, Text};
+use crate::formats::shell::text::{Status, Text};
 use crate::formats::shell::tools;
 use crate::formats::shell::world::{Argument, FileTest, Gap, Place};
 use crate::model::is_variable_name;
 
 /// The letters of the options that come first, and the words after them.
 fn options(arguments: &[Argument]) -> (String, &[Argument]) {
-    let count =
-        arguments.iter().take_while(|word| word.text.raw().starts_with('-') && word.text.raw().len() > 1).count();
-    (arguments[..count].iter().flat_map(|word| word.text.raw().chars().skip(1)).collect(), &arguments[count..])
+    let count = arguments.iter().take_while(|word| word.text.start().starts_with('-') && !word.text.is("-")).count();
+    // An unknown part counts as a letter that no builtin has.
+    let letters = arguments[..count].iter().flat_map(|word| word.text.symbols().skip(1).map(|c| c.unwrap_or('?')));
+    (letters.collect(), &arguments[count..])
 }
 
 impl Shell<'_> {
     pub(super) fn builtin_or_program(&mut self, words: &[Argument]) {
         let Some((name, arguments)) = words.split_first() else { return };
         let before = std::mem::replace(&mut self.state.status, Status::SUCCESS);
-        let number = |default: usize| arguments.first().map_or(Some(default), |word| word.text.raw().parse().ok());
-        match name.text.raw() {
+        let number = |default: usize| arguments.first().map_or(Some(default), |word| word.text.known()?.parse().ok());
+        let Some(builtin) = name.text.known() else { return self.program(words) };
+        match builtin {
             ":" | "true" | "shopt" | "trap" | "umask" | "ulimit" | "alias" | "unalias" | "wait" => {}
             "false" => self.state.status = Status::FAILURE,
             "test" => self.state.status = self.test(arguments),
             "[" => {
                 self.state.status = match arguments.split_last() {
-                    Some((last, inner)) if last.text.raw() == "]" => self.test(inner),
+                    Some((last, inner)) if last.text.is("]") => self.test(inner),
                     Some((last, _)) if last.text.known().is_none() => Status::Unknown,
                     _ => Status::Code(2),
                 }
@@ -43,7 +45,10 @@ impl Shell<'_> {
             }
             leave @ ("return" | "exit") => {
                 let code = |word: &Argument| {
-                    word.text.raw().parse::<i64>().map_or(Status::Unknown, |code| Status::Code(code as u8))
+                    word.text
+                        .known()
+                        .and_then(|code| code.parse::<i64>().ok())
+                        .map_or(Status::Unknown, |code| Status::Code(code as u8))
                 };
                 self.state.status = arguments.first().map_or(before, code);
                 self.jump(if leave == "exit" { Jump::Exit } else { Jump::Return });
@@ -61,21 +66,25 @@ impl Shell<'_> {
                 self.eval(&Text::joined(arguments.iter().map(|word| &word.text), " "));
             }
             "." | "source" => self.source(arguments),
-            "cd" | "pushd" | "popd" => self.change_directory(name.text.raw(), options(arguments).1.first()),
+            "cd" | "pushd" | "popd" => self.change_directory(builtin, options(arguments).1.first()),
             "pwd" => self.print(&Text::joined([&self.state.directory.clone(), &Text::default()], "\n")),
             "read" => self.read_line(arguments),
             "mapfile" | "readarray" => self.read_lines(arguments),
             "getopts" => {
-                let names = arguments.iter().skip(1).take(1).map(|word| word.text.raw()).chain(["OPTARG", "OPTIND"]);
+                let names =
+                    arguments.iter().skip(1).take(1).filter_map(|word| word.text.known()).chain(["OPTARG", "OPTIND"]);
                 names.for_each(|name| self.state.set(name, Text::unknown()));
                 self.state.status = if self.state.parameters.is_empty() { Status::FAILURE } else { Status::Unknown };
             }
             "let" => arguments
                 .iter()
                 .for_each(|word| self.state.status = self.calculate(&word.text).map(|number| number != 0).into()),
-            "printf" if arguments.len() > 2 && arguments[0].text.raw() == "-v" => {
-                let texts: Vec<&str> = arguments[2..].iter().map(|word| word.text.raw()).collect();
-                self.state.set(arguments[1].text.raw(), tools::printf(&texts).map_or_else(Text::unknown, Text::from));
+            "printf" if arguments.len() > 2 && arguments[0].text.is("-v") => {
+                let texts: Vec<&Text> = arguments[2..].iter().map(|word| &word.text).collect();
+                match arguments[1].text.known() {
+                    Some(name) => self.state.set(name, tools::printf(&texts).unwrap_or_else(Text::unknown)),
+                    None => self.gap(Gap::Name),
+                }
             }
             "command" if !options(arguments).0.contains(['v', 'V']) => {
                 _ = self.nested(|shell| shell.builtin_or_program(options(arguments).1))
@@ -96,26 +105,27 @@ impl Shell<'_> {
     /// `export`, `local` and the like, with the operands that were written as assignments apart.
     pub(super) fn declare(&mut self, words: &[Argument], mut declared: Vec<(String, Option<Vec<Item>>)>) {
         let Some((builtin, arguments)) = words.split_first() else { return };
-        let (builtin, (letters, operands)) = (builtin.text.raw(), options(arguments));
+        let (builtin, (letters, operands)) = (builtin.text.start(), options(arguments));
         if letters.contains(['f', 'F', 'p']) {
             self.print(&Text::unknown());
             self.state.status = if builtin == "export" { Status::SUCCESS } else { Status::Unknown };
             return;
         }
-        for text in operands.iter().map(|word| &word.text) {
-            declared.push(match text.raw().split_once('=') {
-                Some((name, value)) => (name.to_owned(), Some(vec![Item::one(text.derived(Some(value)))])),
-                None => (text.raw().to_owned(), None),
-            });
-        }
         self.state.status = Status::SUCCESS;
+        for text in operands.iter().map(|word| &word.text) {
+            let (name, value) = text.split_once('=').map_or((text.clone(), None), |(name, value)| (name, Some(value)));
+            match name.known() {
+                Some(name) => declared.push((name.to_owned(), value.map(|value| vec![Item::one(value)]))),
+                None => {
+                    self.state.is_open = true;
+                    self.gap(Gap::Name);
+                }
+            }
+        }
         let is_local =
             !["export", "readonly"].contains(&builtin) && !letters.contains('g') && self.state.scopes.len() > 1;
         for (name, items) in declared {
-            if name.contains(HOLE) {
-                self.state.is_open = true;
-                self.gap(Gap::Name);
-            } else if !is_variable_name(&name) {
+            if !is_variable_name(&name) {
                 self.state.status = Status::FAILURE;
             } else {
                 let is_exported = self.state.variable(&name).is_some_and(|outer| outer.is_exported);
@@ -154,20 +164,23 @@ impl Shell<'_> {
     /// Takes the options of `set` or of a shell, and gives their letters and the words after them.
     pub(super) fn set_options<'w>(&mut self, mut words: &'w [Argument]) -> (String, &'w [Argument]) {
         let mut all = String::new();
-        while let Some(word) = words.first().map(|word| word.text.raw()).filter(|word| word.starts_with(['-', '+'])) {
+        while let Some(word) = words.first().map(|word| &word.text).filter(|word| word.start().starts_with(['-', '+']))
+        {
             words = &words[1..];
-            if ["-", "--"].contains(&word) {
+            if word.is("-") || word.is("--") {
                 all.push('-');
                 break;
             }
+            let word = word.start();
             for letter in word.chars().skip(1).filter(|_| !word.starts_with("--")) {
-                let name = if letter == 'o' { words.split_off_first().map_or("", |name| name.text.raw()) } else { "" };
+                let name =
+                    if letter == 'o' { words.split_off_first().and_then(|name| name.text.known()) } else { None };
                 let (options, is_on) = (&mut self.state.options, word.starts_with('-'));
                 match (letter, name) {
-                    ('e', _) | (_, "errexit") => options.exits_on_error = is_on,
-                    ('a', _) | (_, "allexport") => options.exports_all = is_on,
-                    ('f', _) | (_, "noglob") => options.has_no_globs = is_on,
-                    (_, "pipefail") => options.fails_with_pipe = is_on,
+                    ('e', _) | (_, Some("errexit")) => options.exits_on_error = is_on,
+                    ('a', _) | (_, Some("allexport")) => options.exports_all = is_on,
+                    ('f', _) | (_, Some("noglob")) => options.has_no_globs = is_on,
+                    (_, Some("pipefail")) => options.fails_with_pipe = is_on,
                     _ => all.push(letter),
                 }
             }
@@ -187,27 +200,27 @@ impl Shell<'_> {
     /// Unknown parts of the code are taken to be plain text.
     fn eval(&mut self, code: &Text) {
         let place = self.context.place.clone();
-        self.evaluate(code.raw(), &place);
+        self.evaluate(code, &place);
     }
 
     fn source(&mut self, arguments: &[Argument]) {
         let Some((path, parameters)) = arguments.split_first() else { return self.state.status = Status::Code(2) };
         let (text, path) = (self.read(&path.text), self.path(&path.text));
-        let Some(text) = text.known() else {
+        let Some(code) = text.known() else {
             self.state.is_open = true;
             self.gap(Gap::Script(Some(path)));
             return self.state.status = Status::Presumed;
         };
-        let script = Place::whole(path.raw(), text);
+        let script = Place::whole(&path.to_string(), code);
         self.context.file = path;
-        let run = |shell: &mut Self| shell.returning(|shell| shell.evaluate(text, &script));
+        let run = |shell: &mut Self| shell.returning(|shell| shell.evaluate(&text, &script));
         if parameters.is_empty() { run(self) } else { self.with_parameters(parameters, run) }
     }
 
     fn change_directory(&mut self, builtin: &str, target: Option<&Argument>) {
         let target = match (builtin, target) {
             ("popd", _) => self.state.directories.pop().map(|item| item.text),
-            (_, Some(word)) if word.text.raw() != "-" => Some(self.path(&word.text)),
+            (_, Some(word)) if !word.text.is("-") => Some(self.path(&word.text)),
             _ => None,
         };
         let left = std::mem::replace(&mut self.state.directory, target.unwrap_or_else(Text::unknown));
@@ -218,30 +231,26 @@ impl Shell<'_> {
 
     /// Where `name` may lie on the PATH, in order.
     pub(super) fn candidates(&mut self, name: &Text) -> Vec<Text> {
-        if name.raw().contains('/') {
+        if name.contains("/") {
             return vec![self.path(name)];
         }
         let path = self.lookup("PATH").into_iter().next().map_or_else(Text::unknown, |item| item.text);
-        let all: Vec<Text> = path
-            .raw()
-            .split(':')
-            .take(256)
-            .map(|folder| self.path(&Text::from(format!("{folder}/{}", name.raw()))))
-            .collect();
-        self.spend(all.iter().map(|path| 64 + path.raw().len()).sum());
+        let all: Vec<Text> =
+            path.split(':').iter().take(256).map(|folder| self.path(&Text::joined([folder, name], "/"))).collect();
+        self.spend(all.iter().map(|path| 64 + path.size()).sum());
         all
     }
 
     fn find(&mut self, name: &Text, finder: &str) {
-        if finder != "which" && self.state.functions.contains_key(name.raw()) {
+        if finder != "which" && name.known().is_some_and(|name| self.state.functions.contains_key(name)) {
             return self.print(&if finder == "command" { Text::from(format!("{name}\n")) } else { Text::unknown() });
         }
         // What the evaluator stands in for may be a builtin, or on any machine.
-        let mut is_sure = !tools::is_known(name.raw());
+        let mut is_sure = name.known().is_some_and(|name| !tools::is_known(name));
         for path in self.candidates(name) {
             match path.known().and_then(|path| self.world.test(path, FileTest::Executable)) {
                 Some(true) if is_sure && finder != "type" => return self.print(&Text::from(format!("{path}\n"))),
-                Some(true) => return self.print(&Text::from("\0/\0")),
+                Some(true) => return self.print(&Text::unknown().then("/").then_unknown()),
                 Some(false) => {}
                 None => is_sure = false,
             }
@@ -255,17 +264,18 @@ impl Shell<'_> {
     fn read_line(&mut self, arguments: &[Argument]) {
         let (letters, names) = options(arguments);
         let (input, separators) = (self.take_input().unwrap_or_else(Text::unknown), self.separators());
-        self.spend(input.raw().len() / 8);
+        self.spend(input.size() / 8);
         let mut names: Vec<&str> =
-            names.iter().map(|word| word.text.raw()).filter(|name| is_variable_name(name)).collect();
-        let (line, rest) = input.raw().split_once('\n').map_or((input.raw(), None), |(line, rest)| (line, Some(rest)));
+            names.iter().filter_map(|word| word.text.known()).filter(|name| is_variable_name(name)).collect();
+        let (line, rest) =
+            input.start().split_once('\n').map_or((input.start(), None), |(line, rest)| (line, Some(rest)));
         let is_plain =
             letters.chars().all(|letter| "ra".contains(letter)) && (letters.contains('r') || !line.contains('\\'));
-        let separators = separators.known().filter(|_| is_plain && !line.contains(HOLE));
+        let separators = separators.known().filter(|_| is_plain && (rest.is_some() || input.known().is_some()));
         let separators = if names.is_empty() { separators.map(|_| "") } else { separators };
         names.extend(names.is_empty().then_some("REPLY"));
         let Some(separators) = separators else {
-            let unknown = input.derived(None::<&str>);
+            let unknown = input.obscured();
             names.iter().for_each(|name| {
                 self.state.set_items(name, vec![Item { text: unknown.clone(), is_loose: letters.contains('a') }])
             });
@@ -283,7 +293,7 @@ impl Shell<'_> {
                 self.state.set(name, input.derived(Some(pieces.get(index).copied().unwrap_or_default())));
             }
         }
-        self.state.input.iter_mut().for_each(|left| *left = input.derived(Some(rest.unwrap_or_default())));
+        self.state.input.iter_mut().for_each(|left| *left = input.with_start(rest.unwrap_or_default()));
         self.state.status = Some(rest.is_some()).into();
     }
 
@@ -292,9 +302,12 @@ impl Shell<'_> {
         let input = self.take_input().unwrap_or_else(Text::unknown);
         let items = match input.known().filter(|_| letters == "t") {
             Some(text) => text.split_terminator('\n').map(|line| Item::one(input.derived(Some(line)))).collect(),
-            None => vec![Item { text: input.derived(None::<&str>), is_loose: true }],
+            None => vec![Item { text: input.obscured(), is_loose: true }],
         };
         self.spend(64 * items.len());
-        self.state.set_items(names.last().map_or("MAPFILE", |word| word.text.raw()), items);
+        match names.last().map_or(Some("MAPFILE"), |word| word.text.known()) {
+            Some(name) => self.state.set_items(name, items),
+            None => self.gap(Gap::Name),
+        }
     }
 }

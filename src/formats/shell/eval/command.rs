@@ -125,17 +125,17 @@ impl Shell<'_> {
 
     pub(super) fn write(&mut self, path: &Text, text: &Text, appends: bool) {
         let (path, site) = (self.path(path), self.site());
-        self.spend(text.raw().len());
-        match path.raw() {
-            "/dev/null" | "/dev/stderr" => {}
-            "/dev/stdout" => self.print(text),
+        self.spend(text.size());
+        match path.known() {
+            Some("/dev/null" | "/dev/stderr") => {}
+            Some("/dev/stdout") => self.print(text),
             _ => self.world.write(&Write { path: &path, text, appends, site: &site }),
         }
     }
 
     pub(super) fn command(&mut self, words: &[Argument]) {
         let Some((name, arguments)) = words.split_first() else { return };
-        match self.state.functions.get(name.text.raw()).cloned() {
+        match name.text.known().and_then(|name| self.state.functions.get(name)).cloned() {
             Some(Function(Some(body))) => self.call(&body, arguments),
             Some(Function(None)) => self.gap(Gap::Script(None)),
             None => self.builtin_or_program(words),
@@ -151,7 +151,7 @@ impl Shell<'_> {
 
     pub(super) fn with_parameters(&mut self, arguments: &[Argument], inner: impl FnOnce(&mut Self)) {
         let outer = std::mem::replace(&mut self.state.parameters, arguments.iter().map(Item::from).collect());
-        self.spend(outer.iter().map(|item| 32 + item.text.raw().len()).sum());
+        self.spend(outer.iter().map(|item| 32 + item.text.size()).sum());
         let mark = self.parked.len();
         inner(self);
         self.on_every_way(mark, |state| state.parameters.clone_from(&outer));

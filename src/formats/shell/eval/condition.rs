@@ -1,12 +1,19 @@
 //! `test`, `[` and `[[`. `None` is an answer that is not known.
 
+use std::ops::Range;
+
 use super::Shell;
 use super::state::Item;
 use crate::formats::shell::syntax::{Test, Unary};
 use crate::formats::shell::text::{Status, Text};
+use crate::formats::shell::tools::regex::{Flavour, Regex, Syntax};
 use crate::formats::shell::world::Argument;
 
 const BINARY: [&str; 14] = ["=", "==", "!=", "<", ">", "-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-nt", "-ot", "-ef"];
+
+fn binary_operator(word: &Text) -> Option<&str> {
+    word.known().filter(|operator| BINARY.contains(operator))
+}
 
 fn not(holds: Option<bool>) -> Option<bool> {
     holds.map(|holds| !holds)
@@ -75,9 +82,9 @@ impl Shell<'_> {
                     "!=" => not(shell.matches(&left, &right.parts)),
                     "=~" => {
                         let pattern = shell.escaped(&right.parts, regex::escape);
-                        let groups = shell.groups(&left, &pattern);
-                        shell.state.set_items("BASH_REMATCH", groups.clone().unwrap_or(vec![Item::any()]));
-                        groups.map(|groups| !groups.is_empty())
+                        let (holds, groups) = shell.regex_test(&left, &pattern).unzip();
+                        shell.state.set_items("BASH_REMATCH", groups.unwrap_or(vec![Item::any()]));
+                        holds
                     }
                     "<" | ">" => {
                         let right = shell.text(&right.parts);
@@ -89,10 +96,14 @@ impl Shell<'_> {
         })?
     }
 
-    fn groups(&mut self, text: &Text, pattern: &Text) -> Option<Vec<Item>> {
-        let regex = self.regexes.get(pattern.known()?, true, false, &mut self.work)?;
-        let Some(groups) = regex.captures(text.known()?) else { return Some(Vec::new()) };
-        Some(groups.iter().map(|group| Item::one(Text::from(group.map_or("", |group| group.as_str())))).collect())
+    /// Whether `text` matches, and then what `BASH_REMATCH` holds.
+    fn regex_test(&mut self, text: &Text, pattern: &Text) -> Option<(bool, Vec<Item>)> {
+        let syntax = Syntax { flavour: Flavour::Bash, is_extended: true, ignores_case: false };
+        let (regex, text) = (Regex::new(&[pattern.known()?], syntax)?, text.known()?);
+        let Some(found) = regex.find(text, &mut self.work)? else { return Some((false, Vec::new())) };
+        let item = |range: Option<_>| Item::one(Text::from(range.map_or("", |range: Range<usize>| &text[range])));
+        let groups = found.groups.map_or(vec![Item::any()], |groups| groups.into_iter().map(item).collect());
+        Some((true, [item(Some(found.range))].into_iter().chain(groups).collect()))
     }
 
     fn binary(&mut self, left: &Text, operator: &str, right: &Text) -> Answer {
@@ -127,12 +138,12 @@ impl Shell<'_> {
         match words {
             [] => Ok(Some(false)),
             [only] => Ok(not(only.is_empty())),
-            [left, operator, right] if BINARY.contains(&operator.raw()) => self.binary(left, operator.raw(), right),
-            [left, operator, right] if operator.raw() == "-a" => Ok(both(not(left.is_empty()), not(right.is_empty()))),
-            [left, operator, right] if operator.raw() == "-o" => {
-                Ok(either(not(left.is_empty()), not(right.is_empty())))
+            [left, operator, right] if let Some(operator) = binary_operator(operator) => {
+                self.binary(left, operator, right)
             }
-            [first, rest @ ..] if first.raw() == "!" && rest.len() < 4 => self.by_count(rest).map(not),
+            [left, operator, right] if operator.is("-a") => Ok(both(not(left.is_empty()), not(right.is_empty()))),
+            [left, operator, right] if operator.is("-o") => Ok(either(not(left.is_empty()), not(right.is_empty()))),
+            [first, rest @ ..] if first.is("!") && rest.len() < 4 => self.by_count(rest).map(not),
             _ => self
                 .alternatives(&mut words)
                 .and_then(|holds| if words.is_empty() { Ok(holds) } else { Err(Malformed) }),
@@ -142,9 +153,9 @@ impl Shell<'_> {
     fn alternatives(&mut self, words: &mut &[&Text]) -> Answer {
         let (mut any, mut all) = (Some(false), self.primary(words)?);
         while let [operator, rest @ ..] = *words {
-            match operator.raw() {
-                "-a" => {}
-                "-o" => (any, all) = (either(any, all), Some(true)),
+            match operator.known() {
+                Some("-a") => {}
+                Some("-o") => (any, all) = (either(any, all), Some(true)),
                 _ => break,
             }
             *words = rest;
@@ -156,15 +167,15 @@ impl Shell<'_> {
     fn primary(&mut self, words: &mut &[&Text]) -> Answer {
         let [first, rest @ ..] = *words else { return Err(Malformed) };
         *words = rest;
-        match (first.raw(), rest, Unary::named(first.raw())) {
-            ("!", ..) => self.primary(words).map(not),
-            ("(", ..) => {
+        match (first.known(), rest, first.known().and_then(Unary::named)) {
+            (Some("!"), ..) => self.primary(words).map(not),
+            (Some("("), ..) => {
                 let holds = self.alternatives(words)?;
-                words.split_off_first().filter(|word| word.raw() == ")").map(|_| holds).ok_or(Malformed)
+                words.split_off_first().filter(|word| word.is(")")).map(|_| holds).ok_or(Malformed)
             }
-            (_, [operator, right, rest @ ..], _) if BINARY.contains(&operator.raw()) => {
+            (_, [operator, right, rest @ ..], _) if let Some(operator) = binary_operator(operator) => {
                 *words = rest;
-                self.binary(first, operator.raw(), right)
+                self.binary(first, operator, right)
             }
             (_, [operand, rest @ ..], Some(operator)) => {
                 *words = rest;

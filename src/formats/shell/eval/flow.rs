@@ -91,7 +91,7 @@ impl Shell<'_> {
             Node::Simple(simple) => {
                 let bare = |index: usize| match simple.words.get(index) {
                     Some(Operand::Word(Word { parts, .. })) => match &parts[..] {
-                        [Part::Bare(text)] => text.as_str(),
+                        [Part::Bare(text)] => text.known().unwrap_or_default(),
                         _ => "",
                     },
                     _ => "",

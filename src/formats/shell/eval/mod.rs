@@ -12,13 +12,13 @@ mod parameter;
 mod programs;
 mod state;
 mod words;
+mod xargs;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::state::{Item, State, Variable};
 use super::syntax::{self, Node};
 use super::text::{Status, Text};
-use super::tools::Regexes;
 use super::world::{self, Certainty, Gap, Place, Site, World};
 use crate::model::{Variables, limits};
 
@@ -82,7 +82,6 @@ pub struct Shell<'a> {
     has_substituted: bool,
     /// What the `<(...)` of the commands at hand hold.
     streams: Vec<Text>,
-    regexes: Regexes,
     doubts_unset: bool,
     /// The name of every variable that was looked up.
     looked_up: BTreeSet<String>,
@@ -113,7 +112,6 @@ impl<'a> Shell<'a> {
             has_given_up: false,
             has_substituted: false,
             streams: Vec::new(),
-            regexes: Regexes::default(),
             doubts_unset: false,
             looked_up: BTreeSet::new(),
         }
@@ -124,7 +122,7 @@ impl<'a> Shell<'a> {
         let before = self.state.clone();
         (self.work, self.has_given_up) = (limits::SHELL_STEPS * STEP_BYTES, false);
         (self.context.file, self.context.place) = (Text::from(&script.source.name), script.clone());
-        self.evaluate(script.text(), script);
+        self.evaluate(&Text::from(script.text()), script);
         self.land(0, |_| true);
         if self.has_given_up {
             self.state = State { status: Status::Unknown, ..before };
@@ -162,8 +160,8 @@ impl<'a> Shell<'a> {
         self.state.change(name, |variable| *variable = new);
     }
 
-    fn evaluate(&mut self, text: &str, place: &Place) {
-        if self.spend(20 * STEP_BYTES + 32 * text.len() + place.range.len()) {
+    fn evaluate(&mut self, text: &Text, place: &Place) {
+        if self.spend(20 * STEP_BYTES + 32 * text.size() + place.range.len()) {
             let node = syntax::parse(text, place).unwrap_or_else(|gap| Node::Broken(gap, place.clone()));
             self.node(&node);
         }
@@ -198,7 +196,7 @@ impl<'a> Shell<'a> {
         if self.context.depth > 2 * limits::SHELL_DEPTH {
             self.give_up();
         }
-        if !self.spend(STEP_BYTES / 4 + self.context.program.raw().len() + self.context.file.raw().len()) {
+        if !self.spend(STEP_BYTES / 4 + self.context.program.size() + self.context.file.size()) {
             return None;
         }
         let outer = self.context.clone();
@@ -297,13 +295,13 @@ impl<'a> Shell<'a> {
         let parked = self.parked.iter().skip(mark).map(|(_, state)| state);
         let written = parked.chain(self.is_live.then_some(&self.state)).filter_map(|state| state.output.clone());
         let written = written.reduce(|one, other| one.or(&other)).unwrap_or_else(Text::unknown);
-        self.spend(outer.as_ref().map_or(0, |text| text.raw().len()));
+        self.spend(outer.as_ref().map_or(0, |text| text.size()));
         self.on_every_way(mark, |state| state.output.clone_from(&outer));
         written
     }
 
     fn print(&mut self, text: &Text) {
-        self.spend(text.raw().len());
+        self.spend(text.size());
         self.state.output.iter_mut().for_each(|output| output.push(text));
     }
 
@@ -317,10 +315,8 @@ impl<'a> Shell<'a> {
     }
 
     fn read(&mut self, path: &Text) -> Text {
-        let stream = path
-            .raw()
-            .strip_prefix(command::STREAMS)
-            .and_then(|number| self.streams.get(number.parse::<usize>().ok()?));
+        let stream =
+            path.known().and_then(|path| self.streams.get(path.strip_prefix(command::STREAMS)?.parse::<usize>().ok()?));
         let text = match (stream, self.path(path).known()) {
             (Some(text), _) => text.clone(),
             (_, Some("/dev/null")) => Text::default(),
@@ -328,7 +324,8 @@ impl<'a> Shell<'a> {
             (_, Some(path)) => self.world.read(path),
             (_, None) => Text::unknown(),
         };
-        self.spend(text.raw().len());
-        text
+        self.spend(text.size());
+        // Each program has its own way with a file that is not text.
+        if text.contains("\0") { text.obscured() } else { text }
     }
 }

@@ -34,7 +34,7 @@ const AUTOMATIC: [&str; 19] = [
 /// The item at `index`: none past the end, and any where a loose one comes before it.
 fn nth(items: &[Item], index: usize) -> Vec<Item> {
     match items.iter().take(index).find(|item| item.is_loose) {
-        Some(loose) => vec![Item { text: loose.text.derived(None::<&str>), is_loose: true }],
+        Some(loose) => vec![Item { text: loose.text.obscured(), is_loose: true }],
         None => items.get(index).cloned().into_iter().collect(),
     }
 }
@@ -57,8 +57,8 @@ fn slice(length: usize, offset: i64, most: Option<i64>) -> Option<std::ops::Rang
 /// The lengths of the matches at one end of `text`, shortest first. The pattern is reversed for the back.
 fn at_end(glob: &Glob, text: &str, end: End, work: &mut usize) -> Option<Vec<usize>> {
     match end {
-        End::Front => glob.lengths(text.chars(), false, work),
-        End::Back => glob.lengths(text.chars().rev(), false, work),
+        End::Front => glob.lengths(text.chars(), work),
+        End::Back => glob.lengths(text.chars().rev(), work),
     }
 }
 
@@ -72,11 +72,11 @@ fn replace_end(text: &str, end: End, length: Option<&usize>, with: &str) -> Stri
 
 fn replace(glob: &Glob, mut rest: &str, with: &str, is_global: bool, work: &mut usize) -> Option<String> {
     let mut result = String::new();
-    if rest.is_empty() && glob.matches("x", work)? && glob.matches("", work)? {
+    if rest.is_empty() && glob.matches(&"x".into(), work)? && glob.matches(&"".into(), work)? {
         return Some(with.to_owned());
     }
     while let Some(c) = rest.chars().next() {
-        match glob.lengths(rest.chars(), false, work)?.pop().filter(|length| *length > 0) {
+        match glob.lengths(rest.chars(), work)?.pop().filter(|length| *length > 0) {
             Some(length) => {
                 *work = work.checked_sub(with.len())?;
                 result.push_str(with);
@@ -113,15 +113,15 @@ impl Shell<'_> {
                 Status::Presumed | Status::Unknown => Text::unknown(),
             }),
             ("BASH_SOURCE", ..) if is_bash => vec![Item::one(self.context.file.clone()), Item::any()],
-            ("BASH_VERSION", ..) if is_bash => one(Text::from("\0.\0")),
-            ("BASH", ..) if is_bash => one(Text::from("\0/bash")),
+            ("BASH_VERSION", ..) if is_bash => one(Text::unknown().then(".").then_unknown()),
+            ("BASH", ..) if is_bash => one(Text::unknown().then("/bash")),
             ("OSTYPE", ..) if is_bash => one(Text::from("linux-gnu")),
             ("HOSTTYPE", ..) if is_bash => one(Text::from(self.world.platform().machine())),
             ("HOME", ..) => one(Text::unknown()),
             _ if AUTOMATIC.contains(&name) => vec![Item::any()],
             _ => self.state.absent().items,
         };
-        self.spend(items.iter().map(|item| 32 + item.text.raw().len()).sum());
+        self.spend(items.iter().map(|item| 32 + item.text.size()).sum());
         items
     }
 
@@ -197,10 +197,13 @@ impl Shell<'_> {
         }
         let is_spread = matches!(parameter.name, Name::All { is_joined, .. } if !is_joined || !is_quoted);
         if !is_spread {
-            let separator: String =
-                if is_list { self.separators().raw().chars().take(1).collect() } else { String::new() };
-            return output
-                .push(Chunk::substituted(Text::joined(items.iter().map(|item| &item.text), &separator), is_quoted));
+            let separators = if is_list { self.separators() } else { Text::default() };
+            let separator = match separators.symbols().next() {
+                Some(None) => Text::unknown(),
+                first => Text::from(String::from_iter(first.flatten())),
+            };
+            let parts = items.iter().flat_map(|item| [&separator, &item.text]).skip(1);
+            return output.push(Chunk::substituted(Text::joined(parts, ""), is_quoted));
         }
         for (index, item) in items.into_iter().enumerate() {
             output.extend((index > 0).then_some(Chunk::Boundary));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::state::{Item, State, Variable};
 use super::{Dialect, Shell};
-use crate::formats::shell::text::{HOLE, Status, Text};
+use crate::formats::shell::text::{Status, Text};
 use crate::formats::shell::tools::{self, Machine};
 use crate::formats::shell::world::{Argument, Call, Gap, Place};
 use crate::model::is_variable_name;
@@ -23,15 +23,18 @@ const WRAPPERS: [(&str, &[&str], usize); 10] = [
     ("flock", &["-w"], 1),
 ];
 
-/// The options that come first, each with its value, and the words after them.
-fn leading<'w>(mut words: &'w [Argument], with_value: &[&str]) -> (Vec<(&'w str, &'w str)>, &'w [Argument]) {
+/// The options that come first, each with its value, and the words after them. A name that is not known is `-`.
+pub(super) fn leading<'w>(mut words: &'w [Argument], with_value: &[&str]) -> (Vec<(&'w str, Text)>, &'w [Argument]) {
     let mut flags = Vec::new();
-    while let Some(word) = words.first().map(Argument::written).filter(|word| word.starts_with('-')) {
+    while let Some(word) = words.first().map(Argument::written).filter(|word| word.start().starts_with('-')) {
         words = &words[1..];
-        let short = word.split_at_checked(2).filter(|(option, _)| with_value.contains(option));
-        flags.push(match short.or(word.split_once('=')) {
-            Some((option, "")) => (option, words.split_off_first().map_or("", Argument::written)),
-            pair => pair.unwrap_or((word, "")),
+        let short = word.start().split_at_checked(2).filter(|(option, _)| with_value.contains(option));
+        flags.push(match short.or(word.start().split_once('=')) {
+            Some((option, "")) if word.known().is_some() => {
+                (option, words.split_off_first().map(|value| value.written().clone()).unwrap_or_default())
+            }
+            Some((option, value)) => (option, word.with_start(value)),
+            None => (word.known().unwrap_or("-"), Text::default()),
         });
     }
     (flags, words)
@@ -55,8 +58,8 @@ impl Shell<'_> {
 
     fn start(&mut self, words: &[Argument]) {
         let Some((name, arguments)) = words.split_first() else { return };
-        let (folder, program) = name.text.raw().rsplit_once('/').unwrap_or(("", name.text.raw()));
-        if program.contains(HOLE) && !arguments.is_empty() && name.is_loose && name.text.is_empty().is_none() {
+        let (folder, program) = name.text.rsplit_once('/').unwrap_or_else(|| (Text::default(), name.text.clone()));
+        if program.known().is_none() && !arguments.is_empty() && name.is_loose && name.text.is_empty().is_none() {
             // As in `$SUDO apt-get install`: it may be nothing at all.
             return self.branch(Status::Unknown, |shell, holds| {
                 if holds { shell.program(arguments) } else { shell.outside(name, arguments) }
@@ -65,14 +68,17 @@ impl Shell<'_> {
         if self.copied_script(name, arguments) {
             return;
         }
-        if !["", "/bin", "/usr/bin"].contains(&folder) {
+        let (Some("" | "/bin" | "/usr/bin"), Some(program)) = (folder.known(), program.known()) else {
             return self.outside(name, arguments);
-        }
+        };
         if let Some((_, with_value, own)) = WRAPPERS.iter().find(|(wrapper, ..)| *wrapper == program) {
             let rest = leading(arguments, with_value).1.get(*own..).unwrap_or_default();
             let variable = |word: &Argument| {
-                let (name, value) = word.text.raw().split_once('=').filter(|(name, _)| is_variable_name(name))?;
-                Some((name.to_owned(), Variable { items: vec![Item::one(Text::from(value))], is_exported: true }))
+                let (name, value) = word.text.start().split_once('=').filter(|(name, _)| is_variable_name(name))?;
+                Some((
+                    name.to_owned(),
+                    Variable { items: vec![Item::one(word.text.with_start(value))], is_exported: true },
+                ))
             };
             let assigned: Vec<_> = rest.iter().map_while(variable).collect();
             return match &rest[assigned.len()..] {
@@ -98,34 +104,40 @@ impl Shell<'_> {
     }
 
     fn tool(&mut self, program: &str, name: &Argument, arguments: &[Argument]) {
-        let texts: Vec<&str> = arguments.iter().map(|word| word.text.raw()).collect();
+        let texts: Vec<&Text> = arguments.iter().map(|word| &word.text).collect();
         let mut origins = Text::default();
-        arguments.iter().for_each(|word| origins.inherit(&word.text));
-        let machine = Machine { platform: self.world.platform(), is_posix: self.context.dialect == Dialect::Posix };
-        if let Some(output) = tools::generate(program, &texts, machine) {
+        texts.iter().for_each(|text| origins.inherit(text));
+        // Only a shell's own echo can be dash's.
+        let is_posix = self.context.dialect == Dialect::Posix && name.text.is(program);
+        if let Some(output) = tools::generate(program, &texts, Machine { platform: self.world.platform(), is_posix }) {
             self.print(&origins.derived(Some(output)));
             return self.state.status = Status::SUCCESS;
         }
         let Some((filter, files)) = tools::Filter::new(program, &texts) else { return self.outside(name, arguments) };
-        let mut input = Text::default();
-        for file in files.iter().copied().chain(files.is_empty().then_some("-")) {
-            let text = if file == "-" {
-                self.take_input().unwrap_or_else(Text::unknown)
-            } else {
-                self.read(&Text::from(file))
-            };
-            input.push(&text);
+        let (standard_input, mut inputs) = (Text::from("-"), Vec::new());
+        for file in files.iter().copied().chain(files.is_empty().then_some(&standard_input)) {
+            let text = if file.is("-") { self.take_input().unwrap_or_else(Text::unknown) } else { self.read(file) };
+            if file.is("-") && filter.stops_early() {
+                self.state.input.iter_mut().for_each(|rest| *rest = text.obscured());
+            }
+            origins.inherit(&text);
+            inputs.push(text);
         }
-        self.spend(8 * input.raw().len());
-        let result = filter.apply(input.raw(), &mut self.regexes, &mut self.work);
+        let can_follow = self.spend(8 * inputs.iter().map(Text::size).sum::<usize>())
+            && (!filter.collates() || self.sorts_by_bytes());
+        let result = can_follow.then(|| filter.apply(&inputs, &mut self.work)).flatten();
         self.state.status = match &result {
-            Some((output, _)) if output.contains(HOLE) => Status::Presumed,
-            Some((_, succeeds)) => Some(*succeeds).into(),
-            None if filter.is_test() => Status::Unknown,
-            None => Status::Presumed,
+            Some((output, succeeds)) if output.known().is_some() => Some(*succeeds).into(),
+            _ if filter.is_test() => Status::Unknown,
+            _ => Status::Presumed,
         };
-        input.inherit(&origins);
-        self.print(&input.derived(result.map(|(output, _)| output)));
+        self.print(&origins.derived(result.map(|(output, _)| output)));
+    }
+
+    fn sorts_by_bytes(&mut self) -> bool {
+        let mut values = ["LC_ALL", "LC_COLLATE", "LANG"].into_iter().flat_map(|name| self.lookup(name));
+        let locale = values.find(|item| !item.text.is(""));
+        locale.is_none_or(|item| matches!(item.text.known(), Some("C" | "POSIX" | "C.UTF-8" | "C.utf8")))
     }
 
     fn outside(&mut self, name: &Argument, arguments: &[Argument]) {
@@ -134,7 +146,7 @@ impl Shell<'_> {
             self.gap(Gap::Name);
         }
         let (input, site) = (self.state.input.clone(), self.site());
-        self.spend(input.as_ref().map_or(0, |text| text.raw().len()));
+        self.spend(input.as_ref().map_or(0, |text| text.size()));
         let (state, directory) = (&self.state, &self.state.directory);
         let variable = |name: &str| {
             Some(state.variable(name).filter(|own| own.is_exported)?.items.first()?.text.known()?.to_owned())
@@ -158,10 +170,10 @@ impl Shell<'_> {
     }
 
     fn run_file(&mut self, path: Text, text: &str, arguments: &[Argument]) {
-        let script = Place::whole(path.raw(), text);
+        let script = Place::whole(&path.to_string(), text);
         (self.context.program, self.context.file) = (path.clone(), path);
         self.state.parameters = arguments.iter().map(Item::from).collect();
-        self.evaluate(text, &script);
+        self.evaluate(&Text::from(text), &script);
     }
 
     /// Follows a program that is a shell script which the world can read, and says whether it was one.
@@ -192,7 +204,7 @@ impl Shell<'_> {
                 self.state.parameters = rest.iter().skip(1).map(Item::from).collect();
                 (code.text.clone(), None, code.place.clone())
             }
-            Some((path, rest)) if !letters.contains(['s']) && (path.text.raw() != "-") => {
+            Some((path, rest)) if !letters.contains(['s']) && !path.text.is("-") => {
                 let (text, path) = (self.read(&path.text), self.path(&path.text));
                 if let Some(text) = text.known() {
                     return self.run_file(path, text, rest);
@@ -203,63 +215,18 @@ impl Shell<'_> {
                 self.state.parameters = operands.iter().map(Item::from).collect();
                 let (code, mut place) = (self.take_input().unwrap_or_default(), self.context.place.clone());
                 // A here-document stands after its command.
-                if let Some(offset) = place.source.text.get(place.range.end..).and_then(|rest| rest.find(code.raw())) {
-                    place.range = place.range.end + offset..place.range.end + offset + code.raw().len();
+                if let Some(offset) = place.source.text.get(place.range.end..).and_then(|rest| rest.find(code.known()?))
+                {
+                    place.range = place.range.end + offset..place.range.end + offset + code.size();
                 }
                 (code, None, place)
             }
         };
         if code.is_empty().is_some() {
-            return self.evaluate(code.raw(), &place);
+            return self.evaluate(&code, &place);
         }
         self.print(&Text::unknown());
         self.gap(Gap::Script(path));
         self.state.status = Status::Presumed;
-    }
-
-    fn xargs(&mut self, name: &Argument, arguments: &[Argument]) {
-        let (options, command) = leading(arguments, &["-a", "-d", "-I", "-L", "-n", "-P", "-s"]);
-        let option =
-            |names: &[&str]| options.iter().find(|(option, _)| names.contains(option)).map(|(_, value)| *value);
-        let input = match option(&["-a", "--arg-file"]) {
-            Some(path) => self.read(&Text::from(path)),
-            None => self.take_input().unwrap_or_else(Text::unknown),
-        };
-        let (raw, marker) = (input.raw(), option(&["-I"]).filter(|marker| !marker.is_empty()));
-        let pieces: Vec<&str> = match option(&["-d", "--delimiter"]) {
-            Some("\\n" | "\n") => raw.split_terminator('\n').collect(),
-            None if raw.contains(['\'', '"', '\\']) || option(&["-0", "--null"]).is_some() => vec!["\0"],
-            None if marker.is_some() => raw.lines().map(str::trim_start).filter(|line| !line.is_empty()).collect(),
-            None => raw.split_ascii_whitespace().collect(),
-            Some(_) => vec!["\0"],
-        };
-        self.state.status = Status::SUCCESS;
-        if !self.spend(256 * pieces.len())
-            || (pieces.is_empty() && (marker.is_some() || option(&["-r", "--no-run-if-empty"]).is_some()))
-        {
-            return;
-        }
-        let word = |piece: &str| Argument {
-            is_loose: piece.contains(HOLE),
-            ..Argument::new(input.derived(Some(piece)), &name.place)
-        };
-        let echo = [Argument::new(Text::from("echo"), &name.place)];
-        let command = if command.is_empty() { &echo } else { command };
-        let most = option(&["-n", "--max-args"]).and_then(|most| most.parse().ok()).filter(|most| *most > 0);
-        let groups = pieces.chunks(if marker.is_some() { 1 } else { most.unwrap_or(usize::MAX) });
-        let outer = self.state.input.take();
-        for group in groups.chain(pieces.is_empty().then_some(&[][..])) {
-            let size: usize = command.iter().map(|word| 64 + word.text.raw().len()).sum();
-            if !self.spend(size.saturating_mul(if marker.is_some() { group.concat().len() } else { 1 })) {
-                break;
-            }
-            let filled = |old: &Argument| match marker.filter(|marker| old.text.raw().contains(marker)) {
-                Some(marker) => word(&old.text.raw().replace(marker, &group.concat())),
-                None => old.clone(),
-            };
-            let added = group.iter().filter(|_| marker.is_none()).map(|piece| word(piece));
-            self.program(&command.iter().map(filled).chain(added).collect::<Vec<_>>());
-        }
-        self.state.input = outer;
     }
 }

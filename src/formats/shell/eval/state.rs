@@ -147,7 +147,7 @@ impl State {
         let items = variables.chain(&self.parameters).chain(&self.directories).map(|item| &item.text);
         let texts = items.chain(&self.input).chain(&self.output).chain([&self.directory]);
         let names = self.scopes.iter().flat_map(BTreeMap::keys).chain(self.functions.keys());
-        texts.map(|text| 32 + text.raw().len()).chain(names.map(|name| 32 + name.len())).sum()
+        texts.map(|text| 32 + text.size()).chain(names.map(|name| 32 + name.len())).sum()
     }
 
     /// Takes in another way to the same point.

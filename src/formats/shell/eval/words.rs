@@ -4,7 +4,7 @@ use super::state::Item;
 use super::{Dialect, Shell};
 use crate::formats::shell::glob::{self, Glob};
 use crate::formats::shell::syntax::{Part, Word};
-use crate::formats::shell::text::{HOLE, Text};
+use crate::formats::shell::text::Text;
 use crate::formats::shell::world::Argument;
 
 /// A stretch of a word whose substitutions are done.
@@ -30,13 +30,16 @@ impl Chunk {
 struct Field {
     text: Text,
     is_loose: bool,
-    /// Where its first unquoted `*` or `?` stands.
-    wildcard: Option<usize>,
+    /// What stands before its first unquoted `*` or `?`.
+    before_wildcard: Option<Text>,
 }
 
 impl Field {
     fn push_unquoted(&mut self, text: &Text) {
-        self.wildcard = self.wildcard.or(text.raw().find(['*', '?']).map(|at| self.text.raw().len() + at));
+        if self.before_wildcard.is_none() && text.contains_any(&['*', '?']) {
+            let pieces = text.pieces(|stretch| stretch.splitn(2, ['*', '?']).collect());
+            self.before_wildcard = Some(Text::joined([&self.text].into_iter().chain(pieces.first()), ""));
+        }
         self.text.push(text);
     }
 }
@@ -59,8 +62,8 @@ impl Shell<'_> {
         for part in parts {
             let start = expanded.len();
             match part {
-                Part::Bare(text) if !is_quoted => expanded.push(Chunk::Bare(Text::from(text))),
-                Part::Bare(text) | Part::Literal(text) => expanded.push(Chunk::Quoted(Text::from(text))),
+                Part::Bare(text) if !is_quoted => expanded.push(Chunk::Bare(text.clone())),
+                Part::Bare(text) | Part::Literal(text) => expanded.push(Chunk::Quoted(text.clone())),
                 Part::Quoted(inner) if inner.is_empty() => expanded.push(Chunk::Quoted(Text::default())),
                 Part::Quoted(inner) => self.chunks(inner, true, expanded),
                 Part::Parameter(parameter) => {
@@ -76,12 +79,8 @@ impl Shell<'_> {
                         })
                     });
                     self.has_substituted = true;
-                    let kept = if matches!(part, Part::Command(_)) {
-                        output.raw().trim_end_matches('\n')
-                    } else {
-                        output.raw()
-                    };
-                    expanded.push(Chunk::substituted(output.derived(Some(kept)), is_quoted));
+                    let kept = if matches!(part, Part::Command(_)) { output.trim_end_matches('\n') } else { output };
+                    expanded.push(Chunk::substituted(kept, is_quoted));
                 }
                 Part::Arithmetic(inner) => {
                     let number = self.number(inner);
@@ -93,7 +92,7 @@ impl Shell<'_> {
             }
             let size = |chunk: &Chunk| match chunk {
                 Chunk::Quoted(text) | Chunk::Bare(text) | Chunk::Split(text) | Chunk::Loose(text) => {
-                    16 + 4 * text.raw().len()
+                    16 + 4 * text.size()
                 }
                 Chunk::Boundary => 16,
             };
@@ -109,7 +108,7 @@ impl Shell<'_> {
         self.chunks(parts, false, &mut chunks);
         for chunk in chunks {
             match chunk {
-                Chunk::Quoted(text) => all.push(&text.derived(Some(quoted(text.raw())))),
+                Chunk::Quoted(text) => all.push(&text.map(quoted)),
                 Chunk::Bare(text) | Chunk::Split(text) | Chunk::Loose(text) => all.push(&text),
                 Chunk::Boundary => all.push_str(" "),
             }
@@ -123,12 +122,12 @@ impl Shell<'_> {
     }
 
     pub(super) fn glob(&mut self, parts: &[Part]) -> Option<Glob> {
-        Glob::new(self.escaped(parts, glob::escape).raw())
+        Glob::new(self.escaped(parts, glob::escape).known()?)
     }
 
     pub(super) fn matches(&mut self, subject: &Text, pattern: &[Part]) -> Option<bool> {
         let glob = self.glob(pattern)?;
-        self.matching(|work| glob.matches(subject.raw(), work))
+        self.matching(|work| glob.matches(subject, work))
     }
 
     /// Lends what is left of the limit on work to a pattern.
@@ -142,7 +141,7 @@ impl Shell<'_> {
 
     pub(super) fn separators(&mut self) -> Text {
         let separators = self.lookup("IFS").into_iter().next().map_or_else(|| Text::from(" \t\n"), |item| item.text);
-        if separators.raw().len() > 64 { Text::unknown() } else { separators }
+        if separators.size() > 64 { Text::unknown() } else { separators }
     }
 
     pub(super) fn items(&mut self, words: &[Word]) -> Vec<Item> {
@@ -164,7 +163,7 @@ impl Shell<'_> {
             match chunk {
                 Chunk::Boundary => fields.extend(open.take()),
                 Chunk::Quoted(text) => open.get_or_insert_default().text.push(&text),
-                Chunk::Bare(text) if text.raw().is_empty() => {}
+                Chunk::Bare(text) if text.is("") => {}
                 Chunk::Bare(text) => open.get_or_insert_default().push_unquoted(&text),
                 Chunk::Loose(text) => {
                     let field = open.get_or_insert_default();
@@ -173,34 +172,35 @@ impl Shell<'_> {
                 }
                 Chunk::Split(text) => {
                     let separators = self.separators();
-                    let pieces =
-                        separators.known().map_or(vec!["\0"], |separators| split(text.raw(), separators, usize::MAX));
+                    let pieces = match separators.known() {
+                        Some(separators) => text.pieces(|stretch| split(stretch, separators, usize::MAX)),
+                        None => vec![text.obscured()],
+                    };
                     if !self.spend(64 * pieces.len()) {
                         break;
                     }
-                    let starts_hard = text.raw().trim_ascii_start().starts_with(|c| separators.raw().contains(c));
+                    let starts_hard = text.start().trim_ascii_start().starts_with(|c| separators.start().contains(c));
                     for (index, piece) in pieces.iter().enumerate() {
                         let is_last = index + 1 == pieces.len();
-                        if !piece.is_empty() || (!is_last && (index > 0 || starts_hard)) {
+                        if !piece.is("") || (!is_last && (index > 0 || starts_hard)) {
                             let field = open.get_or_insert_default();
-                            field.push_unquoted(&text.derived(Some(*piece)));
-                            field.is_loose |= piece.contains(HOLE);
+                            field.push_unquoted(piece);
+                            field.is_loose |= piece.known().is_none();
                         }
                         fields.extend(open.take_if(|_| !is_last));
                     }
                 }
             }
         }
-        let argument = |Field { text, is_loose, wildcard }| {
+        let argument = |Field { text, is_loose, before_wildcard }| {
             // No file is named like an option, an address or `package=1.*`.
-            let raw = text.raw();
-            let is_path = !raw.starts_with('-') && !raw.contains("://") && !raw.contains('=');
-            match wildcard.filter(|_| is_path && !self.state.options.has_no_globs).and_then(|at| raw.get(..at)) {
+            let is_path = !text.start().starts_with('-') && !text.contains("://") && !text.contains("=");
+            match before_wildcard.filter(|_| is_path && !self.state.options.has_no_globs) {
                 Some(start) => Argument {
-                    text: text.derived(Some(format!("{start}{HOLE}"))),
+                    text: text.derived(Some(start.then_unknown())),
                     place: word.place.clone(),
                     is_loose: true,
-                    pattern: Some(raw.to_owned()),
+                    pattern: Some(text),
                 },
                 None => Argument { is_loose, ..Argument::new(text, &word.place) },
             }

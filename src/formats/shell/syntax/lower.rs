@@ -6,7 +6,9 @@ use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, CompoundCommand
 use brush_parser::{ParserOptions, SourceSpan};
 
 use super::word::Words;
-use super::{Arm, Assigned, Assignment, Link, Node, Operand, Part, Redirect, Simple, Test, Unary, Word, guard};
+use super::{
+    Arm, Assigned, Assignment, Link, Node, Operand, Part, Redirect, Simple, Test, Unary, Word, guard, restored,
+};
 use crate::formats::shell::world::{Gap, Place};
 use crate::model::limits;
 
@@ -255,14 +257,14 @@ impl Lower<'_> {
             Io::OutputAndError(path, appends) => Redirect::Write { path: self.word(path, depth), appends: *appends },
             Io::HereString(None | Some(0), word) => {
                 let mut word = self.word(word, depth);
-                word.parts.push(Part::Literal("\n".to_owned()));
+                word.parts.push(Part::Literal("\n".into()));
                 Redirect::Input(word)
             }
             Io::HereDocument(None | Some(0), document) => {
                 let (place, text) = (self.place(document.doc.loc.as_ref()), &document.doc.value);
                 let parts = match document.requires_expansion {
                     true => Words { place: &place, depth }.document(&text.replace("\\\n", "")),
-                    false => vec![Part::Literal(text.clone())],
+                    false => vec![Part::Literal(restored(text))],
                 };
                 Redirect::Input(Word { parts, alternatives: Vec::new(), place })
             }

@@ -9,12 +9,25 @@ use std::sync::Arc;
 
 use brush_parser::ast::{ArithmeticExpr, CaseItemPostAction};
 
+use super::text::Text;
 use super::world::{FileTest, Gap, Place};
 
-/// Parses `text`, which stands in `place` or was computed there.
-pub fn parse(text: &str, place: &Place) -> Result<Node, Gap> {
-    let (owned, place) = (text.to_owned(), place.clone());
-    guard::apart(text, move || lower::script(&owned, &place, 0))
+/// brush-parser reads only plain strings. It is handed this character, which no script can hold, for each unknown part.
+const STAND_IN: &str = "\0";
+
+/// Parses `text`, which stands in `place` or was computed there. Its unknown parts are taken to hold no syntax.
+pub fn parse(text: &Text, place: &Place) -> Result<Node, Gap> {
+    if place.range.len() > crate::model::limits::SHELL_BYTES {
+        return Err(Gap::Limit);
+    }
+    let plain = crate::model::wording::join(text.stretches(), STAND_IN);
+    let (owned, place) = (plain.clone(), place.clone());
+    guard::apart(&plain, move || lower::script(&owned, &place, 0))
+}
+
+/// A piece of what brush-parser has read.
+fn restored(piece: &str) -> Text {
+    Text::of_stretches(piece.split(STAND_IN))
 }
 
 pub fn arithmetic(text: &str) -> Option<ArithmeticExpr> {
@@ -147,8 +160,8 @@ pub struct Word {
 }
 
 pub enum Part {
-    Bare(String),
-    Literal(String),
+    Bare(Text),
+    Literal(Text),
     Quoted(Vec<Part>),
     Parameter(Box<Parameter>),
     /// `$(...)`, which loses its last newlines.

@@ -7,7 +7,7 @@ use brush_parser::word::{
     WordPieceWithSource,
 };
 
-use super::{End, Fallback, Name, Operation, Parameter, Part, Word, guard, lower};
+use super::{End, Fallback, Name, Operation, Parameter, Part, Word, guard, lower, restored};
 use crate::formats::shell::tools::unescape;
 use crate::formats::shell::world::Place;
 use crate::model::limits;
@@ -36,7 +36,7 @@ impl Words<'_> {
 
     pub fn parts(self, text: &str) -> Vec<Part> {
         if !text.contains(['$', '`', '\'', '"', '\\', '~']) {
-            return vec![Part::Bare(text.to_owned())];
+            return vec![Part::Bare(restored(text))];
         }
         self.parsed(text, false, word::parse)
     }
@@ -79,13 +79,13 @@ impl Words<'_> {
             )
         };
         match piece {
-            WordPiece::Text(text) if is_quoted => Part::Literal(text),
-            WordPiece::Text(text) => Part::Bare(text),
-            WordPiece::SingleQuotedText(text) => Part::Literal(text),
+            WordPiece::Text(text) if is_quoted => Part::Literal(restored(&text)),
+            WordPiece::Text(text) => Part::Bare(restored(&text)),
+            WordPiece::SingleQuotedText(text) => Part::Literal(restored(&text)),
             WordPiece::AnsiCQuotedText(text) => {
-                unescape(&text.replace("\\'", "'")).map_or(Part::Unknown, Part::Literal)
+                unescape(&restored(&text.replace("\\'", "'"))).map_or(Part::Unknown, Part::Literal)
             }
-            WordPiece::EscapeSequence(text) => Part::Literal(text.chars().skip(1).collect()),
+            WordPiece::EscapeSequence(text) => Part::Literal(restored(&String::from_iter(text.chars().skip(1)))),
             WordPiece::DoubleQuotedSequence(inner) | WordPiece::GettextDoubleQuotedSequence(inner) => {
                 Part::Quoted(self.pieces(inner, true))
             }

@@ -45,6 +45,16 @@ fn a_value_is_known_only_if_every_way_agrees() {
 }
 
 #[test]
+fn the_known_parts_of_a_word_outlive_cutting_and_eval() {
+    check("x=\"p q$(ask)r s\"; a $x", &["a p q…r s"]);
+    check("x=$(ask); eval \"a '1 $x'\" 2; env y=-$x- sh -c 'b \"$y\"'", &["a 1 … 2", "b -…-"]);
+    check("cd $(ask)/p/q; echo 1 >../f; cd $(ask); echo 2 >../../g", &["…/p/f < 1\n", "…/../../g < 2\n"]);
+    check("printf '1\\n%s\\n' \"$(ask)\" | { read x; read y; a \"$x\" \"$y\"; }", &["a 1 …"]);
+    // An ellipsis in a script is a character like any other.
+    check("[ … = x ] && a; [ \"$(ask)\" = x ] && b; true", &["maybe b"]);
+}
+
+#[test]
 fn wrappers_and_inner_shells_are_seen_through() {
     check("export x=1; y=2; sudo -E env z=3 timeout 5 sh -c 'a $x $y $z $1' - 4", &["a 1 3 4"]);
     check("echo p q | xargs -n1 a; echo r | tee /f | xargs -I{} b {}.x", &["a p", "a q", "/f < r\n", "b r.x"]);

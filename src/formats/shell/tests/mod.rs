@@ -3,6 +3,7 @@
 mod activation;
 mod against_bash;
 mod doubts;
+mod filters;
 
 use super::eval::{Dialect, Shell};
 use super::text::{Status, Text};
@@ -31,7 +32,7 @@ impl World for Log {
     }
 
     fn run(&mut self, call: &Call) -> Outcome {
-        if call.program() == "ask" {
+        if call.program() == Some("ask") {
             return Outcome { status: Status::Unknown, output: Text::unknown() };
         }
         let certainty = match call.site.certainty {

@@ -1,8 +1,9 @@
 //! Programs that turn their input into their output.
 
-use super::{Regexes, sed, unescape};
-use crate::formats::shell::glob;
-use crate::formats::shell::text::HOLE;
+use super::regex::{Flavour, Regex, Syntax};
+use super::{count, sed, tr};
+use crate::formats::shell::text::Text;
+use crate::model::wording::join;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -26,11 +27,13 @@ pub struct Filter<'a> {
     values: Vec<(char, &'a str)>,
     /// The operands that are not files.
     operands: Vec<&'a str>,
+    /// No value or operand is unknown, and no file may turn out to be an option.
+    is_known: bool,
 }
 
 impl<'a> Filter<'a> {
-    /// The filter, and the files that it reads.
-    pub fn new(program: &str, arguments: &[&'a str]) -> Option<(Self, Vec<&'a str>)> {
+    /// The filter, and the files that it reads. `None` for another program, or one with an option that is not known here.
+    pub fn new(program: &str, arguments: &[&'a Text]) -> Option<(Self, Vec<&'a Text>)> {
         let (kind, plain, with_value) = match program {
             "cat" => (Kind::Cat, "", ""),
             "cut" => (Kind::Cut, "s", "dfc"),
@@ -46,19 +49,27 @@ impl<'a> Filter<'a> {
             _ => return None,
         };
         let letters = program.strip_suffix("grep").unwrap_or_default().to_uppercase();
-        let mut filter = Self { kind, letters, values: Vec::new(), operands: Vec::new() };
+        let mut filter = Self { kind, letters, values: Vec::new(), operands: Vec::new(), is_known: true };
         let (mut words, mut files) = (arguments.iter().copied(), Vec::new());
         while let Some(word) = words.next() {
-            match word.strip_prefix('-').filter(|rest| !rest.is_empty() && (kind != Kind::Tr || files.is_empty())) {
+            let takes_options = files.is_empty() || !matches!(kind, Kind::Tr | Kind::Awk);
+            match word.start().strip_prefix('-').filter(|_| takes_options && !word.is("-")) {
                 None => files.push(word),
-                Some("-") => files.extend(&mut words),
-                Some(count) if with_value == "n" && count.parse::<usize>().is_ok() => filter.values.push(('n', count)),
+                Some(_) if word.is("--") => files.extend(&mut words),
+                Some(digits) if with_value == "n" && count(digits).is_some() => {
+                    // The old form, as in `head -5`, must come first.
+                    filter.is_known &= word.known().is_some() && files.is_empty() && filter.values.is_empty();
+                    filter.values.push(('n', digits));
+                }
                 Some(rest) => {
+                    filter.is_known &= word.known().is_some();
                     let after = rest.trim_start_matches(|c| plain.contains(c));
                     filter.letters.push_str(&rest[..rest.len() - after.len()]);
                     if let Some(letter) = after.chars().next() {
                         let value = after.strip_prefix(|c| with_value.contains(c))?;
-                        filter.values.push((letter, if value.is_empty() { words.next()? } else { value }));
+                        let next = if value.is_empty() && word.known().is_some() { Some(words.next()?) } else { None };
+                        filter.is_known &= next.is_none_or(|next| next.known().is_some());
+                        filter.values.push((letter, next.map_or(value, Text::start)));
                     }
                 }
             }
@@ -68,12 +79,13 @@ impl<'a> Filter<'a> {
             Kind::Grep | Kind::Sed => usize::from(filter.values.is_empty()),
             _ => usize::from(kind == Kind::Awk),
         };
-        filter.operands = files.get(..own)?.to_vec();
+        filter.operands = files.get(..own)?.iter().copied().filter_map(Text::known).collect();
         let files = files.split_off(own);
-        // With several files, or any for wc, these print names too.
+        filter.is_known &= filter.operands.len() == own && !files.iter().any(|file| file.starts_unknown());
+        // With several files, or any for wc, these print a name or a count for each.
         let most = match kind {
             Kind::Count => 0,
-            Kind::Grep if filter.has('h') || filter.has('q') => usize::MAX,
+            Kind::Grep if filter.has('q') || (filter.has('h') && !filter.has('c')) => usize::MAX,
             Kind::Grep | Kind::Head | Kind::Tail | Kind::Uniq => 1,
             _ => usize::MAX,
         };
@@ -85,6 +97,16 @@ impl<'a> Filter<'a> {
         self.kind == Kind::Grep
     }
 
+    /// Whether its output depends on the order in which the locale puts text.
+    pub fn collates(&self) -> bool {
+        self.kind == Kind::Sort
+    }
+
+    /// Whether it may leave a part of its input unread.
+    pub fn stops_early(&self) -> bool {
+        self.kind == Kind::Head || (self.kind == Kind::Grep && self.has('q'))
+    }
+
     fn has(&self, letter: char) -> bool {
         self.letters.contains(letter)
     }
@@ -94,29 +116,43 @@ impl<'a> Filter<'a> {
     }
 
     fn script(&self) -> String {
-        crate::model::wording::join(self.values.iter().map(|(_, value)| value).chain(&self.operands), "\n")
+        join(self.values.iter().map(|(_, value)| value).chain(&self.operands), "\n")
     }
 
-    /// The output, and whether the program succeeds.
-    pub fn apply(&self, input: &str, regexes: &mut Regexes, work: &mut usize) -> Option<(String, bool)> {
-        if self.kind != Kind::Cat && (input.contains(HOLE) || self.script().contains(HOLE)) {
+    /// The output for the texts of its files, and whether the program succeeds.
+    pub fn apply(&self, inputs: &[Text], work: &mut usize) -> Option<(Text, bool)> {
+        let repeats_option =
+            (1..self.values.len()).any(|at| self.values[..at].iter().any(|old| old.0 == self.values[at].0));
+        if !self.is_known || (repeats_option && !matches!(self.kind, Kind::Grep | Kind::Sed)) {
             return None;
+        }
+        if self.kind == Kind::Cat {
+            return Some((Text::joined(inputs, ""), true));
+        }
+        let mut input = String::new();
+        for text in inputs {
+            let text = text.known()?;
+            // A line ends with its file.
+            input.extend((!input.is_empty() && !input.ends_with('\n') && !text.is_empty()).then_some('\n'));
+            input.push_str(text);
         }
         let mut lines: Vec<&str> = input.split_terminator('\n').collect();
         *work = work.checked_sub(lines.len() * self.script().len())?;
+        let is_printable = || input.chars().all(|c| c.is_ascii_graphic() || c.is_ascii_whitespace());
         let output = match self.kind {
-            Kind::Cat => input.to_owned(),
-            Kind::Grep => return self.grep(&lines, regexes, work),
-            Kind::Sed => sed::run(&self.script(), &self.letters, input, regexes, work)?,
-            Kind::Tr => self.translate(input)?,
+            Kind::Grep => return self.grep(&lines, work).map(|(output, succeeds)| (Text::from(output), succeeds)),
+            Kind::Sed => sed::run(&self.script(), &self.letters, &input, work)?,
+            Kind::Tr => tr::run(&self.operands, &self.letters, &input)?,
             Kind::Cut => terminated(self.cut(&lines)?),
             Kind::Awk => terminated(self.column(&lines)?),
             Kind::Count if self.letters == "l" => format!("{}\n", input.matches('\n').count()),
-            Kind::Count if self.letters == "w" => format!("{}\n", input.split_ascii_whitespace().count()),
-            Kind::Count => return None,
+            Kind::Count if self.letters == "w" && is_printable() => {
+                format!("{}\n", input.split_ascii_whitespace().count())
+            }
+            Kind::Count | Kind::Cat => return None,
             Kind::Head | Kind::Tail => {
                 let written = self.value('n').unwrap_or("10");
-                let (count, all) = (written.parse::<usize>().ok()?, input.split_inclusive('\n'));
+                let (count, all) = (count(written.strip_prefix('+').unwrap_or(written))?, input.split_inclusive('\n'));
                 match self.kind {
                     Kind::Head => all.take(count).collect(),
                     _ if written.starts_with('+') => all.skip(count.saturating_sub(1)).collect(),
@@ -133,34 +169,38 @@ impl<'a> Filter<'a> {
                 terminated(lines)
             }
         };
-        Some((output, true))
+        Some((Text::from(output), true))
     }
 
-    fn grep(&self, lines: &[&str], regexes: &mut Regexes, work: &mut usize) -> Option<(String, bool)> {
-        let is_extended = self.has('E') || self.has('F');
-        let [open, or, close] = if is_extended { ["(", "|", ")"] } else { ["\\(", "\\|", "\\)"] };
+    fn grep(&self, lines: &[&str], work: &mut usize) -> Option<(String, bool)> {
         let script = self.script();
-        let patterns =
-            script.split('\n').map(|pattern| if self.has('F') { regex::escape(pattern) } else { pattern.to_owned() });
-        let (before, after) = if self.has('x') {
-            ("^", "$")
-        } else if self.has('w') {
-            ("\\b", "\\b")
-        } else {
-            ("", "")
+        let patterns: Vec<&str> = script.split('\n').collect();
+        // Versions of grep differ on these, or refuse them.
+        let is_odd = (self.has('E') && self.has('F'))
+            || (self.has('o') && (self.has('w') || self.has('v')))
+            || (self.has('v') && patterns.contains(&""));
+        let flavour = if self.has('F') { Flavour::Fixed } else { Flavour::Grep };
+        let syntax = Syntax { flavour, is_extended: self.has('E'), ignores_case: self.has('i') };
+        let regex = match Regex::new(&patterns, syntax).filter(|_| !is_odd)? {
+            regex if self.has('x') => regex.whole_lines(),
+            regex if self.has('w') && regex.is_match("", work)? => return None,
+            regex if self.has('w') => regex.whole_words(),
+            regex => regex,
         };
-        let pattern = format!("{before}{open}{}{close}{after}", crate::model::wording::join(patterns, or));
-        let regex = regexes.get(&pattern, is_extended, self.has('i'), work)?;
-        let kept: Vec<&str> = lines.iter().copied().filter(|line| regex.is_match(line) != self.has('v')).collect();
+        let mut kept = Vec::new();
+        for line in lines {
+            kept.extend((regex.is_match(line, work)? != self.has('v')).then_some(*line));
+        }
         let output = match () {
             () if self.has('q') => String::new(),
             () if self.has('c') => format!("{}\n", kept.len()),
-            () if self.has('o') => terminated(
-                kept.iter()
-                    .flat_map(|line| regex.find_iter(line))
-                    .filter(|hit| !hit.is_empty())
-                    .map(|hit| hit.as_str()),
-            ),
+            () if self.has('o') => {
+                let mut parts = Vec::new();
+                for line in &kept {
+                    parts.extend(regex.find_all(line, work)?.into_iter().map(|found| &line[found.range]));
+                }
+                terminated(parts.into_iter().filter(|part| !part.is_empty()))
+            }
             () => terminated(&kept),
         };
         Some((output, !kept.is_empty()))
@@ -169,12 +209,19 @@ impl<'a> Filter<'a> {
     fn cut(&self, lines: &[&str]) -> Option<Vec<String>> {
         let range = |text: &str| {
             let (first, last) = text.split_once('-').unwrap_or((text, text));
-            let bound = |text: &str, open: usize| if text.is_empty() { Some(open) } else { text.parse().ok() };
-            Some(bound(first, 1)?..=bound(last, usize::MAX)?)
+            let bound = |text: &str, open: usize| if text.is_empty() { Some(open) } else { count(text) };
+            let range = bound(first, 1)?..=bound(last, usize::MAX)?;
+            (*range.start() > 0 && !range.is_empty() && !(first.is_empty() && last.is_empty())).then_some(range)
         };
-        let ranges: Vec<_> =
-            self.value('f').or(self.value('c'))?.split(',').take(64).map(range).collect::<Option<_>>()?;
-        let delimiter = if self.value('c').is_some() { "" } else { self.value('d').unwrap_or("\t") };
+        let (list, delimiter) = match (self.value('f'), self.value('c'), self.value('d')) {
+            (Some(list), None, delimiter) => {
+                (list, Some(delimiter.unwrap_or("\t")).filter(|own| own.len() == 1 && *own != "\n")?)
+            }
+            // Some versions count bytes, and others characters.
+            (None, Some(list), None) if !self.has('s') && lines.iter().all(|line| line.is_ascii()) => (list, ""),
+            _ => return None,
+        };
+        let ranges: Vec<_> = (list.len() <= 256).then(|| list.split(',').map(range).collect::<Option<_>>())??;
         let cut = |line: &&str| {
             let parts: Vec<&str> = if delimiter.is_empty() {
                 line.split_inclusive(|_| true).collect()
@@ -183,77 +230,33 @@ impl<'a> Filter<'a> {
             };
             let kept = parts.iter().zip(1..).filter(|(_, number)| ranges.iter().any(|range| range.contains(number)));
             match line.contains(delimiter) {
-                true => Some(crate::model::wording::join(kept.map(|(part, _)| part), delimiter)),
+                true => Some(join(kept.map(|(part, _)| part), delimiter)),
                 false => (!self.has('s')).then(|| (*line).to_owned()),
             }
         };
-        (delimiter.len() < 2).then(|| lines.iter().filter_map(cut).collect())
+        Some(lines.iter().filter_map(cut).collect())
     }
 
     /// `awk '{print $2}'`, and no other program.
     fn column<'l>(&self, lines: &[&'l str]) -> Option<Vec<&'l str>> {
-        let program: String = self.operands.first()?.split_whitespace().collect();
-        let index = program
-            .strip_prefix("{print$")?
-            .strip_suffix('}')?
-            .trim_end_matches(';')
-            .parse::<usize>()
-            .ok()?
-            .checked_sub(1)?;
-        let separator = self.value('F').filter(|separator| *separator != " ");
-        let field = |line: &&'l str| match separator {
-            Some(separator) => line.split(separator).nth(index),
-            None => line.split([' ', '\t']).filter(|field| !field.is_empty()).nth(index),
-        };
-        separator
-            .is_none_or(|separator| separator.len() == 1)
-            .then(|| lines.iter().map(|line| field(line).unwrap_or_default()).collect())
-    }
-
-    fn translate(&self, input: &str) -> Option<String> {
-        let sets: Vec<Vec<char>> = self.operands.iter().map(|text| characters(text)).collect::<Option<_>>()?;
-        let mut result: Vec<char> = match &sets[..] {
-            [dropped] if self.has('d') => input.chars().filter(|c| !dropped.contains(c)).collect(),
-            [_] if self.has('s') => input.chars().collect(),
-            [from, to] if !self.has('d') => {
-                let last = to.last()?;
-                input
-                    .chars()
-                    .map(|c| from.iter().rposition(|old| *old == c).map_or(c, |at| *to.get(at).unwrap_or(last)))
-                    .collect()
+        let trim = |text: &'a str| text.trim_matches([' ', '\t']);
+        let statement = trim(trim(self.operands.first()?).strip_prefix('{')?.strip_suffix('}')?);
+        let field = trim(statement.strip_suffix(';').unwrap_or(statement).strip_prefix("print")?).strip_prefix('$')?;
+        // To some versions, a number that starts with a zero is octal.
+        let index = count(field).filter(|number| *number < 1000 && !field.starts_with('0'))? - 1;
+        match self.value('F').unwrap_or(" ") {
+            // Versions differ on whether other white space parts fields.
+            " " if lines.iter().any(|line| line.contains(['\r', '\x0b', '\x0c'])) => None,
+            " " => {
+                let field = |line: &&'l str| line.split([' ', '\t']).filter(|field| !field.is_empty()).nth(index);
+                Some(lines.iter().map(|line| field(line).unwrap_or_default()).collect())
             }
-            _ => return None,
-        };
-        let squeezed = sets.last().filter(|_| self.has('s'));
-        result.dedup_by(|one, other| one == other && squeezed.is_some_and(|set| set.contains(one)));
-        Some(result.into_iter().collect())
+            separator => (separator.len() == 1 && !["t", "\\", "\n"].contains(&separator))
+                .then(|| lines.iter().map(|line| line.split(separator).nth(index).unwrap_or_default()).collect()),
+        }
     }
 }
 
 fn terminated(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     lines.into_iter().map(|line| format!("{line}\n")).collect()
-}
-
-/// The characters that one of tr's sets names, in order.
-fn characters(set: &str) -> Option<Vec<char>> {
-    let set = unescape(set).filter(|set| set.is_ascii() && set.len() <= 256 && !set.contains("*]"))?;
-    let (mut members, mut rest) = (Vec::new(), set.as_str());
-    while !rest.is_empty() {
-        let class = rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]"));
-        rest = match (class, rest.as_bytes()) {
-            (Some((name, after)), _) => {
-                members.extend(glob::class(name)?.iter().flat_map(|(low, high)| *low..=*high));
-                after
-            }
-            (None, [low, b'-', high, ..]) => {
-                members.extend((low <= high).then_some(char::from(*low)..=char::from(*high))?);
-                &rest[3..]
-            }
-            (None, _) => {
-                members.extend(rest.chars().next());
-                &rest[1..]
-            }
-        };
-    }
-    (members.len() <= 256).then_some(members)
 }

@@ -1,14 +1,16 @@
-//! Stand-ins for the programs that only make or filter text. Each gives `None` for a use that it does not know.
+//! Stand-ins for the programs that only make or filter text.
+//!
+//! A stand-in prints exactly what GNU's program would, or else its output is unknown. tests/filters.rs compares them.
 
 mod filter;
 mod print;
-mod regexes;
+pub mod regex;
 mod sed;
+mod tr;
 
 pub use self::filter::Filter;
 pub use self::print::{printf, unescape};
-pub use self::regexes::Regexes;
-use super::text::HOLE;
+use super::text::Text;
 use crate::model::Platform;
 
 #[derive(Clone, Copy)]
@@ -23,43 +25,49 @@ pub fn is_known(program: &str) -> bool {
     ["echo", "printf", "test", "cd", "source", "export", "local", "true", "false"].contains(&program)
 }
 
-/// The output of a program that reads nothing.
-pub fn generate(program: &str, arguments: &[&str], machine: Machine) -> Option<String> {
-    let arguments = if program == "echo" { arguments } else { arguments.strip_prefix(&["--"]).unwrap_or(arguments) };
-    let line = match (program, arguments) {
-        ("echo", _) => return Some(print::echo(arguments, machine.is_posix).unwrap_or(HOLE.to_string())),
-        ("printf", _) => return Some(printf(arguments).unwrap_or(HOLE.to_string())),
-        ("uname", [] | ["-s" | "--kernel-name"]) => "Linux".to_owned(),
-        ("uname", ["-m" | "--machine"]) | ("arch", []) => machine.platform.machine().to_owned(),
-        ("basename", [path, suffix @ ..]) if suffix.len() < 2 && !path.starts_with('-') => {
-            basename(path, suffix.first().unwrap_or(&""))
-        }
-        ("dirname", [path]) => dirname(path),
-        ("seq", [last]) => return sequence("1", last),
-        ("seq", [first, last]) => return sequence(first, last),
+/// A number that is written in digits alone.
+pub fn count(text: &str) -> Option<usize> {
+    text.parse().ok().filter(|_| !text.starts_with('+'))
+}
+
+/// The output of a program that reads nothing. `None` for another program, or a use that is not known here.
+pub fn generate(program: &str, arguments: &[&Text], machine: Machine) -> Option<Text> {
+    let ends_options = program != "echo" && arguments.first().is_some_and(|first| first.is("--"));
+    let arguments = &arguments[usize::from(ends_options)..];
+    let has_options = !ends_options && arguments.iter().any(|word| word.start().starts_with('-'));
+    let known: Vec<Option<&str>> = arguments.iter().map(|word| word.known()).collect();
+    let line = match (program, &known[..]) {
+        ("echo", _) => return Some(print::echo(arguments, machine.is_posix).unwrap_or_else(Text::unknown)),
+        ("printf", _) => return Some(printf(arguments).unwrap_or_else(Text::unknown)),
+        ("uname", [] | [Some("-s" | "--kernel-name")]) => Text::from("Linux"),
+        ("uname", [Some("-m" | "--machine")]) | ("arch", []) => Text::from(machine.platform.machine()),
+        ("basename", [_]) if !has_options => basename(arguments[0], Some("")),
+        ("basename", [_, suffix]) if !has_options => basename(arguments[0], *suffix),
+        ("dirname", [path]) if !has_options => path.map_or_else(Text::unknown, |path| Text::from(dirname(path))),
+        ("seq", [last]) => return sequence("1", (*last)?),
+        ("seq", [first, last]) => return sequence((*first)?, (*last)?),
         _ => return None,
     };
-    Some(line + "\n")
+    Some(line.then("\n"))
 }
 
-fn basename(path: &str, suffix: &str) -> String {
-    match path.trim_end_matches('/').rsplit('/').next().unwrap_or_default() {
-        name if name.contains(HOLE) || suffix.contains(HOLE) => HOLE.to_string(),
-        "" if !path.is_empty() => "/".to_owned(),
-        name => name.strip_suffix(suffix).filter(|rest| !rest.is_empty()).unwrap_or(name).to_owned(),
+fn basename(path: &Text, suffix: Option<&str>) -> Text {
+    match path.trim_end_matches('/').file_name().known().zip(suffix) {
+        None => Text::unknown(),
+        Some(("", _)) if !path.is("") => Text::from("/"),
+        Some((name, suffix)) => Text::from(name.strip_suffix(suffix).filter(|rest| !rest.is_empty()).unwrap_or(name)),
     }
 }
 
-fn dirname(path: &str) -> String {
-    let folder = path.trim_end_matches('/').rsplit_once('/').map(|(folder, _)| folder.trim_end_matches('/'));
-    match folder {
-        _ if path.contains(HOLE) => HOLE.to_string(),
-        Some(folder) if !folder.is_empty() => folder.to_owned(),
-        _ => (if path.starts_with('/') { "/" } else { "." }).to_owned(),
+fn dirname(path: &str) -> &str {
+    match path.trim_end_matches('/').rsplit_once('/').map(|(folder, _)| folder.trim_end_matches('/')) {
+        Some(folder) if !folder.is_empty() => folder,
+        _ if path.starts_with('/') => "/",
+        _ => ".",
     }
 }
 
-fn sequence(first: &str, last: &str) -> Option<String> {
-    let (first, last) = (first.parse::<i16>().ok()?, last.parse::<i16>().ok()?);
-    Some((first..=last).map(|number| format!("{number}\n")).collect())
+fn sequence(first: &str, last: &str) -> Option<Text> {
+    let number = |text: &str| text.parse::<i16>().ok().filter(|number| number.to_string() == text);
+    Some(Text::from((number(first)?..=number(last)?).map(|number| format!("{number}\n")).collect::<String>()))
 }
