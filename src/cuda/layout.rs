@@ -15,6 +15,8 @@ pub struct Layout {
     /// The one on PATH.
     pub python: Option<Installation>,
     pub host_compiler: Option<Compiler>,
+    /// The base may have a compiler that the stack lacks, which a toolkit without one must not displace.
+    pub may_have_other_nvcc: bool,
 }
 
 impl Layout {
@@ -25,7 +27,8 @@ impl Layout {
         variables: &KnownVariables,
         tables: &Tables,
     ) -> Self {
-        Self { host_compiler: crate::cuda::rules::host_compiler(&stack, &cuda, variables, tables), stack, cuda, python }
+        let host_compiler = crate::cuda::rules::host_compiler(&stack, &cuda, variables, tables);
+        Self { host_compiler, stack, cuda, python, may_have_other_nvcc: false }
     }
 
     pub(super) fn site_packages(&self) -> Option<String> {
@@ -101,7 +104,8 @@ impl Layout {
         }
         let before = |name: &str, folders: &[String]| format!("{}${{{name}:+:${name}}}", folders.join(":"));
         let mut all = Pairs::new();
-        if let Some(root) = &root {
+        let would_displace = self.may_have_other_nvcc && toolkit.is_some_and(|own| own.kind == ToolkitKind::Nvidia);
+        if let Some(root) = root.filter(|_| !would_displace) {
             all.push(("CUDA_HOME", root.clone()));
             // A conda prefix is on PATH already, behind any venv.
             let is_on_path = toolkit.is_some_and(|toolkit| toolkit.kind == ToolkitKind::Conda);

@@ -15,5 +15,5 @@ mod tensorflow;
 pub use layout::Layout;
 pub use needs::Needs;
 pub use rules::{Demands, Finding, check, check_driver, check_start};
-pub use stack::{Component, Part, Stack, ToolkitKind, without_cuda_suffix};
+pub use stack::{Component, Part, Stack, ToolkitKind, is_system_toolkit, without_cuda_suffix};
 pub use tables::Tables;

@@ -268,12 +268,19 @@ impl Stack {
     }
 }
 
+/// The series of the toolkit that one of NVIDIA's system packages proves to be there.
+fn toolkit_series(name: &str) -> Option<Number> {
+    series_after(name, "cuda-nvcc-").or_else(|| series_after(name, "cuda-cudart-"))
+}
+
+/// Whether an image with this system package has a toolkit.
+pub fn is_system_toolkit(name: &str) -> bool {
+    name == "nvidia-cuda-toolkit" || toolkit_series(name).is_some()
+}
+
 fn system_toolkits(packages: &BTreeMap<String, Version>, variables: &KnownVariables, tables: &Tables) -> Vec<Toolkit> {
     let number = |name: &str| Number::leading(&packages.get(name)?.upstream);
-    let mut all_series: Vec<Number> = packages
-        .keys()
-        .filter_map(|name| series_after(name, "cuda-nvcc-").or_else(|| series_after(name, "cuda-cudart-")))
-        .collect();
+    let mut all_series: Vec<Number> = packages.keys().filter_map(|name| toolkit_series(name)).collect();
     all_series.sort_by(|a, b| b.cmp(a));
     all_series.dedup();
     let announced =

@@ -107,7 +107,11 @@ impl Apt {
 
     fn image<'a>(&'a self, locator: Locator<'a>, context: &'a Root, follower: &'a Follower) -> Image<'a> {
         let has_more_packages = self.is_blind || self.has_recommended || !self.state.base.record.can_install();
-        let has_more = self.is_blind || self.has_recommended || follower.seen.has_own_libraries;
+        let (seen, library_path) =
+            (&follower.seen, follower.variables.get("LD_LIBRARY_PATH").map_or("", String::as_str));
+        let has_more = self.is_blind
+            || self.has_recommended
+            || seen.unseen.may_be_loaded(library_path, seen.pythons.folders.iter());
         Image {
             locator,
             context,

@@ -1,6 +1,6 @@
 //! A Dockerfile as a spec and lists. What is not understood stays as steps, and what cannot stay is reported.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -45,7 +45,7 @@ struct Converter<'a> {
     root: &'a Root,
     names: &'a [String],
     /// The build arguments whose values are withheld.
-    secrets: &'a [String],
+    secrets: &'a BTreeSet<String>,
     dockerfile: &'a Dockerfile,
     index: usize,
     follower: Follower,
@@ -86,7 +86,7 @@ pub fn convert(
     report: &mut Report,
 ) -> Result<BTreeMap<String, String>> {
     let (context, mut given) = (context(file, None)?, with_platform(given, Platform::Amd64));
-    let secrets = secrets::withhold(&mut given, report);
+    let secrets = secrets::withhold(file, &context, &mut given, report)?;
     let dockerfile = Dockerfile::read(file, &given)?;
     let last = dockerfile.stages.len().saturating_sub(1);
     let name = |(index, stage): (usize, &syntax::Stage)| {
@@ -346,8 +346,12 @@ impl Converter<'_> {
             return;
         }
         let script = parts.as_step(&kept);
-        let used = self.follower.arguments.iter().filter(|(name, _)| script.contains(*name));
-        let (secret, plain): (Vec<_>, Vec<_>) = used.partition(|(name, _)| self.secrets.contains(name));
+        // Docker gives a RUN every argument that has a value, and any program that it starts may read them.
+        let is_given = |(name, value): &(&String, &String)| {
+            self.secrets.contains(*name) || (!value.is_empty() && !self.follower.variables.contains_key(*name))
+        };
+        let used = self.follower.arguments.iter().filter(is_given);
+        let (secret, plain): (Vec<_>, Vec<_>) = used.partition(|(name, _)| self.secrets.contains(*name));
         let secret: Vec<&String> = secret.into_iter().map(|(name, _)| name).collect();
         let step = map([
             ("run", secrets::with_variables(&secret, &script).into()),

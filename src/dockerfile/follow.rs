@@ -93,7 +93,10 @@ impl Follower {
         let words = run.shell.as_ref().unwrap_or(&self.shell);
         let named = words.iter().enumerate().find_map(|(index, word)| Some((Dialect::of(word)?, index)));
         // Another language's program, which like any other program is taken to leave apt alone.
-        let Some((dialect, index)) = named else { return Vec::new() };
+        let Some((dialect, index)) = named else {
+            self.seen.unseen.run(None);
+            return Vec::new();
+        };
         // As in `SHELL ["conda", "run", "-n", "NAME", "bash", "-c"]`, and in micromamba's images.
         let chosen = words[..index]
             .windows(2)
@@ -151,9 +154,10 @@ fn copy_into(walk: &mut Walk, copy: &Copy, at: &Position) {
     copy.sources.iter().chain([&dest]).for_each(|path| walk.follower.seen.note(path));
     let dest = Text::from(dest);
     let place = shell::absolute(&Text::from(walk.follower.workdir.to_string_lossy()), &dest);
-    let is_for_libraries = place.contains("lib") || place.start().starts_with("/usr") || place.is("/");
-    walk.follower.seen.has_own_libraries |= is_for_libraries
-        && (copy.stage.is_some() || copy.sources.iter().any(|source| source.contains(".so") || source.contains("lib")));
+    // Another stage's folder, and an archive that ADD unpacks, put their files right into the destination.
+    if copy.stage.is_some() || copy.unpacks {
+        walk.follower.seen.unseen.fill(&place);
+    }
     for document in &copy.documents {
         let text = if document.expands { walk.follower.expanded(&document.text) } else { document.text.clone() };
         walk.store(&place, Text::from(without_returns(&text)), false);

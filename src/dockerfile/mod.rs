@@ -22,4 +22,5 @@ mod python_request;
 mod pythons;
 mod secrets;
 mod syntax;
+mod unseen;
 mod walk;

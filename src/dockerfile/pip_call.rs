@@ -2,7 +2,7 @@
 
 use super::action::Action;
 use super::line::Line;
-use super::python_action::{Entry, Pip, Project, Python, PythonAction, Venv};
+use super::python_action::{Entry, Found, Pip, Project, PythonAction, Venv};
 use super::walk::Walk;
 use crate::ecosystems::python::{Outline, normal_name};
 use crate::formats::shell::{Call, Certainty, Text};
@@ -57,7 +57,7 @@ fn is_set(call: &Call, name: &str) -> bool {
 }
 
 impl Walk<'_> {
-    pub fn pip(&mut self, call: &Call, python: Option<Python>) {
+    pub fn pip(&mut self, call: &Call, python: Option<Found>) {
         let line = Line::new(call, WITH_VALUE);
         let python = line.value(&["--python"]).map_or(python, |chosen| self.python_named(call, chosen));
         match line.known_words()[..] {
@@ -85,9 +85,10 @@ impl Walk<'_> {
             text.map_or_else(|| walk.python_of(call, &"python3".into()), |text| walk.python_named(call, &text))
         };
         let is_conditional = self.certainty != Certainty::Sure;
-        let venv = |folder: &Text, of: Option<Python>| {
+        let venv = |folder: &Text, of: Option<Found>| {
             let (folder, sees_below) = (folder.known()?.to_owned(), line.has(&["--system-site-packages"]));
-            Some(Venv { is_conditional, folder, of: of?, sees_below, needs_ensurepip: false, is_uvs: true })
+            let Found { python: of, detour } = of?;
+            Some(Venv { is_conditional, folder, of, detour, sees_below, needs_ensurepip: false, is_uvs: true })
         };
         let default_venv = Text::from(".venv");
         match line.known_words()[..] {
@@ -128,7 +129,8 @@ impl Walk<'_> {
                 }
             }
             [Some("cache"), ..] => self.add(Action::Upkeep),
-            _ => {}
+            [] => {}
+            _ => self.follower.seen.unseen.run(call.program()),
         }
     }
 
@@ -162,7 +164,7 @@ impl Walk<'_> {
     }
 
     /// With the options that hold for all its packages. `None` if the value of one is not known.
-    fn start_call(&self, installer: Installer, call: &Call, line: &Line, python: Python) -> Option<Pip> {
+    fn start_call(&self, installer: Installer, call: &Call, line: &Line, found: Found) -> Option<Pip> {
         let (start, pythons) = (if installer == Installer::Pip { "PIP_" } else { "UV_" }, &self.follower.seen.pythons);
         let mut options: Vec<Text> = pythons.options.iter().filter(|_| installer == Installer::Pip).cloned().collect();
         for (name, flag) in OF_VARIABLES.iter().filter(|(name, _)| name.starts_with(start)) {
@@ -196,7 +198,8 @@ impl Walk<'_> {
             Some(Spanned { at, value: Entry::Option(text.to_owned()) })
         };
         Some(Pip {
-            python,
+            python: found.python,
+            detour: found.detour,
             entries: kept.map(entry).collect::<Option<_>>()?,
             project: None,
             uninstalls: Vec::new(),
@@ -213,7 +216,7 @@ impl Walk<'_> {
     }
 
     /// `verb` is the place of `install` among the operands.
-    fn install_with(&mut self, installer: Installer, call: &Call, line: &Line, python: Option<Python>, verb: usize) {
+    fn install_with(&mut self, installer: Installer, call: &Call, line: &Line, python: Option<Found>, verb: usize) {
         let Some(python) = python else {
             return self.add_python(PythonAction::Lost("it is not known which Python this installs for"));
         };

@@ -19,10 +19,6 @@ const FILTERS: [&str; 13] =
 /// Programs that may name apt's files and leave their text alone.
 const HARMLESS: [&str; 9] = ["ls", "stat", "chmod", "chown", "mkdir", "touch", "grep", "awk", "diff"];
 
-/// Programs that may put libraries in place.
-const BUILDERS: [&str; 11] =
-    ["make", "cmake", "ninja", "ldconfig", "tar", "unzip", "patchelf", "execstack", "yum", "dnf", "microdnf"];
-
 fn answer(line: &str) -> Outcome {
     Outcome {
         status: Status::SUCCESS,
@@ -47,6 +43,7 @@ impl Walk<'_> {
     pub fn program(&mut self, call: &Call) -> Outcome {
         let line = Line::new(call, &[]);
         let Some(program) = call.program() else {
+            self.follower.seen.unseen.run(None);
             return Outcome { status: Status::Presumed, output: self.other("", call, &line) };
         };
         if let Some(outcome) = self.fact(program, &line) {
@@ -54,9 +51,6 @@ impl Walk<'_> {
         }
         let (words, known): (Vec<&Text>, _) = (line.words().collect(), line.known_words());
         let mut output = Text::unknown();
-        let moves_library =
-            ["cp", "mv", "ln", "install"].contains(&program) && words.iter().any(|word| word.contains(".so"));
-        self.follower.seen.has_own_libraries |= moves_library || BUILDERS.contains(&program);
         if ["ln", "update-alternatives"].contains(&program) {
             self.alias(&words);
         }
@@ -64,7 +58,11 @@ impl Walk<'_> {
             "apt" | "apt-get" | "aptitude" => self.apt(call),
             _ if named(program, "pip").is_some() => self.pip(call, self.python_of(call, call.name.written())),
             _ if named(program, "python").is_some() => {
-                self.python(call);
+                if !self.python(call)
+                    && !call.arguments.iter().all(|word| matches!(word.known(), Some("-V" | "--version")))
+                {
+                    self.follower.seen.unseen.run(Some(program));
+                }
                 output = self.other(program, call, &line);
             }
             "virtualenv" => self.venv(call, self.python_of(call, &"python3".into()), false),
@@ -96,7 +94,13 @@ impl Walk<'_> {
             }
             "rm" => self.remove(&line),
             "cp" | "mv" | "install" | "ln" => self.copy(call),
-            _ => output = self.other(program, call, &line),
+            "update-alternatives" => {
+                words.iter().take(1).for_each(|link| self.follower.seen.unseen.fill(&line.path(link)))
+            }
+            _ => {
+                self.follower.seen.unseen.run(Some(program));
+                output = self.other(program, call, &line);
+            }
         }
         let is_question = QUESTIONS.contains(&program)
             || (program == "dpkg" && line.has(&["-s", "-l", "-L", "-S", "--status", "--list"]));
@@ -183,6 +187,9 @@ impl Walk<'_> {
         for source in sources {
             let (pattern, place) = (line.path(source), line.path(&written));
             let matches = self.follower.files.matching(&pattern);
+            if matches.is_empty() || line.has(&["-r", "-R", "-a"]) {
+                self.follower.seen.unseen.fill(&place);
+            }
             if matches.is_empty() && (place.start().starts_with(SOURCES) || place.start().starts_with(PREFERENCES)) {
                 self.add(Action::Lost("this changes what apt sees"));
             }

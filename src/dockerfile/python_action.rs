@@ -15,6 +15,27 @@ pub enum Python {
     In(String),
 }
 
+/// The folders that the Dockerfile has put on the PATH ahead of a Python, and that are taken to hold no other.
+#[derive(Clone, Default)]
+pub struct Detour {
+    pub folders: Vec<String>,
+    /// Something that was not followed may have put a Python into one of them.
+    pub is_unsure: bool,
+}
+
+/// The Python that a name leads to.
+#[derive(Clone)]
+pub struct Found {
+    pub python: Python,
+    pub detour: Detour,
+}
+
+impl From<Python> for Found {
+    fn from(python: Python) -> Self {
+        Self { python, detour: Detour::default() }
+    }
+}
+
 #[derive(Clone)]
 pub enum PythonAction {
     Venv(Venv),
@@ -30,6 +51,7 @@ pub enum PythonAction {
 pub struct Venv {
     pub folder: String,
     pub of: Python,
+    pub detour: Detour,
     pub sees_below: bool,
     /// It is made by `python -m venv` with pip, for which Debian has a package of its own.
     pub needs_ensurepip: bool,
@@ -41,6 +63,7 @@ pub struct Venv {
 #[derive(Clone)]
 pub struct Pip {
     pub python: Python,
+    pub detour: Detour,
     pub entries: Vec<Spanned<Entry>>,
     /// For `uv sync`.
     pub project: Option<Project>,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::lists::MAY_NOT_RUN;
 use super::plain_apt::State;
-use super::python_action::{Conda, Pip, Python, PythonAction, Venv};
+use super::python_action::{Conda, Detour, Pip, Python, PythonAction, Venv};
 use crate::cuda::Tables;
 use crate::diagnostic::{Blame, Code, Diagnostic, Position, Report};
 use crate::ecosystems::base::{Locator, Record};
@@ -24,6 +24,7 @@ use crate::spec::{self, Root};
 
 /// The name under which a stage's packages are solved.
 const STAGE: &str = "dockerfile";
+const OTHER_PYTHON: &str = "something that was not followed may have put another Python on the PATH";
 
 /// What has been asked so far, in order.
 #[derive(Clone, Default)]
@@ -33,6 +34,8 @@ pub struct Installs {
     pub(super) condas: Vec<(Conda, Position)>,
     /// Something has been added since they were last judged.
     is_new: bool,
+    /// A call may have reached a Python that was not seen.
+    may_have_other_python: bool,
     /// How many of `pips` came before the first call that could not be followed.
     pub(super) lost_after: Option<usize>,
 }
@@ -115,6 +118,18 @@ impl Image<'_> {
         Number::leading(package.control.version.upstream())
     }
 
+    /// Whether the base has a Python in one of these folders.
+    fn has_python_in(&self, folders: &[String]) -> Result<bool> {
+        let Some(image) = self.state.base.record.image.as_ref().filter(|_| !folders.is_empty()) else {
+            return Ok(false);
+        };
+        let files = self.locator.summary(image, self.state.platform)?;
+        let has = |folder: &String| {
+            ["python3", "python"].iter().any(|name| files.file(&format!("{folder}/{name}")).is_some())
+        };
+        Ok(folders.iter().any(has))
+    }
+
     fn system(&self, wanted: Option<&PythonVersion>) -> Result<Option<System>> {
         let (base, default) = (&self.state.base.record, self.version_of("python3").map(|own| own.cut(2)));
         if let Some(image) = &base.image {
@@ -148,6 +163,19 @@ impl Installs {
             if let Python::System(version) = python { image.system(version.as_ref()) } else { Ok(None) }
         };
         let refusal = |message: String, help: String| Diagnostic::error(Code::PythonCall, message).help(help).at(at);
+        let detour = match &action {
+            PythonAction::Venv(Venv { detour, .. }) | PythonAction::Pip(Pip { detour, .. }) => detour.clone(),
+            _ => Detour::default(),
+        };
+        let action = match image.has_python_in(&detour.folders)? {
+            true => PythonAction::Lost("the PATH leads to another Python of the base"),
+            false => action,
+        };
+        self.may_have_other_python |= detour.is_unsure;
+        let refusal = |message, help| match refusal(message, help) {
+            refusal if detour.is_unsure => refusal.doubted(OTHER_PYTHON),
+            refusal => refusal,
+        };
         match action {
             PythonAction::Activate(_) => {}
             PythonAction::Lost(why) => {
@@ -289,6 +317,7 @@ impl Installs {
             (code, _) if code.blame() == Blame::Outside && finding.is_error() => {
                 finding.unchecked("what pip or conda installs")
             }
+            (Code::NoWheel, _) if self.may_have_other_python => finding.doubted(OTHER_PYTHON),
             (_, Some(conda)) if conda.is_conditional => finding.doubted(MAY_NOT_RUN),
             (_, Some(conda)) if is_of_solver && conda.may_have_other_channels => {
                 finding.doubted("this conda may read other channels too")

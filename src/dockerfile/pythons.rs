@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::action::Action;
 use super::line::Line;
-use super::python_action::{Python, PythonAction, Venv};
+use super::python_action::{Detour, Found, Python, PythonAction, Venv};
 use super::walk::Walk;
+use crate::ecosystems::system::DEFAULT_PATH;
 use crate::formats::shell::{Call, Certainty, Text};
 use crate::model::PythonVersion;
 
-/// A folder on the PATH with one of these in its name holds a Python of its own.
+/// A folder whose files are not known, and that has one of these in its name, is likely to hold a Python. Calls that reach
+/// it get one note. With any other name they are followed, and what depends on the interpreter is only a warning.
 const SIGNS: [&str; 7] = ["conda", "mamba", "forge", "pyenv", "env/", "python", "Python"];
 
 #[derive(Clone, Default)]
@@ -59,39 +61,52 @@ pub fn named(program: &str, stem: &str) -> Option<Option<PythonVersion>> {
 
 impl Walk<'_> {
     pub fn add_python(&mut self, action: PythonAction) {
+        if matches!(action, PythonAction::Lost(_)) {
+            self.follower.seen.unseen.run(None);
+        }
         self.add(Action::Python(action));
     }
 
     /// The interpreter of a program, by its path or its name. `None` if that is not known.
-    pub fn python_of(&self, call: &Call, written: &Text) -> Option<Python> {
+    pub fn python_of(&self, call: &Call, written: &Text) -> Option<Found> {
         let (pythons, name) = (&self.follower.seen.pythons, written.file_name());
         let name = name.known()?;
         let of_base = self.follower.files.base.as_ref().and_then(|base| base.variables.get("PATH"));
-        let is_foreign = |folder: &str| {
-            SIGNS.iter().any(|sign| format!("{folder}/").contains(sign))
-                && !of_base.is_some_and(|path| path.split(':').any(|own| own == folder))
+        let is_usual = |folder: &str| {
+            of_base.map_or("", String::as_str).split(':').chain(DEFAULT_PATH.split(':')).any(|own| own == folder)
         };
+        let mut detour = Detour::default();
         let path = match written.contains("/") {
             true => Line::new(call, &[]).path(written).known()?.rsplit_once('/')?.0.to_owned(),
             false if let Some(active) = &pythons.active => format!("{}/bin", active.known()?),
             false => (call.variable)("PATH")?,
         };
         for folder in path.split(':').map(|folder| folder.trim_end_matches('/')) {
-            match folder.strip_suffix("/bin").filter(|own| pythons.folders.contains(*own)) {
-                Some(own) => return Some(Python::In(own.to_owned())),
-                None if is_foreign(folder) => return None,
-                None => {}
+            if let Some(own) = folder.strip_suffix("/bin").filter(|own| pythons.folders.contains(*own)) {
+                return Some(Found { python: Python::In(own.to_owned()), detour });
             }
+            if is_usual(folder) {
+                continue;
+            }
+            let is_unsure = self.follower.has_other_base || self.follower.seen.unseen.may_be_in(folder);
+            // An activated prefix that the Dockerfile has not made leads to no other Python.
+            if (folder == path && !written.contains("/"))
+                || (is_unsure && SIGNS.iter().any(|sign| format!("{folder}/").contains(sign)))
+            {
+                return None;
+            }
+            detour.folders.push(folder.to_owned());
+            detour.is_unsure |= is_unsure;
         }
         // Debian's pip starts with whatever /usr/bin/python3 is.
         let alias = |name: &str| pythons.aliases.get(name).cloned();
         let own = named(name, "python").or(named(name, "pip")).flatten().map(|version| Python::System(Some(version)));
         let python = own.or(alias(name)).or(alias("python3")).unwrap_or(Python::System(None));
-        (!pythons.is_own_build).then_some(python)
+        (!pythons.is_own_build).then_some(Found { python, detour })
     }
 
-    /// Follows a call of Python itself.
-    pub fn python(&mut self, call: &Call) {
+    /// Follows a call of Python itself, and says whether it is one that can be followed.
+    pub fn python(&mut self, call: &Call) -> bool {
         let python = self.python_of(call, call.name.written());
         let module = call.arguments.iter().position(|word| word.written().is("-m"));
         let (name, rest) = match module.and_then(|place| call.arguments[place + 1..].split_first()) {
@@ -105,31 +120,33 @@ impl Walk<'_> {
                     .map(|word| word.written().end())
                     .chain(origins)
                     .any(|word| word.ends_with("get-pip.py"));
-                if let (true, Some(python @ Python::System(Some(_)))) = (is_get_pip, python) {
+                if let (true, Some(python @ Python::System(Some(_)))) = (is_get_pip, python.map(|found| found.python)) {
                     self.follower
                         .seen
                         .pythons
                         .aliases
                         .extend(["pip", "pip3"].map(|name| (name.to_owned(), python.clone())));
                 }
-                return;
+                return is_get_pip;
             }
         };
         match name {
             Some("pip") => self.pip(&rest, python),
             Some("uv") => self.uv(&rest),
             Some(name @ ("venv" | "virtualenv")) => self.venv(&rest, python, name == "venv"),
-            _ => {}
+            _ => return false,
         }
+        true
     }
 
-    pub fn venv(&mut self, call: &Call, python: Option<Python>, is_standard: bool) {
+    pub fn venv(&mut self, call: &Call, python: Option<Found>, is_standard: bool) {
         let line = Line::new(call, &["-p", "--python", "--prompt"]);
         let of = line.value(&["-p", "--python"]).map_or(python, |chosen| self.python_named(call, chosen));
         for folder in line.words().map(|word| line.path(word)) {
             let (sees_below, needs_ensurepip) =
                 (line.has(&["--system-site-packages"]), is_standard && !line.has(&["--without-pip"]));
-            self.make_venv(of.clone().zip(folder.known()).map(|(of, folder)| Venv {
+            self.make_venv(of.clone().zip(folder.known()).map(|(Found { python: of, detour }, folder)| Venv {
+                detour,
                 folder: folder.to_owned(),
                 of,
                 sees_below,
@@ -141,19 +158,22 @@ impl Walk<'_> {
     }
 
     /// What `--python` names: a version, a program or a venv.
-    pub fn python_named(&self, call: &Call, text: &Text) -> Option<Python> {
+    pub fn python_named(&self, call: &Call, text: &Text) -> Option<Found> {
         let folder = Line::new(call, &[]).path(text);
         match text.known()?.parse::<PythonVersion>() {
-            Ok(version) => Some(Python::System(
-                (version.parts().len() > 1).then(|| PythonVersion { number: version.cut(2), ..version }),
-            )),
+            Ok(version) => Some(
+                Python::System(
+                    (version.parts().len() > 1).then(|| PythonVersion { number: version.cut(2), ..version }),
+                )
+                .into(),
+            ),
             Err(_) => self.made(&folder).or_else(|| self.python_of(call, text)),
         }
     }
 
     /// The Python of `folder`, if the Dockerfile has made a venv or a prefix there.
-    pub fn made(&self, folder: &Text) -> Option<Python> {
-        self.follower.seen.pythons.folders.get(folder.known()?).cloned().map(Python::In)
+    pub fn made(&self, folder: &Text) -> Option<Found> {
+        self.follower.seen.pythons.folders.get(folder.known()?).map(|folder| Python::In(folder.clone()).into())
     }
 
     pub fn make_venv(&mut self, venv: Option<Venv>) {

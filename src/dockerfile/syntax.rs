@@ -59,6 +59,8 @@ pub struct Copy {
     pub dest: String,
     /// It does more than copy: it is an ADD, sets an owner or mode, or holds a here-document.
     pub is_special: bool,
+    /// It is an ADD of an archive or an address.
+    pub unpacks: bool,
 }
 
 pub struct Dockerfile {
@@ -199,7 +201,14 @@ impl Reader<'_> {
             let sources = vec![field(&["source", "src"]).unwrap_or(".".to_owned())];
             let dest = field(&["target", "dst", "destination"])
                 .filter(|_| field(&["type"]).is_none_or(|kind| kind == "bind"))?;
-            Some(Copy { stage: field(&["from"]), sources, documents: Vec::new(), dest, is_special: true })
+            Some(Copy {
+                stage: field(&["from"]),
+                sources,
+                documents: Vec::new(),
+                dest,
+                is_special: true,
+                unpacks: false,
+            })
         };
         Item::Run(Run {
             script,
@@ -235,7 +244,7 @@ impl Reader<'_> {
                     _ => None,
                 };
                 let documents = sources.iter().filter_map(document).collect();
-                Item::Copy(Copy { stage, sources: paths, documents, dest: dest.value.to_string(), is_special })
+                Item::Copy(Copy { stage, sources: paths, documents, dest: dest.value.to_string(), is_special, unpacks })
             };
         let (item, keyword) = match instruction {
             Instruction::Arg(it) => (Item::Arg(self.line(&it.arguments.span)), &it.arg),

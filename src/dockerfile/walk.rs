@@ -35,8 +35,7 @@ pub struct Seen {
     /// How many paths `mktemp` has made up.
     pub temporaries: usize,
     pub pythons: super::pythons::Pythons,
-    /// A command or a copy may have brought libraries that no package holds.
-    pub has_own_libraries: bool,
+    pub unseen: super::unseen::Unseen,
 }
 
 impl Seen {
@@ -156,7 +155,6 @@ impl<'a> Walk<'a> {
 
     pub fn unknown_script(&mut self, path: Option<&Text>) {
         if path.is_none_or(|path| path.end().ends_with(".sh") && !path.contains("/etc/")) {
-            self.follower.seen.has_own_libraries = true;
             self.not_followed("this script is not among the copied files, so whatever it installs was not checked");
         }
     }
@@ -179,11 +177,21 @@ impl<'a> Walk<'a> {
 
     pub fn store(&mut self, path: &Text, text: Text, appends: bool) {
         self.changed(path, &text, appends);
+        self.follower.seen.unseen.fill(path);
         self.follower.files.write(path, text, appends, self.certainty != Certainty::MayNotRun);
     }
 
     /// A file or a folder of the context has come to `path`.
     pub fn arrived(&mut self, path: &Text) {
+        match (self.follower.files.real(path), path.known()) {
+            // A folder that is copied to the root fills only the folders that it has.
+            (Some(real), Some("/")) if let Ok(entries) = real.read_dir() => {
+                for entry in entries.flatten() {
+                    self.follower.seen.unseen.fill(&Text::from("/").then(&entry.file_name().to_string_lossy()));
+                }
+            }
+            _ => self.follower.seen.unseen.fill(path),
+        }
         let files = &self.follower.files;
         let folders =
             ["/etc/apt", MORE_SOURCES, "/etc/apt/preferences.d", "/etc/apt/apt.conf.d"].into_iter().chain(KEY_FOLDERS);
@@ -308,9 +316,16 @@ impl World for Walk<'_> {
                 self.follower.seen.pythons.active = Some(prefix);
             }
             Gap::Script(Some(path)) if path.end().ends_with("/profile.d/conda.sh") => {}
-            Gap::Script(path) => self.unknown_script(path.as_ref()),
+            Gap::Script(path) => {
+                // The scripts of /etc that a RUN reads only set variables.
+                if !path.as_ref().is_some_and(|path| path.start().starts_with("/etc/")) {
+                    self.follower.seen.unseen.run(None);
+                }
+                self.unknown_script(path.as_ref());
+            }
             Gap::Syntax(_) | Gap::Limit => {
                 self.at = self.at.narrowed(self.at.text().lines().next().unwrap_or_default());
+                self.follower.seen.unseen.run(None);
                 self.add(Action::Unread(gap));
             }
             // As in `eval "$(conda shell.bash hook)"`. Like any other program, it is taken to leave apt alone.

@@ -321,3 +321,22 @@ fn a_packages_module_is_found_by_its_name_and_its_imports() {
     wheel(&project, "soup", &[], &[&checks[..], &code].concat());
     deep(&project, "soup").ends(1).says("`import bs4` would fail");
 }
+
+#[test]
+fn a_dockerfiles_missing_library_is_an_error_unless_something_may_have_brought_it() {
+    let project = given!(stand_in("2.36"));
+    library(&project, "libgone.so.1", "int gone(void) { return 1; }", "");
+    let extension = library(&project, "core.so", "int gone(void); int f(void) { return gone(); }", "libgone.so.1");
+    with_extension(&project, "needy", &[], &extension);
+    let after = |rest: &str| {
+        project
+            .write("Dockerfile", &format!("FROM $BASE\nRUN python3 -m venv /v && /v/bin/pip install needy\n{rest}\n"));
+        project.run("check Dockerfile --deep")
+    };
+    after("RUN useradd ci\nCOPY . /app/lib").ends(1).says("libgone.so.1");
+    for rest in
+        ["RUN installer", "COPY . /usr/local", "COPY --from=example.org/tools /out /x\nENV LD_LIBRARY_PATH=/x/y"]
+    {
+        after(rest).ok().says("libgone.so.1");
+    }
+}

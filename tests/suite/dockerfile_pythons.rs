@@ -2,6 +2,7 @@
 
 use crate::support::channel::builds;
 use crate::support::engine::{self, docker, inside};
+use crate::support::wheels::zip;
 use crate::support::{Project, Ran, given};
 
 const VENV: &str = "RUN python3 -m venv /v\nENV PATH=/v/bin:$PATH\n";
@@ -59,9 +60,37 @@ fn the_distributions_python_is_managed_and_needs_a_package_for_venvs() {
     ] {
         check(&project, "python3-pip", way).ok().never_says("warning");
     }
-    check(&project, "python3-pip", "ENV PATH=/root/.pyenv/shims:$PATH\nRUN pip install absent")
-        .ok()
-        .says("note[not-followed]");
+}
+
+#[test]
+fn a_folder_on_the_path_is_judged_by_what_may_have_filled_it_and_not_by_its_name() {
+    let project = with_wheels();
+    for (folder, finding) in [("/root/.pyenv/shims", "note[not-followed]"), ("/opt/tools/bin", "warning[python-call]")]
+    {
+        let after = |rest: &str| {
+            check(&project, "python3-pip", &format!("ENV PATH={folder}:$PATH\n{rest}\nRUN pip install lib"))
+        };
+        after("RUN mkdir /data && useradd ci").ends(1).says("error[python-call]");
+        after("RUN installer").ok().says(finding);
+        after(&format!("COPY --from=example.org/tools /out {folder}/..")).ok().says(finding);
+    }
+}
+
+#[test]
+fn an_sdist_is_an_error_only_if_its_backend_cannot_do_without_a_compiler() {
+    let project = with_wheels();
+    for (name, requires) in [("strict", "meson-python"), ("lenient", "cython")] {
+        project.wheel(&format!("{name} 1 cp310-cp310-manylinux2014_x86_64"), "");
+        let files = [
+            ("PKG-INFO", format!("Metadata-Version: 2.2\nName: {name}\nVersion: 1\n")),
+            ("pyproject.toml", format!("[build-system]\nrequires = ['{requires}']\n")),
+        ];
+        let sdist = zip(&files.map(|(path, text)| (format!("{name}-1/{path}"), text)));
+        project.python_file(name, &format!("{name}-1.zip"), sdist);
+    }
+    let install = |name: &str| check(&project, "python3-venv", &format!("{VENV}RUN pip install {name}"));
+    install("strict").ends(1).says("the image has no compiler");
+    install("lenient").ok().says("fails if it needs a compiler");
 }
 
 #[test]

@@ -47,6 +47,23 @@ fn without_a_lock_it_needs_no_network() {
 }
 
 #[test]
+fn without_a_lock_a_cuda_library_displaces_no_compiler_whatever_the_base_is_called() {
+    let project = rich();
+    let dockerfile = |base: &str, package: &str| {
+        let environment = format!("{{base: {base}, apt: {{packages: [{package}]}}}}");
+        project.write("pinforge.yaml", &format!("version: 1\nenvironments: {{dev: {environment}}}\n"));
+        project.run("render --no-lock").ok();
+        project.read("docker/dev/Dockerfile")
+    };
+    for base in ["example.org/nvidia/cuda", "example.org/ours"] {
+        let with_library = dockerfile(base, "cuda-cudart-12-4");
+        assert!(with_library.contains("cuda-12.4/lib64") && !with_library.contains("CUDA_HOME"), "{with_library}");
+        assert!(dockerfile(base, "cuda-nvcc-12-4").contains("CUDA_HOME"));
+    }
+    assert!(dockerfile("{bootstrap: debian/bookworm}", "cuda-cudart-12-4").contains("CUDA_HOME"));
+}
+
+#[test]
 fn it_removes_only_its_own_files_and_overwrites_no_others() {
     let project = rich();
     project.write("docker/dev/Dockerfile", "FROM mine");

@@ -120,7 +120,12 @@ pub fn check(stack: &Stack, demands: &Demands, tables: &Tables) -> Vec<Finding> 
             "the stubs in {folder} are on the loader's path\nprograms would load the stub libcuda in place of the driver, and find no GPU"
         );
         let help = "stubs are for linking only: take the folder off LD_LIBRARY_PATH and ld.so.conf, and put it in LIBRARY_PATH";
-        rules.findings.push(Finding::new(Diagnostic::error(Code::StubsOnLoaderPath, message).help(help).at(*at)));
+        let stubs = Diagnostic::error(Code::StubsOnLoaderPath, message).help(help).at(*at);
+        rules.findings.push(Finding::new(if has_cuda {
+            stubs
+        } else {
+            stubs.doubted("no toolkit was seen in the image")
+        }));
     }
     rules.findings
 }

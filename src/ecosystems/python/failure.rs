@@ -40,28 +40,19 @@ pub fn position<'a>(requests: &'a Requests, refusal: &Refusal) -> &'a Position {
     asked.or_else(|| words().find_map(|word| requests.requirements.position(&word))).unwrap_or(&requests.spec.at)
 }
 
-/// What the builds that need a compiler ask for. PyYAML asks for Cython, and does without.
-const COMPILING: [&str; 9] = [
-    "cython",
-    "meson-python",
-    "maturin",
-    "setuptools-rust",
-    "scikit-build",
-    "scikit-build-core",
-    "pybind11",
-    "numpy",
-    "oldest-supported-numpy",
-];
+/// Build backends that stop when they find no C compiler. With setuptools, a build may well go on without its extensions.
+const COMPILING_BACKENDS: [&str; 3] = ["meson-python", "maturin", "scikit-build-core"];
 
-/// For a package that has wheels for other images, and that pip would build from its sdist.
+/// For a package that has compiled wheels for other images, and that pip would build from its sdist.
 pub fn built_by_pip(sdist: &Wheel, (headline, help): (String, String), declared: &Declared, pip: AsPip) -> Diagnostic {
-    let compiles =
-        &*sdist.name != "pyyaml" && declared.build_requires.iter().any(|line| COMPILING.contains(&&*normal_name(line)));
+    let needs_compiler = declared.build_requires.iter().any(|line| COMPILING_BACKENDS.contains(&&*normal_name(line)));
     let message = format!("{headline}, so pip would build {sdist} from source");
-    match compiles && !pip.may_have_compiler {
-        true => Diagnostic::error(Code::NoWheel, format!("{message}, and the image has no compiler")).help(help),
-        false => Diagnostic::warning(Code::NoWheel, format!("{message}, which is slow and may fail")).help(help),
+    match (pip.may_have_compiler, needs_compiler) {
+        (false, true) => Diagnostic::error(Code::NoWheel, format!("{message}, and the image has no compiler")),
+        (false, false) => Diagnostic::warning(Code::NoWheel, format!("{message}, which fails if it needs a compiler")),
+        (true, _) => Diagnostic::warning(Code::NoWheel, format!("{message}, which is slow and may fail")),
     }
+    .help(help)
 }
 
 /// A headline and its help, if the query can be met with another C library, Python or platform.

@@ -1,6 +1,6 @@
 //! What conda's activation scripts do to the environment, worked out without running them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::eval::{Dialect, Shell};
 use super::text::{Status, Text};
@@ -29,7 +29,7 @@ pub fn activate(
     let prefix = before.get("CONDA_PREFIX").map(|prefix| format!("{}/", prefix.trim_end_matches('/')));
     let mut world = Prefix { prefix, platform, exists, scripts, changed: BTreeSet::new(), doubts: &doubts };
     let mut shell = Shell::new(&mut world, Dialect::Bash, before, Text::unknown());
-    let mut unknown = Vec::new();
+    let (mut unknown, mut saved) = (Vec::new(), BTreeSet::new());
     for (path, text) in scripts {
         let earlier = shell.environment();
         shell.run(&Place::whole(path, text));
@@ -37,24 +37,33 @@ pub fn activate(
         let mut affected = Vec::new();
         for (name, _) in shell.environment().into_iter().filter(|(_, value)| value.known().is_none()) {
             shell.export(&name, earlier.get(&name).cloned());
-            affected.extend((!serves_deactivation(&name)).then_some(name));
+            affected.push(name);
         }
+        let now = shell.environment();
+        saved.retain(|name| now.get(name).zip(earlier.get(name)).is_some_and(|(new, old)| new.looks_like(old)));
+        saved.extend(saved_values(&earlier, &now, &affected).into_iter().filter(|name| !before.contains_key(name)));
         unknown.extend(doubts.take().sentence(&affected).map(|sentence| (path.clone(), sentence)));
     }
     let known = shell.environment().into_iter().filter_map(|(name, value)| Some((name, value.known()?.to_owned())));
-    let variables =
-        known.filter(|(name, value)| before.get(name) != Some(value) && !serves_deactivation(name)).collect();
+    let variables = known.filter(|(name, value)| before.get(name) != Some(value) && !saved.contains(name)).collect();
     Activation { variables, unknown, read: shell.inherited_names() }
 }
 
-/// Whether a variable only keeps an earlier value for the deactivation script.
-fn serves_deactivation(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    let words: Vec<&str> = name.split('_').collect();
-    name.starts_with("_CONDA_SET_")
-        || name.starts_with("_OLD_")
-        || name.ends_with("_BACKUP")
-        || (words.contains(&"CONDA") && words.iter().any(|word| ["BACKUP", "BAK", "OLD", "SAVED"].contains(word)))
+/// The variables in which a script has saved values for its deactivation. Each is named after a variable that the script
+/// has changed, and holds what that one held before. `affected` are those that the script has left unknown.
+fn saved_values(earlier: &BTreeMap<String, Text>, now: &BTreeMap<String, Text>, affected: &[String]) -> Vec<String> {
+    let is_changed =
+        |name: &&String| earlier.get(*name).zip(now.get(*name)).is_none_or(|(old, new)| !old.looks_like(new));
+    let changed: Vec<&String> = now.keys().chain(earlier.keys()).filter(is_changed).chain(affected).collect();
+    let saves = |name: &String, value: &Text, other: &String| {
+        name != other
+            && name.to_ascii_uppercase().contains(&other.to_ascii_uppercase())
+            && earlier.get(other).map_or(value.is(""), |old| old.looks_like(value))
+    };
+    let is_saved = |(name, value): &(&String, &Text)| {
+        changed.contains(name) && changed.iter().any(|other| saves(name, value, other))
+    };
+    now.iter().filter(is_saved).map(|(name, _)| name.clone()).collect()
 }
 
 /// What one script met that is not known.

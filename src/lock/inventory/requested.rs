@@ -11,12 +11,16 @@ const WITH_NVCC: [&str; 5] = ["cuda", "cuda-toolkit", "cuda-compiler", "cuda-min
 const WITH_RUNTIME: [&str; 5] =
     ["cuda-runtime", "cuda-libraries", "cuda-libraries-dev", "cuda-cudart", "cuda-cudart-dev"];
 
+fn without_series(name: &str) -> &str {
+    name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-')
+}
+
 /// The toolkit that an entry brings: its package and series, or `None` for whichever is the newest.
-fn toolkit(name: &str, only_compilers: bool) -> Option<Option<Artifact>> {
-    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
+fn toolkit(name: &str) -> Option<Option<Artifact>> {
+    let stem = without_series(name);
     let package = match () {
         () if WITH_NVCC.contains(&stem) => "cuda-nvcc",
-        () if WITH_RUNTIME.contains(&stem) && !only_compilers => "cuda-cudart",
+        () if WITH_RUNTIME.contains(&stem) => "cuda-cudart",
         () => return None,
     };
     let named = name.strip_prefix(stem)?.trim_start_matches('-').replace('-', ".");
@@ -48,9 +52,7 @@ pub fn requested_layout(target: &Target, tables: &Tables) -> Layout {
     let lineage = target.lineage();
     let requests = || lineage.iter().flat_map(|one| one.environment.system.names(one.platform));
     let base = lineage.first().map(|first| &first.environment.base.value);
-    // Such a base may have a compiler, which a mere run-time library of another series must not displace.
-    let has_own = matches!(base, Some(BaseSpec::Image(name)) if ["cuda", "nvidia"].iter().any(|word| name.to_string().contains(word)));
-    let toolkits: Vec<Option<Artifact>> = requests().filter_map(|name| toolkit(name, has_own)).collect();
+    let toolkits: Vec<Option<Artifact>> = requests().filter_map(toolkit).collect();
     let mut variables = Variables::new();
     if toolkits.contains(&None) {
         // A toolkit that only this variable tells of is at /usr/local/cuda, the link to the newest, whatever its version.
@@ -73,5 +75,7 @@ pub fn requested_layout(target: &Target, tables: &Tables) -> Layout {
 
     let (cuda, variables) = (super::variables::declared_cuda(target), variables.into());
     let stack = Stack::read(artifacts.iter(), &variables, tables).preferring(cuda.version.as_deref());
-    Layout::new(stack, cuda, python, &variables, tables)
+    let may_have_other_nvcc =
+        matches!(base, Some(BaseSpec::Image(_))) && !requests().any(|name| WITH_NVCC.contains(&without_series(name)));
+    Layout { may_have_other_nvcc, ..Layout::new(stack, cuda, python, &variables, tables) }
 }

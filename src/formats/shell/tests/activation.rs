@@ -38,14 +38,17 @@ fn a_compiler_sets_its_variables_through_eval() {
 }
 
 #[test]
-fn files_of_the_prefix_decide_and_backups_are_left_out() {
+fn files_of_the_prefix_decide_and_only_saved_values_are_left_out() {
     let (variables, unknown) = activated(&[r#"
-        export _CONDA_SET_MAPS=x MAPS_CONDA_BACKUP=x MAPS_BACKUP=x CONDA_MAPS_BACKUP=x
+        export _CONDA_SET_MAPS=$MAPS kept_path=$PATH DB_BACKUP=/var/db PATH_BACKUP=/x
         if [ -d "$CONDA_PREFIX/Library/maps" ]; then export MAPS=windows
         elif [ -d "$CONDA_PREFIX/lib/../share/maps/" ]; then export "MAPS=$CONDA_PREFIX/share/maps"; fi
         [ -w "$CONDA_PREFIX/share/maps" ] && mkdir -p "$CONDA_PREFIX/cache"
         export PATH=$CONDA_PREFIX/tools:$PATH CFLAGS"#]);
-    assert_eq!(variables, ["MAPS=/env/share/maps", "PATH=/env/tools:/env/bin:/usr/bin"]);
+    assert_eq!(
+        variables,
+        ["DB_BACKUP=/var/db", "MAPS=/env/share/maps", "PATH=/env/tools:/env/bin:/usr/bin", "PATH_BACKUP=/x"]
+    );
     assert_eq!(unknown, []);
 }
 

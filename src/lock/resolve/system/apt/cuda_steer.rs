@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::cuda_fix::artifacts;
-use crate::cuda::{Component, Part, Stack, Tables};
+use crate::cuda::{Component, Part, Stack, Tables, is_system_toolkit};
 use crate::ecosystems::apt::pins::entries;
 use crate::ecosystems::apt::solve::Problem;
 use crate::ecosystems::apt::{List, Package};
@@ -14,16 +14,11 @@ use crate::spec;
 /// Keeps packages that are not pinned within the toolkit's major and the declared ranges.
 pub fn steer(problem: &mut Problem, tables: &Tables, environment: &spec::Environment, lists: &[List], base: &Record) {
     let cuda = environment.cuda.as_deref().cloned().unwrap_or_else(spec::Cuda::default);
-    let is_nvidias = |name: &str| {
-        ["cuda", "cudnn", "nccl", "nvinfer", "nvonnx", "nvparsers", "tensorrt", "nvidia"]
-            .iter()
-            .any(|word| name.contains(word))
+    let has_toolkit = || {
+        problem.universe.names().any(is_system_toolkit)
+            || problem.universe.installed().any(|old| is_system_toolkit(old.name()))
     };
-    let in_play = || {
-        lists.iter().flat_map(|list| list.requests.iter()).any(|request| is_nvidias(&request.name))
-            || problem.universe.installed().any(|old| is_nvidias(old.name()))
-    };
-    if environment.cuda.is_none() && !base.env.is_set("CUDA_VERSION") && !in_play() {
+    if environment.cuda.is_none() && !base.env.is_set("CUDA_VERSION") && !has_toolkit() {
         return;
     }
     let avoid = |majors: Vec<u32>| -> Rc<dyn Fn(&Package) -> bool> {
