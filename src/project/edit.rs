@@ -2,7 +2,7 @@
 
 use super::{Environment, Project};
 use crate::diagnostic::{Diagnostic, Edit, Position, SourceFile};
-use crate::ecosystems::{apt, conda, python};
+use crate::ecosystems::{conda, python, system};
 use crate::formats::yaml::{self, Entry, Node};
 use crate::model::wording;
 
@@ -35,7 +35,7 @@ impl std::str::FromStr for Package {
         let at = SourceFile::inline("the command line", text).at(0..text.len());
         let why = |refusal: Diagnostic| wording::join([&refusal.message].into_iter().chain(&refusal.help), "; ");
         let (manager, name) = match manager {
-            "apt" => (Manager::Apt, apt::Request::parse(text, at).map_err(why)?.name.to_string()),
+            "apt" => (Manager::Apt, system::name_in_entry(text, at).map_err(why)?),
             "conda" => (Manager::Conda, conda::Request::parse(text, &at).map_err(why)?.name),
             "pip" if python::parse::requirement(text).is_ok() => (Manager::Pip, python::normal_name(text)),
             "pip" => return Err("write a requirement such as `pip:idna`, `pip:idna==3.10` or `pip:idna>=3`".to_owned()),
@@ -56,10 +56,11 @@ impl Package {
         let entry = |text: String, at: Position| ListEntry { text, at };
         match self.manager {
             Manager::Apt => {
-                let lists = environment.platforms.iter().flat_map(|platform| environment.system.apt().lists(*platform));
-                let requests = lists.flat_map(|list| list.requests.iter());
-                let named = requests.filter(|own| !own.implied && *own.name == self.name);
-                named.map(|own| entry(own.to_string(), own.at.clone())).collect()
+                let named = environment
+                    .platforms
+                    .iter()
+                    .flat_map(|platform| environment.system.entries_for(&self.name, *platform));
+                named.map(|(text, at)| entry(text, at)).collect()
             }
             Manager::Pip => {
                 let Some(requirements) = environment.venvs.first().map(|venv| &venv.requirements) else {

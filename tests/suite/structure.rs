@@ -102,18 +102,17 @@ fn apt_is_reached_through_the_system_seam() {
         "ecosystems/apt/",
         "ecosystems/system/",
         "lock/resolve/system/",
-        // The lock's file, the spec and `add apt:NAME` have apt's name in their syntax.
+        // The lock's file and the spec have apt's name in their syntax.
         "lock/v1.rs",
         "lock/v2.rs",
         "spec/",
-        "project/edit.rs",
         // A Dockerfile calls apt itself.
         "dockerfile/",
-        "image/plan/",
-        "image/render/",
-        "image/build/",
+        // It unpacks packages in dpkg's place.
+        "image/build/layers/packages.rs",
     ];
-    let names_apt = Regex::new(r"\bapt::|::apt\b|\.apt\b|\.apt_\w+|(Database|Locked|Sources)::Apt\b").unwrap();
+    let names_apt =
+        Regex::new(r"\bapt::|::apt\b|\.apt\b|\.apt_\w+|(Database|Locked|Sources|Layer|File)::Apt\b").unwrap();
     assert!(names_apt.is_match("entry.system.apt().debs()") && !names_apt.is_match("// as apt does"));
     let paths: Vec<String> = sources()
         .into_iter()

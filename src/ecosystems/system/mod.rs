@@ -4,16 +4,20 @@
 //! with it. Each type has a variant or a field for each manager. tests/suite/structure.rs names the exceptions.
 
 mod database;
+mod install;
 mod installed;
 mod locked;
 mod requests;
 mod sources;
 
 use super::apt;
+use crate::diagnostic::{Diagnostic, Position};
 use crate::fetch::settings::Settings;
 use crate::model::{Artifact, Ecosystem, PackageName};
 use crate::spec;
+pub use apt::bootstrap::write_rootfs;
 pub use database::{Database, Queries, installed_in, key_paths};
+pub use install::{File, Layer, Unpacked};
 pub use installed::Installed;
 pub use locked::{Inputs, Locked};
 pub use requests::{Compression, Needs, PythonNeed, Reader, Requests};
@@ -30,6 +34,11 @@ pub fn add_host_mirrors(settings: &mut Settings) {
 /// The packages that an environment lets its steps change.
 pub fn unlocked(environment: &spec::Environment) -> impl Iterator<Item = &PackageName> {
     environment.apt.unlocked.iter()
+}
+
+/// The name of the package that an entry of a list asks for.
+pub fn name_in_entry(text: &str, at: Position) -> Result<String, Diagnostic> {
+    Ok(apt::Request::parse(text, at)?.name.to_string())
 }
 
 /// The version of a system package.

@@ -105,6 +105,13 @@ impl Requests {
         &self.apt
     }
 
+    /// The project's own entries for the package `name`, each with its place.
+    pub fn entries_for(&self, name: &str, platform: Platform) -> Vec<(String, Position)> {
+        let entries = self.apt.lists(platform).flat_map(|list| list.requests.iter());
+        let named = entries.filter(|entry| !entry.implied && *entry.name == *name);
+        named.map(|entry| (entry.to_string(), entry.at.clone())).collect()
+    }
+
     /// The packages that the lists name, apart from those that they remove.
     pub fn names(&self, platform: Platform) -> impl Iterator<Item = &str> {
         let entries = self.apt.lists(platform).flat_map(|list| list.requests.iter());

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{LockedImage, Plan};
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::ecosystems::{apt, conda, python};
+use crate::ecosystems::{conda, python, system};
 use crate::fetch::{Arrival, Failure, Fetcher, Wanted};
 use crate::host::parallel;
 use crate::model::{Address, Sha256, redact, wording};
@@ -17,7 +17,7 @@ use crate::spec;
 pub type Fetched = HashMap<Sha256, (String, PathBuf)>;
 
 enum Subject<'a> {
-    Package(&'a apt::Deb),
+    Package(system::File<'a>),
     /// A wheel, a conda package or a package's source.
     Other,
     Tool(&'a spec::Tool, &'a Address),
@@ -75,8 +75,10 @@ impl Plan {
     fn downloads(&self, fetcher: &Fetcher, is_needed: &dyn Fn(&Sha256) -> bool) -> Result<Vec<(Wanted, Subject<'_>)>> {
         let mut all = Vec::new();
         let LockedImage { entry, sources, .. } = &self.locked;
-        for deb in entry.system.apt().debs().filter(|deb| is_needed(&deb.archive.sha256)) {
-            all.push((apt::download(fetcher, sources, &deb.archive)?, Subject::Package(deb)));
+        for file in
+            entry.system.layers().into_iter().flat_map(system::Layer::files).filter(|file| is_needed(file.sha256()))
+        {
+            all.push((file.download(fetcher, sources)?, Subject::Package(file)));
         }
         let packages = entry
             .prefixes
@@ -106,27 +108,19 @@ impl Plan {
     }
 
     /// A file that the server's own index still lists has not gone: the server is out of step with itself.
-    fn blame_gone(&self, fetcher: &Fetcher, locked: &LockedImage, gone: &[(&Wanted, &Subject)]) -> Option<Diagnostic> {
+    fn blame_gone<'a>(
+        &self,
+        fetcher: &Fetcher,
+        locked: &LockedImage,
+        gone: &[(&Wanted, &Subject<'a>)],
+    ) -> Option<Diagnostic> {
         let (first, _) = gone.first()?;
-        let (environment, base) = (&self.target.environment, &locked.entry.base);
-        let of = apt::Sources {
-            list: &locked.sources,
-            system: crate::ecosystems::system::Database::apt(base.system.as_ref()),
-            os: &base.os,
-            platform: self.target.platform,
-            snapshot: environment.apt.snapshot.as_ref(),
-            base_at: &environment.base.at,
-        };
-        // Indexes that cannot be read prove nothing, and the file is then told as gone.
-        let repositories =
-            apt::Loader::new(fetcher).load(&of, &mut locked.entry.system.apt().keys.clone(), &mut Report::default());
-        let is_listed = |subject: &Subject| match (subject, &repositories) {
-            (Subject::Package(deb), Some(repositories)) => {
-                apt::repository::listings(repositories, deb).any(|listed| listed.archive.path == deb.archive.path)
-            }
-            _ => false,
-        };
-        if let Some((file, _)) = gone.iter().find(|(_, subject)| is_listed(subject)) {
+        let package =
+            |(_, subject): &(_, &Subject<'a>)| if let Subject::Package(file) = subject { Some(*file) } else { None };
+        let (packages, entry): (Vec<_>, _) = (gone.iter().filter_map(package).collect(), &locked.entry);
+        let (environment, platform) = (&self.target.environment, self.target.platform);
+        let listed = entry.system.still_listed(&packages, fetcher, &locked.sources, &entry.base, environment, platform);
+        if let Some((file, _)) = gone.iter().find(|(file, _)| listed.contains(&file.sha256)) {
             return Some(
                 Failure::NotFound.outage_at(format!("{}, which its index lists", file.label), &file.request.url),
             );

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::cuda::Layout;
-use crate::ecosystems::apt::{self, image_sources};
+use crate::ecosystems::system;
 use crate::fetch::Fetcher;
 use crate::fetch::settings::Settings;
 use crate::lock::inventory::{self, ImageVariables, Inventory};
@@ -47,7 +47,7 @@ pub struct LockedImage {
     pub inventory: Inventory,
     pub layout: Layout,
     /// Where its packages come from.
-    pub sources: Vec<apt::Source>,
+    pub sources: system::Sources,
     pub variables: ImageVariables,
 }
 
@@ -92,12 +92,7 @@ impl Plan {
         if !operations.iter().any(|operation| matches!(operation.action, Action::WriteSources)) {
             return Variables::new();
         }
-        let variables = image_sources::variables(&self.locked.sources);
-        let mirror = |source: &apt::Source| {
-            let argument = image_sources::argument(variables.get(&*source.line.name)?);
-            Some((argument, settings.machine_mirror(&source.line.url)?.to_string()))
-        };
-        self.locked.sources.iter().filter_map(mirror).collect()
+        self.locked.sources.mirrors(settings)
     }
 
     pub fn base_image(&self) -> Option<&ImageRecord> {
@@ -110,12 +105,6 @@ impl LockedImage {
         let variables = inventory::image_variables(fetcher, target, entry, &project.tables)?;
         let inventory = Inventory::of_locked(entry);
         let layout = inventory::layout(target, entry, &inventory, &project.tables);
-        Ok(Self {
-            sources: target.sources(&entry.base)?.apt().to_vec(),
-            entry: entry.clone(),
-            inventory,
-            layout,
-            variables,
-        })
+        Ok(Self { sources: target.sources(&entry.base)?, entry: entry.clone(), inventory, layout, variables })
     }
 }

@@ -30,7 +30,7 @@ pub(super) fn plan(
     let start = match (&environment.base.value, &entry.base.image) {
         (BaseSpec::Environment(name), _) => Start::Environment(plan_of(&steps::referenced(&target, name)?)?),
         (BaseSpec::Image(_), Some(image)) => Start::Image(image.clone()),
-        (BaseSpec::Bootstrap(_), _) if !entry.system.apt().layers.is_empty() => Start::Scratch,
+        (BaseSpec::Bootstrap(_), _) if !entry.system.layers().is_empty() => Start::Scratch,
         _ => return Err(lock::damaged(&target, &["its base is missing".to_owned()]).into()),
     };
     let base_user = Some(&*entry.base.user).filter(|user| !user.is_empty());
@@ -44,7 +44,7 @@ pub(super) fn plan(
     if user_below.is_some() {
         plan.push("the base".to_owned(), None, Sha256::of("root"), Action::BecomeRoot);
     }
-    (usize::from(is_bootstrap)..entry.system.apt().layers.len())
+    (usize::from(is_bootstrap)..entry.system.layers().len())
         .for_each(|index| plan.push_script(Action::InstallPackages(index)));
     (0..entry.prefixes.len()).for_each(|index| plan.push_script(Action::InstallPrefix(index)));
     (0..entry.venvs.len()).for_each(|index| plan.push_script(Action::InstallWheels(index)));

@@ -1,8 +1,7 @@
 //! The setup script of each operation that installs something.
 
 use super::{Action, Plan};
-use crate::ecosystems::apt::unpack::Unpacked;
-use crate::ecosystems::apt::{self, image_sources};
+use crate::ecosystems::system::Unpacked;
 use crate::ecosystems::{Install, conda, python, tools};
 use crate::model::Ecosystem;
 
@@ -11,9 +10,7 @@ impl Plan {
     pub fn script(&self, action: &Action) -> Option<Install> {
         let (environment, locked, entry) = (&self.target.environment, &self.locked, &self.locked.entry);
         match *action {
-            Action::Bootstrap => {
-                Some(apt::install::bootstrap(entry.system.apt().layers.first()?, &locked.sources, self.target.platform))
-            }
+            Action::Bootstrap => Some(entry.system.layers().first()?.bootstrap(&locked.sources, self.target.platform)),
             Action::InstallPackages(index) => self.packages_script(index, &Unpacked::default()),
             Action::InstallPrefix(index) => {
                 let (requests, prefix) = (environment.prefixes.get(index)?, entry.prefixes.get(index)?);
@@ -29,10 +26,7 @@ impl Plan {
                 let has_certificates = locked.inventory.has(Ecosystem::Apt, "ca-certificates");
                 (!environment.tools.is_empty()).then(|| tools::install(&self.target.tools(), has_certificates))
             }
-            Action::WriteSources => {
-                let keys = entry.lineage().iter().flat_map(|one| one.system.apt().keys.clone()).collect();
-                image_sources::install(&image_sources::locked(&locked.sources, &keys), true)
-            }
+            Action::WriteSources => locked.sources.script(entry.lineage().iter().map(|one| &one.system)),
             Action::BuildFromSource(ref builds) => Some(builds.script()),
             _ => None,
         }
@@ -41,14 +35,7 @@ impl Plan {
     /// The script of a layer of system packages, of which the host has put those of `unpacked` in place.
     pub fn packages_script(&self, index: usize, unpacked: &Unpacked) -> Option<Install> {
         let (entry, number) = (&self.locked.entry, self.number_of_packages(index));
-        let has_certificates = entry.base.system.as_ref().is_some_and(|base| base.has("ca-certificates"));
-        Some(apt::install::layer(
-            number,
-            entry.system.apt().layers.get(index)?,
-            &self.locked.sources,
-            has_certificates,
-            unpacked,
-        ))
+        Some(entry.system.layers().get(index)?.script(number, &self.locked.sources, &entry.base, unpacked))
     }
 
     /// The number that the rendered files give a layer of system packages. A bootstrap's own layer has none.

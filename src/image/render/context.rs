@@ -4,8 +4,7 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use super::Rendering;
-use crate::ecosystems::apt::bootstrap;
-use crate::ecosystems::conda;
+use crate::ecosystems::{conda, system};
 use crate::formats::archive::tar_header;
 use crate::image::plan::Fetched;
 use crate::model::{Content, Hasher, Sha256};
@@ -60,7 +59,7 @@ pub fn write_file(content: &Content, out: &mut dyn Write, fetched: &Fetched) -> 
         Content::Download(sha256) => io::copy(&mut fs_err::File::open(path_of(sha256, fetched)?)?, out).map(drop),
         Content::Rootfs(debs, platform) => {
             let paths = debs.iter().map(|sha256| path_of(sha256, fetched).cloned()).collect::<io::Result<Vec<_>>>()?;
-            bootstrap::write_rootfs(out, &paths, *platform)
+            system::write_rootfs(out, &paths, *platform)
         }
         Content::Conda(prefix) => {
             let paths =

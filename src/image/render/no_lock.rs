@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use super::stage::{LAST_STAGE, Stage};
 use super::{Beneath, Image, Rendering, Templates};
-use crate::ecosystems::apt::{self, image_sources};
 use crate::ecosystems::python::source::Builds;
 use crate::ecosystems::{Install, conda, python, tools};
 use crate::image::plan::steps::{self, Copy, Finish, Run};
@@ -76,11 +75,7 @@ fn installs(target: &Target) -> Result<Vec<(String, Install)>> {
         BaseSpec::Bootstrap(release) => Some(release),
         _ => None,
     });
-    let sources = image_sources::unlocked(&environment.system.apt().sources, release, target.platform)?;
-    let mut all = Vec::from_iter(image_sources::install(&sources, false).map(|script| ("sources".to_owned(), script)));
-    for (number, list) in (1..).zip(environment.system.apt().lists(target.platform)) {
-        all.push((format!("packages-{number}"), apt::install::list(number, list, &environment.apt)));
-    }
+    let mut all = environment.system.unlocked_scripts(environment, release, target.platform)?;
     for (number, requests) in (1..).zip(&environment.prefixes) {
         let has_python = environment.venvs.iter().any(|venv| venv.prefix.as_ref() == Some(&requests.prefix));
         all.push((format!("conda-{number}"), conda::install_unlocked(number, requests, has_python)));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::stage::{Stage, Step};
 use super::templates::json_list;
-use crate::ecosystems::{Script, apt, mounted};
+use crate::ecosystems::{Script, mounted, system};
 use crate::image::plan::steps::{Finish, Run};
 
 /// What a stage and those around it are called in one Dockerfile.
@@ -27,7 +27,7 @@ pub fn of(stage: &Stage, place: &Place) -> Value {
         "arguments": script.map_or(&[][..], |script| &script.build_arguments),
         "variables": pairs(&stage.configuration.variables),
         "workdir": stage.configuration.workdir,
-        "bootstrap": stage.bootstrap.as_ref().map(|_| json!({"path": apt::bootstrap::PATH})),
+        "bootstrap": stage.bootstrap.as_ref().map(|_| json!({"path": system::DEFAULT_PATH})),
         "script": script.map(self::script),
         "step": stage.step.as_ref().map(|step| self::step(step, place)),
         "finish": stage.finish.as_ref().map(finish),

@@ -29,8 +29,8 @@ use crate::cache::records;
 use crate::container::engine::{ContainerSpec, Image};
 use crate::container::oci::registry::Registry;
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::ecosystems::apt;
 use crate::ecosystems::base::Locator;
+use crate::ecosystems::system;
 use crate::formats::archive::{self, Tree};
 use crate::host::console;
 use crate::image::plan::{Action, Fetched, Operation, Plan, Start};
@@ -98,7 +98,7 @@ pub fn extent(plan: &Plan) -> usize {
 /// How many layers a plan may take if its wheels and conda packages share as few as they can.
 pub fn fewest_layers(plan: &Plan) -> usize {
     let count = |operation: &Operation| match operation.action {
-        Action::InstallPackages(index) => 2 + packages::own_layers(&plan.locked.entry.system.apt().layers[index]),
+        Action::InstallPackages(index) => 2 + packages::own_layers(plan.locked.entry.system.layers()[index]),
         Action::InstallPrefix(_) => 4,
         Action::InstallWheels(_) => 2,
         Action::InstallTools => plan.target.tools().len(),
@@ -152,7 +152,7 @@ impl<'a> LayerMaker<'a> {
         let platform = plan.target.platform;
         let on = |origin, layers: Vec<String>, mut config: ImageConfig| {
             if !config.variables().contains_key("PATH") {
-                config.set_variable("PATH", apt::bootstrap::PATH);
+                config.set_variable("PATH", system::DEFAULT_PATH);
             }
             let layers = layers
                 .iter()

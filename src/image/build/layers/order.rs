@@ -13,7 +13,7 @@ use super::store::Layers;
 use super::task::Command;
 use super::wheels::Wheels;
 use super::{LayerMaker, LayerTask};
-use crate::ecosystems::apt;
+use crate::ecosystems::system;
 use crate::formats::archive::Tree;
 use crate::formats::shell;
 use crate::host::console;
@@ -51,8 +51,7 @@ impl<'a> LayerMaker<'a> {
         let is_low = |task: &LayerTask| match task.operation.action {
             Action::Bootstrap | Action::BecomeRoot => true,
             Action::InstallPackages(place) => {
-                task.entry.system.apt().layers[place].install.iter().map(|deb| deb.archive.size).sum::<u64>()
-                    >= LARGE_PACKAGES
+                task.entry.system.layers()[place].files().map(system::File::size).sum::<u64>() >= LARGE_PACKAGES
             }
             _ => false,
         };
@@ -178,7 +177,7 @@ impl<'a> Assembly<'a> {
                 self.push(&prefix.finish(&self.image)?);
             }
             (Action::Bootstrap, _) => {
-                self.image.config.set_variable("PATH", apt::bootstrap::PATH);
+                self.image.config.set_variable("PATH", system::DEFAULT_PATH);
                 self.image.config.cmd = vec!["bash".to_owned()];
                 self.system = self.image.clone();
                 self.push_to_system(task.bootstrap(&self.image)?);

@@ -7,8 +7,8 @@ use super::draft::ImageDraft;
 use super::store::Layers;
 use super::{LayerTask, cannot_write};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ecosystems::apt;
 use crate::ecosystems::apt::unpack::{self, Candidate, Database, Unpacked};
+use crate::ecosystems::{apt, system};
 use crate::formats::archive::Tree;
 use crate::host::{console, parallel};
 use crate::image::render;
@@ -23,15 +23,15 @@ const MOST_OWN_LAYERS: usize = 6;
 const AT_ONCE: usize = 96;
 
 /// How many packages of a layer get a layer of their own.
-pub fn own_layers(layer: &apt::Layer) -> usize {
-    layer.install.iter().filter(|deb| deb.archive.size >= OWN_LAYER).count().min(MOST_OWN_LAYERS)
+pub fn own_layers(layer: system::Layer) -> usize {
+    layer.files().filter(|file| file.size() >= OWN_LAYER).count().min(MOST_OWN_LAYERS)
 }
 
 impl LayerTask<'_> {
     /// A base from Debian's archive alone.
     pub(super) fn bootstrap(&self, empty: &ImageDraft) -> Result<Layers> {
         let layer = anyhow::Context::context(self.entry.system.apt().layers.first(), "a bootstrap has no packages")?;
-        let command = self.command(Some(apt::install::bootstrap_script(layer, &self.plan.locked.sources)))?;
+        let command = self.command(Some(apt::install::bootstrap_script(layer, self.plan.locked.sources.apt())))?;
         self.remember(empty, &command, || {
             self.begin_script()?;
             let (rootfs, store) = (apt::install::rootfs(layer, empty.platform), &self.maker.store);
@@ -103,7 +103,7 @@ impl LayerTask<'_> {
             candidate.map_err(super::unreadable(&deb.control.name))
         };
         let mut candidates = debs.chunks(AT_ONCE).flat_map(|some| parallel::map(some, parallel::cores(), read));
-        let large = debs.iter().take(own_layers(layer));
+        let large = debs.iter().take(own_layers(system::Layer::Apt(layer)));
         let batches = large.map(|deb| (format!("{} {}", deb.control.name, deb.control.version), 1));
         let (mut layers, mut done) = (Layers::new(), Unpacked::default());
         for (description, count) in batches.chain([(self.operation.description.clone(), usize::MAX)]) {

@@ -218,9 +218,7 @@ impl<'a> Wheels<'a> {
     /// How many of the entry's layers of system packages the interpreter needs. It runs without the others, so that
     /// a change to those compiles nothing again.
     pub fn system_layers(&self) -> usize {
-        let version = &self.venv.version.number;
-        let names = [format!("python{version}"), format!("python{version}-venv"), "python3-venv".to_owned()];
-        self.task.entry.system.apt().layers_for(&names, &self.task.entry.system_packages().apt())
+        self.task.entry.system.layers_for_python(&self.venv.version, &self.task.entry.system_packages())
     }
 
     /// All but the large wheels' files: their bytecode, and the other wheels with theirs.
