@@ -13,10 +13,9 @@ use super::check::{context, with_platform};
 use super::convert_python;
 use super::files::Files;
 use super::follow::Follower;
-use super::parts::Parts;
 use super::python_action::PythonAction;
 use super::secrets;
-use super::syntax::{self, Copy, Dockerfile, Item, Run};
+use super::syntax::{self, Dockerfile, Item};
 use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
 use crate::ecosystems::apt::{Keyring, sources_list};
 use crate::ecosystems::base::Locator;
@@ -40,17 +39,17 @@ pub(super) fn value(from: impl Serialize) -> Value {
     serde_yaml::to_value(from).unwrap_or_default()
 }
 
-struct Converter<'a> {
+pub(super) struct Converter<'a> {
     locator: Locator<'a>,
     root: &'a Root,
-    names: &'a [String],
+    pub(super) names: &'a [String],
     /// The build arguments whose values are withheld.
-    secrets: &'a BTreeSet<String>,
-    dockerfile: &'a Dockerfile,
-    index: usize,
-    follower: Follower,
-    report: &'a mut Report,
-    keys: Keys,
+    pub(super) secrets: &'a BTreeSet<String>,
+    pub(super) dockerfile: &'a Dockerfile,
+    pub(super) index: usize,
+    pub(super) follower: Follower,
+    pub(super) report: &'a mut Report,
+    pub(super) keys: Keys,
     /// The venvs and prefixes of the stages below.
     inherited: Vec<String>,
     /// This stage or one below it installs a Python with apt.
@@ -59,7 +58,7 @@ struct Converter<'a> {
 
 /// One environment as it takes shape.
 #[derive(Default)]
-struct Keys {
+pub(super) struct Keys {
     sources: Vec<Value>,
     entries: Vec<(sources_list::Entry, String)>,
     keyring: Keyring,
@@ -71,7 +70,7 @@ struct Keys {
     env: Mapping,
     labels: Mapping,
     /// Each with the folder that it runs in.
-    steps: Vec<(Mapping, String)>,
+    pub(super) steps: Vec<(Mapping, String)>,
     user: Option<String>,
     entrypoint: Option<Value>,
     cmd: Option<Value>,
@@ -126,11 +125,11 @@ pub fn convert(
 }
 
 impl Converter<'_> {
-    fn lost(&mut self, what: &str, at: &Position) {
+    pub(super) fn lost(&mut self, what: &str, at: &Position) {
         self.report.push(Diagnostic::warning(Code::NotFollowed, format!("{what} was not carried over")).at(at));
     }
 
-    fn relative(&self, path: &Path) -> Option<String> {
+    pub(super) fn relative(&self, path: &Path) -> Option<String> {
         let relative = path.canonicalize().ok()?.strip_prefix(&self.root.0).ok()?.to_string_lossy().into_owned();
         Some(if relative.is_empty() { ".".to_owned() } else { relative })
     }
@@ -186,7 +185,7 @@ impl Converter<'_> {
     }
 
     /// Why the calls of pip or conda among these actions cannot become keys.
-    fn obstacle(&self, actions: &[Event]) -> Option<&'static str> {
+    pub(super) fn obstacle(&self, actions: &[Event]) -> Option<&'static str> {
         let mut made = self.inherited.clone();
         actions.iter().find_map(|event| {
             let Action::Python(action) = &event.action else { return None };
@@ -197,7 +196,7 @@ impl Converter<'_> {
     }
 
     /// Turns actions into keys, provided that all of them can be.
-    fn take(&mut self, actions: Vec<Event>) -> bool {
+    pub(super) fn take(&mut self, actions: Vec<Event>) -> bool {
         let is_plain = |action: &Action| match action {
             Action::Install(install) => {
                 !install.is_conditional
@@ -266,102 +265,6 @@ impl Converter<'_> {
                 }
             }
             _ => {}
-        }
-    }
-
-    fn copy(&mut self, copy: &Copy, at: &Position) {
-        let workdir = self.follower.workdir.to_string_lossy().into_owned();
-        let dest = self.follower.workdir.join(self.follower.expanded(&copy.dest)).to_string_lossy().replace("/./", "/");
-        let dest = dest.strip_suffix("/.").map_or(dest.clone(), |folder| format!("{folder}/"));
-        let stage = copy.stage.as_ref().map(|name| self.dockerfile.stage(name, self.index));
-        if copy.is_special || stage == Some(None) {
-            self.lost("what this does beyond a plain copy from the project or a stage", at);
-        }
-        for source in copy.sources.iter().filter(|source| stage != Some(None) && !source.contains("://")) {
-            let copied: Vec<Option<String>> = match stage {
-                Some(_) => vec![Some(self.follower.expanded(source))],
-                None => self.follower.matches(source, at).iter().map(|path| self.relative(path)).collect(),
-            };
-            for src in copied {
-                let environment = value(stage.flatten().map(|index| &self.names[index]));
-                match src {
-                    Some(src) => self.keys.steps.push((
-                        [(
-                            "copy".into(),
-                            map([("environment", environment), ("src", src.into()), ("dest", value(&dest))]),
-                        )]
-                        .into_iter()
-                        .collect(),
-                        workdir.clone(),
-                    )),
-                    None => self.lost(&format!("`{source}`, which is not in the project,"), at),
-                }
-            }
-        }
-    }
-
-    /// Takes the understood commands out of a plain chain. Any other script stays whole.
-    fn run(&mut self, run: &Run, mut events: Vec<Event>, at: &Position) {
-        let Run { script, offset, .. } = run;
-        let parts = Parts::of(script);
-        let mut kept = Vec::new();
-        for range in parts.ranges.iter().cloned() {
-            let actions: Vec<Event> = events.extract_if(.., |event| range.contains(&event.root)).collect();
-            let is_script = actions.iter().any(|event| event.at.file.name != at.file.name);
-            let changes = actions
-                .iter()
-                .any(|event| matches!(event.action, Action::Install(_) | Action::Remove(_) | Action::Upgrade));
-            let place = at.file.at(offset + range.start..offset + range.end);
-            let calls_pip = actions
-                .iter()
-                .any(|event| matches!(&event.action, Action::Python(own) if !matches!(own, PythonAction::Activate(_))));
-            let obstacle = self.obstacle(&actions).unwrap_or("it is a part of a larger script");
-            if parts.is_chain() && !actions.is_empty() && self.take(actions) {
-                if is_script {
-                    self.lost("whatever this script does beside installing packages", &place);
-                }
-                continue;
-            }
-            let stays = Diagnostic::warning(
-                Code::StepRunsApt,
-                "this stays a step and changes packages, so the image will fail its comparison with the lock",
-            );
-            self.report.extend(changes.then(|| stays.help("move the packages to a list").at(&place)));
-            let unlocked = Diagnostic::warning(
-                Code::NotFollowed,
-                format!("this stays a step, whose packages are not locked: {obstacle}"),
-            );
-            self.report.extend(calls_pip.then(|| unlocked.at(&place)));
-            kept.push(script[range].trim());
-        }
-        // Alone, these leave nothing behind.
-        let is_idle = |command: &&str| {
-            let is_plain = !command.contains(['(', '`', '>', '|', ';', '&', '\n']);
-            is_plain
-                && (["set ", "export ", "cd "].iter().any(|start| command.starts_with(start))
-                    || command.ends_with("/activate")
-                    || command.ends_with("/conda.sh"))
-        };
-        if kept.iter().all(is_idle) {
-            return;
-        }
-        let script = parts.as_step(&kept);
-        // Docker gives a RUN every argument that has a value, and any program that it starts may read them.
-        let is_given = |(name, value): &(&String, &String)| {
-            self.secrets.contains(*name) || (!value.is_empty() && !self.follower.variables.contains_key(*name))
-        };
-        let used = self.follower.arguments.iter().filter(is_given);
-        let (secret, plain): (Vec<_>, Vec<_>) = used.partition(|(name, _)| self.secrets.contains(*name));
-        let secret: Vec<&String> = secret.into_iter().map(|(name, _)| name).collect();
-        let step = map([
-            ("run", secrets::with_variables(&secret, &script).into()),
-            // Any RUN of a Dockerfile has a network.
-            ("network", true.into()),
-            ("env", Value::Mapping(plain.into_iter().map(|(name, new)| (value(name), value(new))).collect())),
-            ("secrets", value(secret)),
-        ]);
-        if let Value::Mapping(step) = step {
-            self.keys.steps.push((step, self.follower.workdir.to_string_lossy().into_owned()));
         }
     }
 

@@ -2,10 +2,12 @@
 
 mod action;
 mod apt_call;
+mod apt_stage;
 pub mod check;
 mod conda_call;
 pub mod convert;
 mod convert_python;
+mod convert_steps;
 mod documents;
 mod files;
 mod follow;

@@ -1,0 +1,109 @@
+//! The steps of a conversion: a COPY, and what is left of a RUN once its packages have become keys.
+
+use serde_yaml::Value;
+
+use super::action::{Action, Event};
+use super::convert::{Converter, map, value};
+use super::parts::Parts;
+use super::python_action::PythonAction;
+use super::secrets;
+use super::syntax::{Copy, Run};
+use crate::diagnostic::{Code, Diagnostic, Position};
+
+impl Converter<'_> {
+    pub(super) fn copy(&mut self, copy: &Copy, at: &Position) {
+        let workdir = self.follower.workdir.to_string_lossy().into_owned();
+        let dest = self.follower.workdir.join(self.follower.expanded(&copy.dest)).to_string_lossy().replace("/./", "/");
+        let dest = dest.strip_suffix("/.").map_or(dest.clone(), |folder| format!("{folder}/"));
+        let stage = copy.stage.as_ref().map(|name| self.dockerfile.stage(name, self.index));
+        if copy.is_special || stage == Some(None) {
+            self.lost("what this does beyond a plain copy from the project or a stage", at);
+        }
+        for source in copy.sources.iter().filter(|source| stage != Some(None) && !source.contains("://")) {
+            let copied: Vec<Option<String>> = match stage {
+                Some(_) => vec![Some(self.follower.expanded(source))],
+                None => self.follower.matches(source, at).iter().map(|path| self.relative(path)).collect(),
+            };
+            for src in copied {
+                let environment = value(stage.flatten().map(|index| &self.names[index]));
+                match src {
+                    Some(src) => self.keys.steps.push((
+                        [(
+                            "copy".into(),
+                            map([("environment", environment), ("src", src.into()), ("dest", value(&dest))]),
+                        )]
+                        .into_iter()
+                        .collect(),
+                        workdir.clone(),
+                    )),
+                    None => self.lost(&format!("`{source}`, which is not in the project,"), at),
+                }
+            }
+        }
+    }
+
+    /// Takes the understood commands out of a plain chain. Any other script stays whole.
+    pub(super) fn run(&mut self, run: &Run, mut events: Vec<Event>, at: &Position) {
+        let Run { script, offset, .. } = run;
+        let parts = Parts::of(script);
+        let mut kept = Vec::new();
+        for range in parts.ranges.iter().cloned() {
+            let actions: Vec<Event> = events.extract_if(.., |event| range.contains(&event.root)).collect();
+            let is_script = actions.iter().any(|event| event.at.file.name != at.file.name);
+            let changes = actions
+                .iter()
+                .any(|event| matches!(event.action, Action::Install(_) | Action::Remove(_) | Action::Upgrade));
+            let place = at.file.at(offset + range.start..offset + range.end);
+            let calls_pip = actions
+                .iter()
+                .any(|event| matches!(&event.action, Action::Python(own) if !matches!(own, PythonAction::Activate(_))));
+            let obstacle = self.obstacle(&actions).unwrap_or("it is a part of a larger script");
+            if parts.is_chain() && !actions.is_empty() && self.take(actions) {
+                if is_script {
+                    self.lost("whatever this script does beside installing packages", &place);
+                }
+                continue;
+            }
+            let stays = Diagnostic::warning(
+                Code::StepRunsApt,
+                "this stays a step and changes packages, so the image will fail its comparison with the lock",
+            );
+            self.report.extend(changes.then(|| stays.help("move the packages to a list").at(&place)));
+            let unlocked = Diagnostic::warning(
+                Code::NotFollowed,
+                format!("this stays a step, whose packages are not locked: {obstacle}"),
+            );
+            self.report.extend(calls_pip.then(|| unlocked.at(&place)));
+            kept.push(script[range].trim());
+        }
+        // Alone, these leave nothing behind.
+        let is_idle = |command: &&str| {
+            let is_plain = !command.contains(['(', '`', '>', '|', ';', '&', '\n']);
+            is_plain
+                && (["set ", "export ", "cd "].iter().any(|start| command.starts_with(start))
+                    || command.ends_with("/activate")
+                    || command.ends_with("/conda.sh"))
+        };
+        if kept.iter().all(is_idle) {
+            return;
+        }
+        let script = parts.as_step(&kept);
+        // Docker gives a RUN every argument that has a value, and any program that it starts may read them.
+        let is_given = |(name, value): &(&String, &String)| {
+            self.secrets.contains(*name) || (!value.is_empty() && !self.follower.variables.contains_key(*name))
+        };
+        let used = self.follower.arguments.iter().filter(is_given);
+        let (secret, plain): (Vec<_>, Vec<_>) = used.partition(|(name, _)| self.secrets.contains(*name));
+        let secret: Vec<&String> = secret.into_iter().map(|(name, _)| name).collect();
+        let step = map([
+            ("run", secrets::with_variables(&secret, &script).into()),
+            // Any RUN of a Dockerfile has a network.
+            ("network", true.into()),
+            ("env", Value::Mapping(plain.into_iter().map(|(name, new)| (value(name), value(new))).collect())),
+            ("secrets", value(secret)),
+        ]);
+        if let Value::Mapping(step) = step {
+            self.keys.steps.push((step, self.follower.workdir.to_string_lossy().into_owned()));
+        }
+    }
+}
