@@ -25,8 +25,8 @@ pub enum Action {
     Preset(Preset, Option<Address>),
     /// A list, by its stem, is deleted.
     DropSource(String),
-    KeyFile(PathBuf),
-    KeyUrl(String),
+    KeyFile(PathBuf, KeyPlace),
+    KeyUrl(String, KeyPlace),
     /// apt's indexes are fetched, or with `false` removed.
     Indexes(bool),
     /// Only keeps a package manager's own files in order.
@@ -39,6 +39,16 @@ pub enum Action {
     Lost(&'static str),
     /// Shell code that could not be evaluated, and may do anything.
     Unread(Gap),
+}
+
+/// Where a key is put, which decides the sources that it counts for.
+#[derive(Clone, PartialEq)]
+pub enum KeyPlace {
+    /// The path is not known, or the key comes from the command line. It counts for every source.
+    Any,
+    /// It is added with `apt-key`, and counts for the sources that name no file.
+    Shared,
+    File(String),
 }
 
 #[derive(Default)]

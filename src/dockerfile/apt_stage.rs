@@ -1,6 +1,6 @@
 //! A stage's apt: its sources, its keys and its packages, as each action changes them.
 
-use super::action::{Action, Install};
+use super::action::{Action, Install, KeyPlace};
 use super::check::Given;
 use super::follow::Follower;
 use super::lists;
@@ -12,13 +12,18 @@ use crate::ecosystems::base::Locator;
 use crate::model::{Variables, limits};
 use crate::spec::{self, BaseSpec, Preset, Root};
 
+/// The files and variables that replace apt's default policy for keys.
+const POLICY_FILES: [&str; 2] =
+    ["/etc/crypto-policies/back-ends/apt-sequoia.config", "/etc/crypto-policies/back-ends/sequoia.config"];
+const POLICY_VARIABLES: [&str; 2] = ["APT_SEQUOIA_CRYPTO_POLICY", "SEQUOIA_CRYPTO_POLICY"];
+
 /// An image's apt as the instructions so far have left it.
 #[derive(Clone)]
 pub struct Apt {
     pub state: State,
     /// Sources that wait for the next install, by when their keys have been seen.
     added: Vec<(sources_list::Entry, String, Position)>,
-    keys: Keyring,
+    keys: Vec<(KeyPlace, Keyring)>,
     /// Something that could not be followed may offer more.
     is_blind: bool,
     /// It has been told to take keys that it would refuse.
@@ -43,7 +48,7 @@ impl Apt {
         let mut apt = Self {
             state: checker.start(base, given.platform, at)?,
             added: Vec::new(),
-            keys: Keyring::default(),
+            keys: Vec::new(),
             is_blind: false,
             is_lenient: false,
             has_indexes: false,
@@ -52,7 +57,7 @@ impl Apt {
         let mut actions: Vec<(Action, String)> = given
             .keys
             .iter()
-            .map(|path| (Action::KeyFile(path.clone()), path.to_string_lossy().into_owned()))
+            .map(|path| (Action::KeyFile(path.clone(), KeyPlace::Any), path.to_string_lossy().into_owned()))
             .collect();
         for text in given.sources {
             let entry = sources_list::one_line(text)
@@ -60,7 +65,9 @@ impl Apt {
                 .or_else(|| sources_list::one_line(&format!("deb {text} /")));
             match entry.filter(|_| text.contains("://")) {
                 Some(mut entry) => {
-                    actions.extend(entry.signed_by.take().map(|path| (Action::KeyFile(path.clone().into()), path)));
+                    actions.extend(
+                        entry.signed_by.take().map(|path| (Action::KeyFile(path.clone().into(), KeyPlace::Any), path)),
+                    );
                     entry.components.extend(
                         (entry.components.is_empty() && !entry.suite.ends_with('/')).then(|| "main".to_owned()),
                     );
@@ -111,19 +118,21 @@ impl Apt {
     ) -> Result<bool, Diagnostic> {
         let is_named =
             |names: &[String], name: &str| names.iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(name));
-        let mut add_key = |bytes: Result<Vec<u8>, String>| match bytes.and_then(|bytes| Keyring::parse(&bytes)) {
-            Ok(keys) => self.keys.extend(&keys),
+        let mut add_key = |place, bytes: Result<Vec<u8>, String>| match bytes.and_then(|bytes| Keyring::parse(&bytes)) {
+            Ok(keys) => self.keys.push((place, keys)),
             Err(why) => report.push(not_followed(format!("the key cannot be read: {why}"), at)),
         };
         match action {
-            Action::KeyFile(path) => add_key(
+            Action::KeyFile(path, place) => add_key(
+                place,
                 fs_err::File::open(path)
                     .and_then(|file| limits::read_all(file, limits::TEXT_BYTES))
                     .map_err(|error| error.to_string()),
             ),
-            Action::KeyUrl(url) => {
-                add_key(checker.locator.fetcher.get(&url, limits::TEXT_BYTES).map_err(|failure| failure.to_string()))
-            }
+            Action::KeyUrl(url, place) => add_key(
+                place,
+                checker.locator.fetcher.get(&url, limits::TEXT_BYTES).map_err(|failure| failure.to_string()),
+            ),
             Action::Install(_) if let Err(refusal) = self.state.base.record.need_installer() => {
                 report.push(
                     Diagnostic::note(Code::NotFollowed, format!("this was not checked: {}", refusal.message)).at(at),
@@ -193,28 +202,54 @@ impl Apt {
         Ok(true)
     }
 
-    /// Which key is meant for which source is not worked out: each is trusted for all.
-    fn settle_sources(&mut self, checker: &mut Checker, report: &mut Report) {
-        let (base, has_keys) = (self.state.base.clone(), !self.keys.is_empty());
-        let trust = |signed_by: Option<&str>| {
-            let mut keyring = apt::keyring_in(&base.files, signed_by);
-            [&self.keys, &preset::DEBIAN_KEYS].into_iter().for_each(|more| keyring.extend(more));
-            Trust::Keys(keyring)
+    /// The added keys that apt reads for a source with this `signed-by`.
+    fn keys_for(&self, signed_by: Option<&str>) -> Keyring {
+        let paths: Vec<&str> =
+            signed_by.iter().flat_map(|own| own.split([',', ' '])).filter(|path| path.starts_with('/')).collect();
+        let is_read = |place: &KeyPlace| match place {
+            KeyPlace::Any => true,
+            KeyPlace::Shared => paths.is_empty(),
+            KeyPlace::File(path) if paths.is_empty() => path.starts_with("/etc/apt/trusted.gpg"),
+            KeyPlace::File(path) => paths.contains(&&**path),
         };
-        for source in self
-            .state
-            .sources
-            .iter_mut()
-            .filter(|source| has_keys && matches!(source.trust, Trust::Base | Trust::Keys(_)))
-        {
-            source.trust = trust(source.line.signed_by.as_deref());
+        let mut keyring = Keyring::default();
+        self.keys.iter().filter(|(place, _)| is_read(place)).for_each(|(_, keys)| keyring.extend(keys));
+        keyring
+    }
+
+    /// `added` with the keys that the base has for a source with this `signed-by`.
+    fn trust(&self, added: &Keyring, signed_by: Option<&str>) -> Trust {
+        let mut keyring = apt::keyring_in(&self.state.base.files, signed_by);
+        [added, &preset::DEBIAN_KEYS].into_iter().for_each(|more| keyring.extend(more));
+        Trust::Keys(keyring)
+    }
+
+    /// Whether the base replaces apt's default policy for keys.
+    fn has_own_policy(&self, locator: Locator) -> Result<bool, Diagnostic> {
+        let State { base, platform, at, .. } = &self.state;
+        let Some(image) = &base.record.image else { return Ok(false) };
+        let files = locator.summary(image, *platform).map_err(|error| Diagnostic::from(&error).at(at))?;
+        Ok(POLICY_VARIABLES.iter().any(|name| base.variables.contains_key(*name))
+            || POLICY_FILES.iter().any(|path| files.file(path).is_some()))
+    }
+
+    /// Gives each source the keys that have been added for it, and takes in the sources that wait.
+    fn settle_sources(&mut self, checker: &mut Checker, report: &mut Report) {
+        let mut sources = std::mem::take(&mut self.state.sources);
+        for source in sources.iter_mut().filter(|source| matches!(source.trust, Trust::Base | Trust::Keys(_))) {
+            let added = self.keys_for(source.line.signed_by.as_deref());
+            if !added.is_empty() {
+                source.trust = self.trust(&added, source.line.signed_by.as_deref());
+            }
         }
+        self.state.sources = sources;
         for (entry, stem, at) in std::mem::take(&mut self.added) {
             let known: Vec<_> = self.state.sources.iter().map(|source| source.line.clone()).collect();
+            let added = self.keys_for(entry.signed_by.as_deref());
             let source = apt::source_line(&entry, &stem, &known)
-                .map(|line| Source::new(line, trust(entry.signed_by.as_deref()), Some(&at)));
+                .map(|line| Source::new(line, self.trust(&added, entry.signed_by.as_deref()), Some(&at)));
             let is_unreadable = |diagnostic: &Diagnostic| {
-                (diagnostic.code == Code::KeyUnknown && !has_keys)
+                (diagnostic.code == Code::KeyUnknown && added.is_empty())
                     || (diagnostic.code == Code::SignatureMissing && entry.trusted)
             };
             match source.and_then(|source| {
@@ -256,8 +291,8 @@ impl Apt {
                 let is_added = finding.at.as_ref().is_some_and(|at| *at != self.state.at);
                 match (self.is_lenient, is_added) {
                     (true, _) => continue,
-                    (false, true) => finding.severity = Severity::Error,
-                    (false, false) => {}
+                    (false, true) if !self.has_own_policy(checker.locator)? => finding.severity = Severity::Error,
+                    (false, _) => {}
                 }
             }
             let may_exist = self.is_blind

@@ -220,8 +220,8 @@ impl Converter<'_> {
         }
         for Event { action, at, .. } in actions {
             let key = match action {
-                Action::KeyFile(path) => std::fs::read(path).ok(),
-                Action::KeyUrl(url) => self.locator.fetcher.get(&url, limits::TEXT_BYTES).ok(),
+                Action::KeyFile(path, _) => std::fs::read(path).ok(),
+                Action::KeyUrl(url, _) => self.locator.fetcher.get(&url, limits::TEXT_BYTES).ok(),
                 other => {
                     self.add(other, &at);
                     continue;

@@ -1,5 +1,6 @@
 //! Traces downloads and keys through curl, wget, gpg and apt-key, so that only those which reach apt are fetched.
 
+use super::action::KeyPlace;
 use super::line::Line;
 use super::walk::Walk;
 use crate::ecosystems::apt::preset;
@@ -116,7 +117,7 @@ impl Walk<'_> {
         };
         match keyring {
             Some(path) => self.store(&path, imported, true),
-            None if is_apt_key => self.trust(&imported),
+            None if is_apt_key => self.trust(&imported, KeyPlace::Shared),
             None => self.follower.seen.gpg_keys.extend(imported.origins().map(str::to_owned)),
         }
         Text::unknown()

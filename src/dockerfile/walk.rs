@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::action::{Action, Event};
+use super::action::{Action, Event, KeyPlace};
 use super::files::{Origin, origins};
 use super::follow::Follower;
 use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
@@ -228,16 +228,16 @@ impl<'a> Walk<'a> {
             self.follower.seen.note_known_parts(text);
             self.follower.seen.assumes_yes |= text.map(str::to_lowercase).contains("assume-yes");
         } else if self.is_key(path) {
-            self.trust(text);
+            self.trust(text, path.known().map_or(KeyPlace::Any, |path| KeyPlace::File(path.to_owned())));
         }
     }
 
     /// Hands apt the keys that `text` was made from.
-    pub fn trust(&mut self, text: &Text) {
+    pub fn trust(&mut self, text: &Text, place: KeyPlace) {
         for origin in origins(text) {
             self.add(match origin {
-                Origin::Url(url) => Action::KeyUrl(url.to_owned()),
-                Origin::Context(path) => Action::KeyFile(path.to_owned()),
+                Origin::Url(url) => Action::KeyUrl(url.to_owned(), place.clone()),
+                Origin::Context(path) => Action::KeyFile(path.to_owned(), place.clone()),
             });
         }
     }
@@ -265,7 +265,7 @@ impl<'a> Walk<'a> {
         for path in named {
             if !self.is_key(&path.into()) {
                 self.follower.seen.signed_by.push(path.to_owned());
-                self.trust(&self.follower.files.read(&path.into()));
+                self.trust(&self.follower.files.read(&path.into()), KeyPlace::File(path.to_owned()));
             }
         }
         self.add(Action::Source(entry, stem));

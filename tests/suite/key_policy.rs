@@ -6,7 +6,7 @@ use crate::signatures::Vendor;
 use crate::support::image::{BOOKWORM, TRIXIE};
 use crate::support::openpgp::Key;
 use crate::support::openpgp::Part::{self, Primary, Subkey};
-use crate::support::{Ran, given, need};
+use crate::support::{Project, Ran, given, need};
 
 const REFUSED: &str = "warning[key-refused]: the image's apt will refuse `vendor`";
 
@@ -89,8 +89,8 @@ fn the_verifier_is_the_one_that_the_bases_apt_depends_on() {
 
 #[test]
 fn in_a_dockerfile_it_is_an_error_unless_the_policy_is_changed() {
-    let project = Vendor::signed_by(&Key::rsa().certified_with(Primary, Sha1), Primary).on(TRIXIE, "").project;
-    let check = |options: &str, more: &str| {
+    let mut project = Vendor::signed_by(&Key::rsa().certified_with(Primary, Sha1), Primary).on(TRIXIE, "").project;
+    let check = |project: &Project, options: &str, more: &str| {
         let add = format!("RUN echo 'deb {options} $SERVER/vendor stable main' >/etc/apt/sources.list.d/vendor.list");
         let install = "RUN apt-get update && apt-get install -y tool";
         project.write(
@@ -99,7 +99,24 @@ fn in_a_dockerfile_it_is_an_error_unless_the_policy_is_changed() {
         );
         project.run("check Dockerfile")
     };
-    check("", "").ends(1).says("error[key-refused]").says("SHA-1");
-    check("", "RUN sed -i s/2026/2036/ /usr/share/apt/default-sequoia.config").ok().never_says("key-refused");
-    check("[trusted=yes]", "").ok().never_says("key-refused");
+    check(&project, "", "").ends(1).says("error[key-refused]").says("SHA-1");
+    check(&project, "", "RUN sed -i s/2026/2036/ /usr/share/apt/default-sequoia.config").ok().never_says("key-refused");
+    check(&project, "[trusted=yes]", "").ok().never_says("key-refused");
+    project.serve_base("SEQUOIA_CRYPTO_POLICY=/etc/lenient.toml", TRIXIE);
+    check(&project, "", "").ok().says("warning[key-refused]");
+}
+
+#[test]
+fn in_a_dockerfile_a_key_counts_only_for_the_sources_that_apt_reads_it_for() {
+    let project = Vendor::signed_by(&Key::rsa(), Primary).on(TRIXIE, "").project;
+    let check = |options: &str, copies: &str| {
+        let add = format!("RUN echo 'deb {options} $SERVER/vendor stable main' >/etc/apt/sources.list.d/vendor.list");
+        let install = "RUN apt-get update && apt-get install -y tool";
+        project.write("Dockerfile", &format!("FROM $BASE\n{copies}\n{add}\n{install}\n"));
+        project.run("check Dockerfile")
+    };
+    let copies = "COPY vendor.asc toy.asc /etc/apt/keyrings/";
+    check("[signed-by=/etc/apt/keyrings/vendor.asc]", copies).ok().never_says("warning");
+    check("[signed-by=/etc/apt/keyrings/toy.asc]", copies).says("error[key-unknown]");
+    check("", copies).ok().says("no key for this source was seen");
 }
