@@ -30,6 +30,11 @@ pub fn is_outside(cuda: Option<&spec::Cuda>, name: &str, version: &Number) -> bo
     range.is_some_and(|range| !range.allows(version))
 }
 
+/// The packages that the lower environments have put into `prefix`.
+fn lower_packages<'t>(request: &'t request::Request, prefix: &str) -> Vec<&'t Package> {
+    request.image.parent.as_ref().map_or(Vec::new(), |parent| parent.in_prefix(prefix))
+}
+
 impl Solvers<'_> {
     /// `None` if one has no solution, which is in `report`. `glibc` is the image's minor.
     pub(super) fn prefixes<'t>(
@@ -45,13 +50,12 @@ impl Solvers<'_> {
             if !request.policy.adds_to_prefixes_of_base && base.has_on_path(&format!("{}/bin", requests.prefix)) {
                 return Err(Obstacle::PrefixInBase { prefix: requests.prefix.clone() }.at(&requests.at));
             }
-            let below = request.image.parent.as_ref().map_or(Vec::new(), |parent| parent.in_prefix(&requests.prefix));
-            if let Some(prefix) = settled(request, history, index, &below) {
+            if let Some(prefix) = settled(request, history, index, &lower_packages(request, &requests.prefix)) {
                 all.push(Solved { prefix, problem: None });
                 continue;
             }
             let machine = Machine { platform: request.image.platform, glibc, cuda: request.policy.driver_cuda.clone() };
-            match self.solve_prefix(request, history, index, &machine, &below, history.update.is_some(), report)? {
+            match self.solve_prefix(request, history, index, &machine, history.update.is_some(), report)? {
                 Some(solved) => all.push(solved),
                 None => return Ok(None),
             }
@@ -65,7 +69,6 @@ impl Solvers<'_> {
         history: &History,
         index: usize,
         machine: &Machine,
-        below: &[&'t Package],
         refresh: bool,
         report: &mut Report,
     ) -> Result<Option<Solved<'t>>> {
@@ -96,14 +99,15 @@ impl Solvers<'_> {
             }
         };
         let wanted = pinned.iter().map(loosened).collect::<Result<Vec<_>, _>>()?;
-        let problem = Problem::new(requests, machine.clone(), indexes, below, kept)?;
+        let below = lower_packages(request, &requests.prefix);
+        let problem = Problem::new(requests, machine.clone(), indexes, &below, kept)?;
         let avoid = |name: &str, version: &Number| is_outside(cuda, name, version);
         let elsewhere = history.seed.conda_versions(&requests.prefix, machine.platform);
         let packages = match problem.solve_like(&wanted, &elsewhere, &avoid)? {
             Ok(packages) => packages,
             // What is asked for may be newer than the cache's copy of an index.
             Err(_) if !problem.is_current() => {
-                return self.solve_prefix(request, history, index, machine, below, true, report);
+                return self.solve_prefix(request, history, index, machine, true, report);
             }
             Err(refusal) => {
                 report.extend(problem.explain(&wanted, &refusal)?);
