@@ -94,10 +94,8 @@ impl Testing {
             .iter()
             .map(|row| if row.outcomes.is_empty() { vec![unbuilt(row)] } else { row.outcomes.clone() })
             .collect();
-        disk::write(
-            path,
-            junit::report(rows.iter().zip(&suites).map(|(row, outcomes)| (&*row.label, &**outcomes)))?.as_bytes(),
-        )
+        let images: Vec<_> = rows.iter().zip(&suites).map(|(row, outcomes)| (&*row.label, &**outcomes)).collect();
+        disk::write(path, junit::report(&images).as_bytes())
     }
 }
 

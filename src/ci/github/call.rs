@@ -1,7 +1,6 @@
 //! A job that calls another workflow of the checkout: the jobs of that one, in the order of their `needs`.
 
 use anyhow::Result;
-use github_actions_models::common::Uses;
 
 use super::expression;
 use super::state::{State, Values};
@@ -19,10 +18,8 @@ const CALLER_KEYS: [&str; 8] = ["name", "uses", "with", "secrets", "strategy", "
 
 /// The path from the checkout's top, if `uses` names something of the checkout.
 pub fn local(uses: &str) -> Option<&str> {
-    matches!(Uses::parse(uses), Ok(Uses::Local(_)))
-        .then(|| uses.trim().get(2..))
-        .flatten()
-        .map(|path| if path.is_empty() { "." } else { path })
+    let path = ["./", "$/"].into_iter().find_map(|start| uses.trim().strip_prefix(start))?;
+    Some(if path.is_empty() { "." } else { path })
 }
 
 fn needs(job: &Entry) -> impl Iterator<Item = &str> {
