@@ -48,12 +48,10 @@ fn block(lines: &[Line], depth: usize, imports: &mut Vec<String>) {
                 .iter()
                 .take_while(|(line, _)| matches!(keyword(line), "except" | "else" | "elif" | "finally"))
         };
-        let names = |word| head.1.contains(&Token::Word(word));
         match keyword(head) {
             "import" | "from" => imports.extend(statement(&head.1)),
-            "with" if !names("suppress") && !head.1.iter().any(|token| matches!(token, Token::Word(word) if word.contains("import") || word.contains("optional"))) => {
-                block(body, depth + 1, imports);
-            }
+            // Any other context manager may swallow the error.
+            "with" if head.1.contains(&Token::Word("catch_warnings")) => block(body, depth + 1, imports),
             "try" => {
                 let raises = |body: &[Line]| statements(body).iter().any(|(line, _)| keyword(line) == "raise");
                 // A library that is missing raises a plain ImportError, which a handler for absent modules lets through.
