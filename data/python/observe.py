@@ -110,7 +110,8 @@ class SourceUse:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.files: set[str] = set()
-        self.folders: set[str] = set()
+        # For an sdist or a wheel, `folder` is one file, and stands for itself.
+        self.folders: set[str] = {""}
         for above, inner, names in os.walk(folder):
             prefix = os.path.relpath(above, folder)
             self.folders.add("" if prefix == "." else prefix)
@@ -268,11 +269,11 @@ class Observer:
                 return self.source.note(kind, path)
         if kind == WRITE and path not in self.written:
             self.written[path] = path_state(path, True)
-        # pip goes through every distribution, and leaves the wheel to its children. Those that only seek entry points
-        # have said which.
+        # pip goes through every distribution and all of /etc, and leaves the wheel to its children. Those that only seek
+        # entry points have said which.
         is_metadata = ".dist-info" in path or ".egg-info" in path
         is_for_entry_points = process in self.reporting and path.endswith(("-info", "-info/entry_points.txt"))
-        if process == self.first_process and (kind == LIST or is_metadata) or is_metadata and is_for_entry_points:
+        if process == self.first_process and (kind in (LOOK, LIST) or is_metadata) or is_metadata and is_for_entry_points:
             return
         if kind == LIST and self.searching.get(process) == path:
             self.seen.searched.add(path)

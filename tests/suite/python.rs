@@ -1,6 +1,7 @@
 //! Python requirements, with the real uv on a loopback index.
 
 use crate::support::engine::{self, inside};
+use crate::support::server::Request;
 use crate::support::{Project, Ran, given, gzip, need, sha256, tar};
 
 const INTERPRETERS: &str =
@@ -236,8 +237,7 @@ fn a_wheel_whose_index_gives_no_hash_is_downloaded_once() {
         project.run(command).ok();
     }
     let requests = project.server.requests(file).into_iter();
-    assert_eq!(
-        requests.filter(|request| !request.headers.contains_key("range") && request.path.ends_with(".whl")).count(),
-        1
-    );
+    let is_for_all =
+        |request: &Request| !["range", "if-none-match"].iter().any(|name| request.headers.contains_key(*name));
+    assert_eq!(requests.filter(|request| is_for_all(request) && request.path.ends_with(".whl")).count(), 1);
 }

@@ -40,7 +40,7 @@ fn stand_in() -> Option<Project> {
 
 #[test]
 fn a_git_requirement_stays_at_its_commit_until_it_is_updated() {
-    let project = given!(need("git").and_then(|()| stand_in()));
+    let mut project = given!(need("git").and_then(|()| stand_in()));
     package(&project, "repository/sub", STATIC);
     project.write("repository/unique", project.root.to_str().unwrap());
     for arguments in ["init --quiet --initial-branch main", "add .", "commit --message one"] {
@@ -55,17 +55,12 @@ fn a_git_requirement_stays_at_its_commit_until_it_is_updated() {
     project.run("why own").ok().says(&first);
 
     // Another machine, with other settings of git, makes the same archive of that commit.
-    let mut elsewhere = project.command("vendor --locked --to bundle");
+    let kept = std::mem::replace(&mut project.cache, project.scratch.path().join("other"));
+    project.take_uv_from(&kept);
     project.write("gitconfig", "[core]\nautocrlf = true");
-    // It has the same uv, which the toy index could not give it.
-    let (ours, other) = (project.cache.join("work"), project.scratch.path().join("other"));
-    std::fs::create_dir_all(other.join("work")).unwrap();
-    let programs = std::fs::read_dir(&ours).unwrap().map(|entry| entry.unwrap().file_name());
-    for name in programs.filter(|name| name.to_string_lossy().starts_with("uv-0")) {
-        std::fs::copy(ours.join(&name), other.join("work").join(name)).unwrap();
-    }
-    elsewhere.env("PINFORGE_CACHE_DIR", other).env("GIT_CONFIG_GLOBAL", project.root.join("gitconfig"));
-    Ran::of(&mut elsewhere).ok();
+    Ran::of(project.command("vendor --locked --to bundle").env("GIT_CONFIG_GLOBAL", project.root.join("gitconfig")))
+        .ok();
+    project.cache = kept;
     project.run("update own").ok().says("| own");
     assert!(project.read("pinforge.lock").contains(&git(&project, "rev-parse HEAD")));
     project.spec(&format!("python: {{packages: ['own @ {url}@nowhere']}}"));

@@ -87,8 +87,15 @@ impl Engine {
         let name = Reference::layer(&Sha256::of(""));
         let filters = std::collections::HashMap::from([("reference", vec![name.name()])]);
         let options = query::ListImagesOptionsBuilder::new().filters(&filters).build();
-        let images =
-            self.runtime.block_on(self.docker.list_images(Some(options))).map_err(failed("list the images"))?;
+        // The containerd store fails the whole list while another process removes any image.
+        let list = || self.runtime.block_on(self.docker.list_images(Some(options.clone())));
+        let again = |result: Result<_, _>, round: u64| {
+            result.or_else(|_| {
+                std::thread::sleep(std::time::Duration::from_millis(100 * round));
+                list()
+            })
+        };
+        let images = (0..5).fold(list(), again).map_err(failed("list the images"))?;
         let tags = images.iter().flat_map(|image| &image.repo_tags);
         Ok(tags.filter_map(|tag| tag.strip_prefix(name.name())?.strip_prefix(':')?.parse().ok()).collect())
     }

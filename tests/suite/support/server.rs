@@ -143,19 +143,28 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
         (None, ..) => return head(404, "", 0),
         (Some(file), ..) => file,
     };
-    let start = headers
-        .get("range")
-        .and_then(|range| range.strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok())
-        .filter(|start| *start < file.len());
-    let body = &file[start.unwrap_or(0)..];
-    match start {
-        Some(start) => {
-            head(206, &format!("Content-Range: bytes {start}-{}/{}\r\n", file.len() - 1, file.len()), body.len())?
+    let range = headers.get("range").and_then(|range| {
+        let (first, last) = range.strip_prefix("bytes=")?.split_once('-')?;
+        let end = last.parse().map_or(file.len(), |last: usize| file.len().min(last + 1));
+        Some(first.parse().ok()?..end).filter(|range| !range.is_empty())
+    });
+    let body = &file[range.clone().unwrap_or(0..file.len())];
+    match range {
+        Some(std::ops::Range { start, end }) => {
+            head(206, &format!("Content-Range: bytes {start}-{}/{}\r\n", end - 1, file.len()), body.len())?
         }
         None if path.contains("/manifests/") => {
             head(200, &format!("Docker-Content-Digest: sha256:{}\r\n", super::sha256(body)), body.len())?
         }
-        None => head(200, if path.ends_with('/') { "Content-Type: text/html\r\n" } else { "" }, body.len())?,
+        None if path.ends_with('/') => head(200, "Content-Type: text/html\r\n", body.len())?,
+        None if path.ends_with(".whl") => {
+            let tag = format!("\"{}\"", crc32fast::hash(body));
+            if headers.get("if-none-match") == Some(&tag) {
+                return head(304, "", 0);
+            }
+            head(200, &format!("ETag: {tag}\r\n"), body.len())?
+        }
+        None => head(200, "", body.len())?,
     }
     match fault {
         _ if lines[0].starts_with("HEAD") => Ok(()),

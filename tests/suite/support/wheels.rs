@@ -50,6 +50,15 @@ impl Project {
         self
     }
 
+    /// Gives its cache the uv of another, since the toy index has none.
+    pub fn take_uv_from(&self, cache: &std::path::Path) {
+        std::fs::create_dir_all(self.cache.join("work")).unwrap();
+        let programs = std::fs::read_dir(cache.join("work")).unwrap().map(|entry| entry.unwrap().file_name());
+        for name in programs.filter(|name| name.to_string_lossy().starts_with("uv-0")) {
+            std::fs::copy(cache.join("work").join(&name), self.cache.join("work").join(name)).unwrap();
+        }
+    }
+
     /// Adds `name version [tag][; Field: value]...`, whose module holds `code`.
     pub fn wheel(&self, line: &str, code: &str) {
         self.wheel_with(line, code, &[]);
