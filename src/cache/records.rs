@@ -202,7 +202,7 @@ records! {
 // What was read from a file or an image, by the hash of the bytes that were read.
 records! {
     /// The paths, ELF headers, GPU code and imports of a package or an image.
-    FileSummary, 1, Derived {
+    FileSummary, 2, Derived {
         sha256: &'a Sha256,
     }
 
@@ -227,7 +227,7 @@ records! {
     }
 
     /// What `check --deep` finds in an image's files.
-    Verdict, 1, Derived {
+    Verdict, 2, Derived {
         /// The text of the image's part of the lock.
         lock: &'a str,
         variables: &'a KnownVariables,
@@ -274,7 +274,7 @@ records! {
     }
 
     /// A `Packages` file in pinforge's compact form.
-    AptIndex, 1, Derived {
+    AptIndex, 2, Derived {
         packages: Option<&'a Sha256>,
     }
 

@@ -79,6 +79,11 @@ impl<'a> Image<'a> {
         self.libraries.get(name).into_iter().flatten().map(String::as_str).filter(|path| self.files.contains_key(*path))
     }
 
+    /// Whether the name of any library starts so.
+    pub fn has_library_named(&self, start: &str) -> bool {
+        self.libraries.keys().any(|name| name.starts_with(start) && self.copies(name).next().is_some())
+    }
+
     pub fn all(&self) -> impl Iterator<Item = (&str, Owner, &'a Entry)> {
         self.files.iter().map(|(path, (owner, entry))| (path.as_str(), *owner, *entry))
     }

@@ -48,26 +48,40 @@ fn block(lines: &[Line], depth: usize, imports: &mut Vec<String>) {
                 .iter()
                 .take_while(|(line, _)| matches!(keyword(line), "except" | "else" | "elif" | "finally"))
         };
+        let names = |word| head.1.contains(&Token::Word(word));
         match keyword(head) {
             "import" | "from" => imports.extend(statement(&head.1)),
             // Any other context manager may swallow the error.
-            "with" if head.1.contains(&Token::Word("catch_warnings")) => block(body, depth + 1, imports),
+            "with" if names("catch_warnings") => block(body, depth + 1, imports),
             "try" => {
                 let raises = |body: &[Line]| statements(body).iter().any(|(line, _)| keyword(line) == "raise");
                 // A library that is missing raises a plain ImportError, which a handler for absent modules lets through.
                 let is_for_absence = |line: &Line, body: &[Line]| {
-                    let asks = |line: &Line| line.1.iter().any(|token| matches!(token, Token::Text(text) if text.contains("No module named")));
-                    line.1.get(1) == Some(&Token::Word("ModuleNotFoundError")) || (body.iter().any(asks) && body.iter().any(|line| keyword(line) == "raise"))
+                    let asks = |line: &Line| {
+                        line.1
+                            .iter()
+                            .any(|token| matches!(token, Token::Text(text) if text.contains("No module named")))
+                    };
+                    line.1.get(1) == Some(&Token::Word("ModuleNotFoundError"))
+                        || (body.iter().any(asks) && body.iter().any(|line| keyword(line) == "raise"))
                 };
-                if clauses().filter(|(line, _)| keyword(line) == "except").all(|(line, body)| raises(body) || is_for_absence(line, body)) {
+                if clauses()
+                    .filter(|(line, _)| keyword(line) == "except")
+                    .all(|(line, body)| raises(body) || is_for_absence(line, body))
+                {
                     block(body, depth + 1, imports);
-                    clauses().filter(|(line, _)| keyword(line) == "else").for_each(|(_, body)| block(body, depth + 1, imports));
+                    clauses()
+                        .filter(|(line, _)| keyword(line) == "else")
+                        .for_each(|(_, body)| block(body, depth + 1, imports));
                 }
             }
             // SWIG writes this one.
             "if" if head.1.get(1) == Some(&Token::Word("__package__")) => block(body, depth + 1, imports),
             "if" if !names("not") && (names("TYPE_CHECKING") || names("__NUMPY_SETUP__")) => {
-                clauses().take(1).filter(|(line, _)| keyword(line) == "else").for_each(|(_, body)| block(body, depth + 1, imports));
+                clauses()
+                    .take(1)
+                    .filter(|(line, _)| keyword(line) == "else")
+                    .for_each(|(_, body)| block(body, depth + 1, imports));
             }
             _ => {}
         }
@@ -105,6 +119,27 @@ pub fn is_namespace(source: &str) -> bool {
         || tokens(source).all(|token| matches!(token, Token::Line(_) | Token::Text(_)))
 }
 
+pub fn is_bare(source: &str) -> bool {
+    let mut all = tokens(source).peekable();
+    while let Some(token) = all.next() {
+        let is_special =
+            matches!(all.peek(), Some(Token::Word(name)) if name.starts_with("__") || *name == "annotations");
+        if matches!(token, Token::Word("def" | "class")) || (token == Token::Word("import") && !is_special) {
+            return false;
+        }
+    }
+    true
+}
+
+/// What importing a module is sure to import, the nearest first.
+#[derive(Default)]
+pub struct Imported {
+    /// The paths of the extension modules.
+    pub extensions: Vec<String>,
+    /// The names of the Python modules that may open a library.
+    pub openers: Vec<String>,
+}
+
 /// Where a Python finds its modules.
 pub struct Search<'a> {
     pub image: &'a Image<'a>,
@@ -128,9 +163,15 @@ impl Search<'_> {
         self.folders.iter().find_map(candidates)
     }
 
-    /// The extension modules that importing `module` is sure to load, the nearest first.
-    pub fn extensions(&self, module: &str) -> Vec<String> {
-        let (mut pending, mut seen, mut all) = (VecDeque::new(), HashSet::new(), Vec::new());
+    /// The path of a module that may open a library, whether it is a package, and its text.
+    pub fn source(&self, module: &str) -> Option<(String, bool, &str)> {
+        let (path, is_package) = self.find(module)?;
+        let (_, Entry::File(file)) = self.image.get(&path)? else { return None };
+        Some((path, is_package, file.text.as_deref()?))
+    }
+
+    pub fn imported(&self, module: &str) -> Imported {
+        let (mut pending, mut seen, mut all) = (VecDeque::new(), HashSet::new(), Imported::default());
         let mut enter = |name: &str, pending: &mut VecDeque<String>| {
             let parents = name.match_indices('.').map(|(end, _)| &name[..end]).chain([name]);
             pending.extend(parents.filter(|own| seen.insert((*own).to_owned())).map(str::to_owned));
@@ -140,9 +181,10 @@ impl Search<'_> {
             let Some((path, is_package)) = self.find(&name) else { continue };
             let Some((_, Entry::File(file))) = self.image.get(&path) else { continue };
             if !path.ends_with(".py") {
-                all.push(path);
+                all.extensions.push(path);
                 continue;
             }
+            all.openers.extend(file.text.iter().map(|_| name.clone()));
             // A package may be only the loader of an extension of its own name, as cv2 is.
             let own = format!("{name}.{name}");
             if is_package

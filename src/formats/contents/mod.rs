@@ -5,6 +5,7 @@ mod fatbin;
 mod image;
 pub mod imports;
 pub mod loader;
+pub mod opening;
 pub mod python;
 mod summary;
 

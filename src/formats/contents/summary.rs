@@ -36,7 +36,7 @@ pub struct File {
     pub crc32: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub elf: Option<Box<Elf>>,
-    /// The lines that matter, of the few files that describe others.
+    /// The lines that matter of the few files that describe others, or all of a Python module that may open a library.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// Of a Python module: what importing it is sure to import, as `module` or `module:name,name`.
@@ -45,6 +45,9 @@ pub struct File {
     /// An `__init__.py` that only lets several packages share its folder.
     #[serde(rename = "n", default, skip_serializing_if = "std::ops::Not::not")]
     pub is_namespace: bool,
+    /// An `__init__.py` that defines and imports nothing, apart from such names as `__version__`.
+    #[serde(rename = "b", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_bare: bool,
 }
 
 /// For a file whose text is kept, how its lines start that are.
@@ -92,6 +95,8 @@ impl File {
             let text = String::from_utf8_lossy(&bytes);
             file.imports = super::imports::certain(&text);
             file.is_namespace = path.ends_with("/__init__.py") && super::imports::is_namespace(&text);
+            file.is_bare = path.ends_with("/__init__.py") && super::imports::is_bare(&text);
+            file.text = super::opening::may_open_library(&text).then(|| text.into_owned());
         } else if let Some(starts) = kept_lines(path) {
             reader.by_ref().take(limits::TEXT_BYTES).read_to_end(&mut bytes)?;
             let text = String::from_utf8_lossy(&bytes);

@@ -8,6 +8,7 @@ mod report;
 mod unlocked;
 pub mod why;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
@@ -18,8 +19,10 @@ use crate::cache::records;
 use crate::cuda::Tables;
 use crate::diagnostic::Position;
 use crate::ecosystems::base::Locator;
-use crate::formats::contents::imports::Search;
+use crate::ecosystems::python::Venv;
+use crate::formats::contents::imports::{Imported, Search};
 use crate::formats::contents::loader::{Fault, Loader};
+use crate::formats::contents::opening::Surroundings;
 use crate::formats::contents::{self, Entry};
 use crate::image::plan::{LockedImage, Plan};
 use crate::lock::Lock;
@@ -175,10 +178,22 @@ fn judge(plan: &Plan, known: &LockedImage, files: &Assembled) -> Verdict {
     };
     for python in &known.inventory.pythons {
         let (loader, search) = (files.loader(known, Some(python)), files.search(known, python));
+        let is_built = |venv: &Venv| !venv.sources.is_empty() || venv.wheels.iter().any(|wheel| wheel.is_sdist());
+        let surroundings = Surroundings {
+            search: &search,
+            loader: &loader,
+            variables: &known.variables.all,
+            platform: known.entry.platform,
+            has_all_modules: !known.entry.lineage().into_iter().flat_map(|one| &one.venvs).any(is_built),
+            stems: OnceCell::new(),
+        };
+        let mut opened = BTreeMap::new();
         for (place, import) in verdict.imports.iter().enumerate().filter(|(_, import)| import.folder == python.folder) {
             for module in &import.modules {
-                let extensions = search.extensions(module);
-                for (file, fault) in loader.load(&extensions) {
+                let Imported { extensions, openers } = search.imported(module);
+                let of_opener =
+                    |name: &String| opened.entry(name.clone()).or_insert_with(|| surroundings.fault_of(name)).clone();
+                for (file, fault) in loader.load(&extensions).into_iter().chain(openers.iter().find_map(of_opener)) {
                     let provider =
                         if let Fault::Version { library, .. } = &fault { Some(files.owner_of(library)) } else { None };
                     let searched = loader.searched_folders(extensions.iter().chain([&file]));

@@ -109,7 +109,24 @@ fn main_module(files: &Assembled, owner: usize, python: &Installation) -> Option
         let uses_another = candidate.imports.iter().any(|other| other != *module && candidates.contains_key(*other));
         (name == package, package.contains(&name) || name.contains(&package), !uses_another, candidate.files)
     };
-    candidates.iter().max_by_key(rank).map(|(module, _)| module.clone())
+    let (module, _) = candidates.iter().max_by_key(rank)?;
+    Some(inside_bare_package(files, &site, module).unwrap_or(module.clone()))
+}
+
+/// What people import of a package that is itself empty: its module of the same name, or else its only public one.
+fn inside_bare_package(files: &Assembled, site: &str, package: &str) -> Option<String> {
+    let folder = format!("{site}/{}", package.replace('.', "/"));
+    let (_, Entry::File(top)) = files.image.get(&format!("{folder}/__init__.py"))? else { return None };
+    let paths = files.image.below(&folder).map(|(path, ..)| &path[folder.len() + 1..]);
+    let names = paths
+        .filter_map(|path| path.strip_suffix("/__init__.py").or(path.strip_suffix(".py")).or(path.strip_suffix(".so")));
+    let public: BTreeSet<&str> = names
+        .filter(|name| !name.contains('/') && !name.starts_with('_'))
+        .filter_map(|name| name.split('.').next())
+        .collect();
+    let own = package.rsplit('.').next().filter(|own| public.contains(own));
+    let inner = own.or(public.first().copied().filter(|_| public.len() == 1)).filter(|_| top.is_bare)?;
+    Some(format!("{package}.{inner}"))
 }
 
 /// In the order of their Pythons and lines.

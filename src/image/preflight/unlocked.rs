@@ -85,6 +85,10 @@ impl UnlockedFiles {
         };
         self.may_hold_anything
             || found.is_in_reach_of_source
-            || needed.into_iter().chain([&found.file]).any(|path| self.libraries.contains(file_name(path)))
+            || needed.into_iter().chain([&found.file]).any(|path| {
+                // A module may look for a library by a name without its version.
+                let versions = format!("{}.", file_name(path));
+                self.libraries.iter().any(|own| own == file_name(path) || own.starts_with(&versions))
+            })
     }
 }
