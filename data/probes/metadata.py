@@ -30,6 +30,8 @@ def main(folder: str, subdirectory: str) -> None:
         "SETUPTOOLS_SCM_PRETEND_VERSION": "0",
         "PDM_BUILD_SCM_VERSION": "0",
     }
+    # The lock decides the versions, whatever constraints the base has given pip.
+    os.environ["PIP_CONSTRAINT"] = os.devnull
     command = [sys.executable, "-m", "pip", "install", *flags, str(report), str(source)]
     code, observer = observed(command, {**os.environ, **variables}, os.path.dirname(folder), str(source))
     if code:

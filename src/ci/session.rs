@@ -107,7 +107,7 @@ impl<'a> Session<'a> {
             mounts,
             network: options.network.clone(),
             gpus: options.gpus.clone(),
-            shm_size: options.shm_size,
+            shm_size: Some(options.shm_size.unwrap_or(Size::SHARED_MEMORY)),
             prepare: prepare.join("\n"),
             groups: account.groups.clone(),
             ..ContainerSpec::default()

@@ -14,9 +14,10 @@ pub struct Arguments {
     /// A value for one of its ARGs
     #[arg(long, value_name = "NAME=VALUE", value_parser = super::pair, requires = "from")]
     build_arg: Vec<(String, String)>,
-    /// For a first spec, without --from: the image to start from, or `bootstrap:debian/RELEASE`
-    #[arg(long, value_name = "IMAGE", value_parser = check::base, default_value = "bootstrap:debian/trixie", conflicts_with = "from")]
-    base: BaseSpec,
+    /// For a first spec, without --from: the image to start from, or `bootstrap:debian/RELEASE` (default: trixie, and
+    /// bookworm for CUDA 12)
+    #[arg(long, value_name = "IMAGE", value_parser = check::base, conflicts_with = "from")]
+    base: Option<BaseSpec>,
     /// Solve for a CUDA toolkit that suits this GPU, such as `H100` or `9.0`; with no name, this machine's
     #[arg(long, value_name = "NAME", num_args = 0..=1, default_missing_value = commands::init::OWN_GPU, conflicts_with = "from")]
     gpu: Option<String>,
@@ -36,7 +37,7 @@ impl Arguments {
             )?,
             None => commands::init::starter(
                 context,
-                &self.base,
+                self.base.as_ref(),
                 self.gpu.as_deref(),
                 self.cuda.as_ref(),
                 &mut out.findings,

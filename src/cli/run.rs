@@ -38,7 +38,7 @@ pub struct Container {
     /// Reach a TCP port of the container from the host, on loopback unless an address is given
     #[arg(long, short, value_name = "[ADDRESS:][HOST:]PORT")]
     publish: Vec<crate::model::Port>,
-    /// The size of /dev/shm, as `2g`
+    /// The size of /dev/shm, as `2g` (default: `16g`)
     #[arg(long, value_name = "SIZE")]
     shm_size: Option<Size>,
     /// Mount another folder of the host

@@ -17,7 +17,7 @@ use crate::image::build::{Builder, Graph, Node};
 use crate::image::plan::Plan;
 use crate::image::preflight::{self, Import};
 use crate::image::render::Templates;
-use crate::image::smoke::{Outcome, Runner, Status, Test};
+use crate::image::smoke::{Outcome, Runner, Status, Test, copied};
 use crate::lock::Lock;
 use crate::model::{LayerSize, Reference, wording};
 use crate::project::{self, Project, Target};
@@ -181,6 +181,8 @@ pub(super) fn checked_plans(
     if plans.is_empty() {
         findings.take(Report::default())?;
     }
+    // A note asks for no action, and `check` shows it.
+    findings.drop_notes();
     findings.flush();
     Ok((lock, plans))
 }
@@ -257,7 +259,10 @@ impl Pipeline {
             let explain = |outcome: &Outcome, failure| {
                 let failure = match imports.iter().find(|import| import.test_name() == outcome.name) {
                     Some(import) => preflight::causes::explain(deep, &last.plan, import, failure),
-                    None => failure,
+                    None => match copied::copy_of(&last.plan, &outcome.name) {
+                        Some(copy) => super::lacking::explain(deep, &last.plan, copy, &outcome.detail, failure),
+                        None => failure,
+                    },
                 };
                 failure.with_shell("the image", last.name(), "image")
             };

@@ -9,11 +9,11 @@ use super::starter::Solver;
 use super::{Context, Findings};
 use crate::container::engine::gpus;
 use crate::cuda::Tables;
-use crate::diagnostic::{Diagnostic, SourceFile};
+use crate::diagnostic::{Diagnostic, Severity, SourceFile};
 use crate::dockerfile;
 use crate::host::{console, disk};
-use crate::model::{Number, Variables};
-use crate::project::starter::Starter;
+use crate::model::{Number, Release, Variables};
+use crate::project::starter::{Starter, Toolkit};
 use crate::spec::{self, BaseSpec, Root};
 
 pub use super::starter::OWN_GPU;
@@ -21,17 +21,33 @@ pub use super::starter::OWN_GPU;
 /// Returns the files that it wrote.
 pub fn starter(
     context: &Context,
-    base: &BaseSpec,
+    base: Option<&BaseSpec>,
     gpu: Option<&str>,
     cuda: Option<&Number>,
     findings: &mut Findings,
 ) -> Result<Vec<String>> {
     let root = here()?;
-    let first = Starter::survey(&root, base, &context.options.platforms)?;
+    let survey = |base: &BaseSpec| Starter::survey(&root, base, &context.options.platforms);
+    let first = survey(base.unwrap_or(&BaseSpec::Bootstrap(Release::Trixie)))?;
     refuse_taken(&first.files())?;
     let solver = Solver { context, root: &root, tables: Tables::load(None)? };
-    let starter = match gpu {
-        Some(name) => solver.for_gpu(first, solver.gpu(name)?, cuda, findings)?,
+    let starter = match gpu.map(|name| solver.gpu(name)).transpose()? {
+        Some(gpu) => {
+            let on_base_for = |cuda| base.map_or_else(|| survey(&solver.base_for(&gpu, cuda)?), |_| Ok(first.clone()));
+            let mut chosen = solver.for_gpu(on_base_for(cuda)?, gpu.clone(), cuda)?;
+            // The project's wheels may have chosen another toolkit than the GPU alone would.
+            if let Some(Toolkit::FromConda { series, .. }) = chosen.starter.toolkit.clone().filter(|_| base.is_none())
+                && solver.base_for(&gpu, Some(&series))?.to_string() != chosen.starter.base.to_string()
+            {
+                chosen = solver.for_gpu(survey(&solver.base_for(&gpu, Some(&series))?)?, gpu.clone(), Some(&series))?;
+            }
+            let findings_for_user = chosen.report.into_iter().filter(|finding| finding.severity != Severity::Note);
+            match chosen.is_worth_writing {
+                true => findings.report.extend(findings_for_user),
+                false => findings.take(findings_for_user)?,
+            }
+            chosen.starter
+        }
         None => solver.for_python(first),
     };
     let written = write(&root, starter.files())?;

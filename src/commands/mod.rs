@@ -11,6 +11,7 @@ pub mod export;
 mod findings;
 pub mod init;
 pub mod job;
+mod lacking;
 pub mod list;
 pub mod lock;
 mod probe;

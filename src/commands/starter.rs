@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Context, Findings};
+use super::Context;
 use crate::container::engine::gpus;
 use crate::cuda::{Stack, Tables, ToolkitKind};
 use crate::diagnostic::{Blame, Code, Diagnostic, Report, Severity};
@@ -10,17 +10,20 @@ use crate::host::console;
 use crate::lock::Lock;
 use crate::lock::inventory::Inventory;
 use crate::lock::resolve::{self, Mode};
-use crate::model::{Arch, FrameworkName, Number, wording};
+use crate::model::{Arch, FrameworkName, Number, Release, wording};
 use crate::project::Project;
-use crate::project::starter::{Gpu, Starter, Toolkit, Torch};
+use crate::project::starter::{Gpu, HostCompiler, Starter, Toolkit, Torch};
 use crate::spec::{BaseSpec, Root};
 
 /// Stands for the GPU of this machine.
 pub const OWN_GPU: &str = "auto";
+/// The conda package with which `-lcuda` links where there is no driver.
+const DRIVER_STUB: &str = "cuda-driver-dev";
 /// Each takes a few seconds.
 const MOST_TRIALS: usize = 12;
 /// What another toolkit, or another build of the framework, may mend.
-const OF_CUDA: [Code; 9] = [
+const OF_CUDA: [Code; 10] = [
+    Code::CpuFramework,
     Code::FrameworkCuda,
     Code::GpuNotCovered,
     Code::DriverTooOld,
@@ -50,9 +53,23 @@ impl Trial {
         is_of_one_major && !self.report.has_errors() && !self.has(&OF_CUDA)
     }
 
+    /// JAX and TensorFlow get their CUDA through an extra, which no choice of toolkit adds.
+    fn lacks_only_gpu_build(&self) -> bool {
+        let has_torch = self.stack.as_ref().is_some_and(|stack| stack.framework_wheel(FrameworkName::Torch).is_some());
+        let mut findings = self.report.iter().filter(|finding| finding.severity != Severity::Note).peekable();
+        !has_torch && findings.peek().is_some() && findings.all(|finding| finding.code == Code::CpuFramework)
+    }
+
     fn has(&self, codes: &[Code]) -> bool {
         self.report.iter().any(|finding| finding.severity != Severity::Note && codes.contains(&finding.code))
     }
+}
+
+pub struct Chosen {
+    pub starter: Starter,
+    pub report: Report,
+    /// It has no errors, or only such as are in the project's own files, which takes a spec to mend.
+    pub is_worth_writing: bool,
 }
 
 pub struct Solver<'a> {
@@ -81,6 +98,40 @@ impl Solver<'_> {
         let stack =
             locked.map(|locked| Stack::read(Inventory::of_locked(locked).active(), &locked.base.env, &self.tables));
         Trial { starter, report: solved.report, stack }
+    }
+
+    /// Does without a library that conda lacks for this toolkit, and takes conda's compiler where the system's will not do.
+    fn solve_toolkit(&self, starter: Starter) -> Trial {
+        let trial = self.solve(starter.clone());
+        let Some(Toolkit::FromConda { series, mut compiler, mut libraries }) = starter.toolkit.clone() else {
+            return trial;
+        };
+        let errors = || trial.report.iter().filter(|finding| finding.is_error());
+        let is_blamed =
+            |name: &str| errors().any(|error| error.at.as_ref().is_some_and(|at| at.text().starts_with(name)));
+        if let Some(place) = libraries.iter().position(|library| is_blamed(library)) {
+            libraries.remove(place);
+        } else if compiler == HostCompiler::System
+            && (trial.has(&[Code::HostCompiler]) || is_blamed("cuda-nvcc-impl") || is_blamed("g++"))
+        {
+            compiler = HostCompiler::Conda(self.tables.newest_gcc(&series));
+        } else {
+            return trial;
+        }
+        self.solve_toolkit(Starter { toolkit: Some(Toolkit::FromConda { series, compiler, libraries }), ..starter })
+    }
+
+    /// The newest Debian whose glibc and g++ the best toolkit for this GPU takes.
+    pub fn base_for(&self, gpu: &Gpu, cuda: Option<&Number>) -> Result<BaseSpec, Diagnostic> {
+        let best = self.series(gpu, cuda)?.into_iter().next();
+        let is_refused = |series: Number| {
+            let of_newest = Number::leading(Release::Trixie.glibc());
+            self.tables
+                .glibc
+                .iter()
+                .any(|row| row.cuda.allows(&series) && of_newest.as_ref().is_some_and(|own| row.glibc.allows(own)))
+        };
+        Ok(BaseSpec::Bootstrap(if best.is_some_and(is_refused) { Release::Bookworm } else { Release::Trixie }))
     }
 
     /// With the first Python for which the requirements have wheels, or else the project's first choice.
@@ -188,14 +239,7 @@ impl Solver<'_> {
         all
     }
 
-    /// Fails if no choice is without errors, unless those are in the project's own files, which takes a spec to mend.
-    pub fn for_gpu(
-        &self,
-        starter: Starter,
-        gpu: Gpu,
-        cuda: Option<&Number>,
-        findings: &mut Findings,
-    ) -> Result<Starter> {
+    pub fn for_gpu(&self, starter: Starter, gpu: Gpu, cuda: Option<&Number>) -> Result<Chosen> {
         let is_empty = starter.python.is_none()
             && starter.environment_file.is_none()
             && matches!(starter.base, BaseSpec::Bootstrap(_));
@@ -212,8 +256,17 @@ impl Solver<'_> {
         let candidates: Vec<Starter> = match present {
             Some(_) => vec![Starter { toolkit: Some(Toolkit::Present), ..starter }],
             None => {
+                // The wheels of a framework bring the libraries and their headers.
+                let has_wheels =
+                    stack.is_some_and(|stack| stack.toolkits.iter().any(|own| own.kind == ToolkitKind::Wheels));
+                let own = starter.cuda_libraries.iter().filter(|_| !has_wheels);
+                let libraries: Vec<_> = [DRIVER_STUB].iter().chain(own).copied().collect();
                 let with = |(series, torch): (Number, Torch)| Starter {
-                    toolkit: Some(Toolkit::FromConda { gcc: self.tables.newest_gcc(&series), series }),
+                    toolkit: Some(Toolkit::FromConda {
+                        series,
+                        compiler: HostCompiler::System,
+                        libraries: libraries.clone(),
+                    }),
                     ..starter.with_python(|python| python.torch = torch)
                 };
                 self.choices(&self.series(&gpu, cuda)?, stack).into_iter().map(with).collect()
@@ -226,8 +279,8 @@ impl Solver<'_> {
         };
         let is_broken = bare.report.iter().any(is_own);
         for candidate in candidates.into_iter().take(if is_broken { 1 } else { MOST_TRIALS }) {
-            let trial = self.solve(candidate);
-            if trial.suits_gpu() {
+            let trial = if is_broken { self.solve(candidate) } else { self.solve_toolkit(candidate) };
+            if trial.suits_gpu() || trial.lacks_only_gpu_build() {
                 trials = vec![trial];
                 break;
             }
@@ -238,11 +291,9 @@ impl Solver<'_> {
             trials.into_iter().min_by_key(|trial| trial.report.has_errors()),
             "there was nothing to solve",
         )?;
-        if is_broken {
-            findings.report.extend(best.report)
-        } else {
-            findings.take(best.report)?
-        }
-        Ok(best.starter)
+        // No toolkit gives the project's requirements a build for the GPU.
+        let is_for_cpu =
+            best.report.iter().filter(|finding| finding.is_error()).all(|error| error.code == Code::CpuFramework);
+        Ok(Chosen { starter: best.starter, is_worth_writing: is_broken || is_for_cpu, report: best.report })
     }
 }

@@ -3,7 +3,7 @@
 use super::stack::{Toolkit, without_cuda_suffix};
 use super::{Component, Stack, Tables, ToolkitKind};
 use crate::model::wording::join;
-use crate::model::{Arch, Compiler, Installation, KnownVariables};
+use crate::model::{Arch, Compiler, Installation, KnownVariables, Platform};
 use crate::spec::Cuda;
 
 pub type Pairs = Vec<(&'static str, String)>;
@@ -12,6 +12,7 @@ pub type Pairs = Vec<(&'static str, String)>;
 pub struct Layout {
     pub stack: Stack,
     pub cuda: Cuda,
+    pub platform: Platform,
     /// The one on PATH.
     pub python: Option<Installation>,
     pub host_compiler: Option<Compiler>,
@@ -23,12 +24,13 @@ impl Layout {
     pub fn new(
         stack: Stack,
         cuda: Cuda,
+        platform: Platform,
         python: Option<Installation>,
         variables: &KnownVariables,
         tables: &Tables,
     ) -> Self {
         let host_compiler = crate::cuda::rules::host_compiler(&stack, &cuda, variables, tables);
-        Self { host_compiler, stack, cuda, python, may_have_other_nvcc: false }
+        Self { host_compiler, stack, cuda, platform, python, may_have_other_nvcc: false }
     }
 
     pub(super) fn site_packages(&self) -> Option<String> {
@@ -36,7 +38,7 @@ impl Layout {
     }
 
     /// The folder of one of NVIDIA's wheels. From CUDA 13 on, the toolkit's own wheels share one.
-    fn wheel_folder(&self, name: &str) -> Option<String> {
+    pub(super) fn wheel_folder(&self, name: &str) -> Option<String> {
         let stem = without_cuda_suffix(name).strip_prefix("nvidia-")?;
         let is_toolkits = [
             "cuda-",
@@ -63,7 +65,7 @@ impl Layout {
         Some(format!("{}/nvidia/{folder}", self.site_packages()?))
     }
 
-    /// The folder above a toolkit's `nvvm`.
+    /// The folder above a toolkit's own `nvvm`.
     pub fn root(&self, toolkit: &Toolkit) -> Option<String> {
         match (toolkit.kind, &toolkit.package) {
             (ToolkitKind::Nvidia, Some(_)) => Some(format!("/usr/local/cuda-{}", toolkit.series)),
@@ -83,7 +85,8 @@ impl Layout {
     /// What the image's environment needs, in the syntax of `env`.
     pub fn variables(&self) -> Pairs {
         let toolkit = self.stack.toolkit();
-        let root = toolkit.filter(|toolkit| toolkit.kind != ToolkitKind::Debian).and_then(|toolkit| self.root(toolkit));
+        let (home, is_gathered) = (self.home(), self.gathering().is_some());
+        let is_condas = toolkit.is_some_and(|toolkit| toolkit.kind == ToolkitKind::Conda);
         let mut libraries: Vec<String> = self
             .stack
             .wheels
@@ -93,6 +96,10 @@ impl Layout {
             .collect();
         libraries.sort();
         libraries.dedup();
+        // The prefix's own `lib` would give every program conda's libraries in place of the system's.
+        libraries.extend(
+            home.iter().filter(|_| is_condas && self.has_conda_target_folder()).map(|home| format!("{home}/lib64")),
+        );
         if let Some(root) = self
             .stack
             .toolkits
@@ -105,22 +112,20 @@ impl Layout {
         let before = |name: &str, folders: &[String]| format!("{}${{{name}:+:${name}}}", folders.join(":"));
         let mut all = Pairs::new();
         let would_displace = self.may_have_other_nvcc && toolkit.is_some_and(|own| own.kind == ToolkitKind::Nvidia);
-        if let Some(root) = root.filter(|_| !would_displace) {
-            all.push(("CUDA_HOME", root.clone()));
+        if let Some(home) = home.as_ref().filter(|_| !would_displace) {
+            all.push(("CUDA_HOME", home.clone()));
             // A conda prefix is on PATH already, behind any venv.
-            let is_on_path = toolkit.is_some_and(|toolkit| toolkit.kind == ToolkitKind::Conda);
-            all.extend((!is_on_path).then(|| ("PATH", format!("{root}/bin:$PATH"))));
+            all.extend((is_gathered || !is_condas).then(|| ("PATH", format!("{home}/bin:$PATH"))));
         }
         all.extend((!libraries.is_empty()).then(|| ("LD_LIBRARY_PATH", before("LD_LIBRARY_PATH", &libraries))));
-        if toolkit.is_some_and(|toolkit| toolkit.kind == ToolkitKind::Wheels && toolkit.has_nvcc) {
-            let headers: Vec<String> = self
-                .prefix(Component::Cudnn)
-                .into_iter()
-                .filter(|prefix| prefix != "/usr")
-                .map(|prefix| format!("{prefix}/include"))
-                .collect();
-            all.push(("LIBRARY_PATH", before("LIBRARY_PATH", &libraries)));
-            all.extend((!headers.is_empty()).then(|| ("CPATH", before("CPATH", &headers))));
+        if let Some((home, toolkit)) = home.as_ref().zip(toolkit.filter(|toolkit| toolkit.has_nvcc)) {
+            // NVIDIA's images have cuDNN and NCCL where the compiler and the linker look by themselves.
+            let has_own_folder = toolkit.kind != ToolkitKind::Conda || self.has_conda_target_folder();
+            let folders = [has_own_folder.then(|| format!("{home}/lib64")), Some(format!("{home}/lib64/stubs"))];
+            all.push(("LIBRARY_PATH", before("LIBRARY_PATH", &Vec::from_iter(folders.into_iter().flatten()))));
+            let cudnn =
+                self.prefix(Component::Cudnn).filter(|prefix| toolkit.kind == ToolkitKind::Wheels && prefix != "/usr");
+            all.extend(cudnn.map(|prefix| ("CPATH", before("CPATH", &[format!("{prefix}/include")]))));
         }
         let is_condas = |compiler: Compiler| self.stack.condas_gcc().is_some_and(|(own, _)| own == compiler);
         if let Some(declared) = self.cuda.host_compiler.as_ref().filter(|declared| !is_condas(declared.value)) {

@@ -3,7 +3,9 @@
 pub mod bazelrc;
 mod choose;
 mod conda;
+mod gather;
 mod gpu;
+pub mod in_step;
 mod layout;
 mod needs;
 mod require;

@@ -30,6 +30,13 @@ pub struct HostCompilerRow {
     pub clang: Range,
 }
 
+pub struct GlibcRow {
+    pub cuda: Range,
+    pub glibc: Range,
+    /// One that both declare, in different ways.
+    pub function: String,
+}
+
 pub struct ArchRow {
     pub arch: Arch,
     pub first: Number,
@@ -93,6 +100,7 @@ pub struct Tables {
     pub host_compilers: Vec<HostCompilerRow>,
     /// A clang major, and the newest CUDA that it knows.
     pub clang: Vec<(u32, Number)>,
+    pub glibc: Vec<GlibcRow>,
     pub archs: Vec<ArchRow>,
     pub gpus: Vec<GpuRow>,
     pub wheels: Vec<WheelRow>,
@@ -226,6 +234,9 @@ impl Tables {
                     clang: row.optional("clang")?,
                     runs_only_on,
                 })
+            })?,
+            glibc: read(folder, table!("glibc.tsv"), |row| {
+                Ok(GlibcRow { cuda: row.get("cuda")?, glibc: row.get("glibc")?, function: row.get("function")? })
             })?,
             gpus: gpus(folder)?,
             wheels: read(folder, table!("wheels.tsv"), |row| {

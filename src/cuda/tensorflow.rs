@@ -1,19 +1,14 @@
 //! The settings of TensorFlow's build that follow from a stack, so that nobody types a version twice.
 
 use super::layout::Pairs;
-use super::{Component, Layout, ToolkitKind};
+use super::{Component, Layout};
 use crate::ecosystems::lines;
 use crate::formats::shell;
-use crate::model::wording::join;
 use crate::model::{Compiler, Number};
 
 /// The versions that TensorFlow's hermetic build lists under another name than their first three parts.
 const HERMETIC_NAMES: [(&str, &str); 4] =
     [("11.8.0", "11.8"), ("8.6.0", "8.6"), ("8.9.4", "8.9.4.25"), ("8.9.7", "8.9.7.29")];
-
-/// TensorFlow's build wants one folder with `bin`, `include`, `lib` and `nvvm`, and Debian spreads those over `/usr`.
-/// The links that gather them stay out of `/usr`, where they would change which toolkit clang finds.
-const GATHERED: &str = "/opt/pinforge/cuda";
 
 fn hermetic(version: &Number) -> String {
     let usual = version.cut(3).to_string();
@@ -21,19 +16,6 @@ fn hermetic(version: &Number) -> String {
 }
 
 impl Layout {
-    /// The script that makes the folder which the build settings name, if no package does.
-    pub fn gathering_script(&self) -> Option<String> {
-        let root = self.root(self.stack.toolkit().filter(|toolkit| toolkit.kind == ToolkitKind::Debian)?)?;
-        let programs = ["bin2c", "fatbinary", "nvcc", "nvlink", "nvprune", "ptxas"];
-        Some(format!(
-            "# TensorFlow's build wants the toolkit in one folder.\n\
-             mkdir -p {GATHERED}/bin\n\
-             ln -sf /usr/include /usr/lib {root}/nvvm {GATHERED}\n\
-             ln -sf {} /usr/lib/nvidia-cuda-toolkit/bin/crt {GATHERED}/bin",
-            join(programs.map(|name| format!("/usr/bin/{name}")), " ")
-        ))
-    }
-
     /// The variables that TensorFlow's build reads as a repository's environment, in the older and the hermetic scheme.
     fn repository_variables(&self) -> Pairs {
         let flag = |on: bool| u8::from(on).to_string();
@@ -45,11 +27,7 @@ impl Layout {
         let tensorrt =
             if has("libnvinfer-dev") || has("libnvinfer-headers-dev") { major(Component::Tensorrt) } else { None };
         let mut all = Pairs::from([("TF_NEED_CUDA", flag(self.stack.toolkit().is_some()))]);
-        let Some((toolkit, own_root)) = self.stack.toolkit().and_then(|toolkit| Some((toolkit, self.root(toolkit)?)))
-        else {
-            return all;
-        };
-        let root = if toolkit.kind == ToolkitKind::Debian { GATHERED.to_owned() } else { own_root };
+        let Some((toolkit, root)) = self.stack.toolkit().zip(self.home()) else { return all };
         let cudnn = self.prefix(Component::Cudnn);
         let mut paths: Vec<String> =
             [Some(root.clone()), cudnn.clone(), self.prefix(Component::Nccl), Some("/usr".to_owned())]
@@ -168,7 +146,7 @@ mod tests {
             packages.iter().map(|(name, version)| Artifact::new(Ecosystem::Apt, name, version, Origin::Lock)).collect();
         let tables = Tables::load(None).unwrap();
         let stack = Stack::read(packages.iter(), &Default::default(), &tables);
-        Layout::new(stack, Cuda::default(), None, &Default::default(), &tables)
+        Layout::new(stack, Cuda::default(), crate::model::Platform::Amd64, None, &Default::default(), &tables)
             .repository_variables()
             .into_iter()
             .collect()

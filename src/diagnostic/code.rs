@@ -195,10 +195,10 @@ codes! {
         "A requirement has no wheel for the image's Python, platform or glibc."
         "Take a release or a Python that has a wheel, or name the package in `python.from-source`."
     LibraryMissing "library-missing" Project
-        "Importing a package loads a file that needs a shared library, and nothing in the image has it."
+        "An imported package or a copied program needs a shared library, and nothing in the image has it."
         "Add the package that the message names, which `pinforge check --deep --fix` does."
     SymbolVersion "symbol-version" Project
-        "Importing a package loads a file that needs a newer glibc or C++ library than the image has."
+        "An imported package or a copied program needs a newer glibc or C++ library than the image has."
         "Take a newer base, or an older release of the package."
     ExecutableStack "executable-stack" Project
         "Importing a package loads a file that asks for an executable stack, which glibc refuses from 2.41 on."
@@ -228,8 +228,11 @@ codes! {
         "cuDNN, NCCL or TensorRT is absent, or outside its declared range."
         "Pin a version inside the range, which `pinforge check --fix` does."
     CudaMajorMismatch "cuda-major-mismatch" Project
-        "A library was built for another CUDA major than the toolkit's."
+        "A library was built for another CUDA major than the toolkit's, or a copied program for another than the image's."
         "Take the library's build for the toolkit's major."
+    CpuFramework "cpu-framework" Project
+        "The environment has a `cuda` key, and its torch, JAX or TensorFlow would run only on the CPU."
+        "Ask for the framework's build for CUDA, or accept the finding with `allow`."
     FrameworkCuda "framework-cuda" Project
         "The framework was built for another CUDA release."
         "Take the toolkit that the framework was built with, or the framework's build for your toolkit."
@@ -240,11 +243,11 @@ codes! {
         "The framework has no build for this Python."
         "Set `python.version` to one that the framework supports."
     WheelCudaMismatch "wheel-cuda-mismatch" Project
-        "Wheels for two CUDA majors write one path, or a wheel needs the libraries of a major that the image lacks."
+        "Wheels for two CUDA majors write one path, a wheel needs a major that the image lacks, or nvcc's wheels do not go together."
         "Keep the wheels of one CUDA major, such as only those that end in `-cu12`."
     HostCompiler "host-compiler" Project
-        "nvcc refuses the host compiler that it will use, or that compiler is not installed."
-        "Install a gcc or clang that this nvcc takes, and name it in `cuda.host-compiler`."
+        "nvcc cannot work with its host compiler or C library, or the compiler is absent or cannot see a package's headers."
+        "Take the compiler or base that the message names. `cuda.host-compiler` chooses among several compilers."
     ClangCuda "clang-cuda" Project
         "clang is the CUDA compiler, and it is absent or does not know this toolkit or architecture."
         "Install a clang that knows this toolkit, or compile with nvcc."

@@ -1,7 +1,9 @@
 //! What a lock entry was made from, so that a stale one can say what changed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use super::Locked;
 use crate::ecosystems::{conda, python, system, tools};
 use crate::model::{Number, wording};
 use crate::project::Target;
@@ -39,6 +41,23 @@ impl Inputs {
             tools,
             ..Self::of_packages(&environment.prefixes, &environment.venvs, &environment.driver_cuda)
         }
+    }
+
+    /// The same, in the words of the target's `old` entry if that means the same. Some locks count a guess at whether a
+    /// source compiles among their inputs: as a bit in its checksum, and as a request for Python's headers.
+    pub fn as_locked(target: &Target, old: Option<&Arc<Locked>>) -> Self {
+        let (now, environment) = (Self::of(target), &target.environment);
+        let is_built = environment.venvs.iter().any(|venv| venv.requirements.builds_from_source());
+        let Some(old) = old.map(|old| &old.inputs).filter(|old| is_built && **old != now) else { return now };
+        let mut migrated = old.clone();
+        migrated.system.drop_python_headers(&environment.system, target.platform);
+        for (python, requests) in migrated.pythons.iter_mut().zip(&environment.venvs) {
+            for declared in requests.requirements.sources.iter().filter_map(|source| source.declared.as_ref()) {
+                let respelled = |line: &String| line.replace(&declared.identity_with(true), &declared.identity());
+                python.sources = python.sources.iter().map(respelled).collect();
+            }
+        }
+        if migrated == now { old.clone() } else { now }
     }
 
     /// Only what is asked of conda and of each Python.

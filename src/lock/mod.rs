@@ -130,7 +130,7 @@ impl Lock {
         if let Some(damage) = self.flaws.damage.get(&old.key()) {
             return Err(damaged(target, damage));
         }
-        let inputs = Inputs::of(target);
+        let inputs = Inputs::as_locked(target, Some(old));
         let mut changes = if old.inputs == inputs { Vec::new() } else { old.inputs.changes(&inputs) };
         for (requests, venv) in target.environment.venvs.iter().zip(&old.venvs) {
             let refused = |wheel: &python::Wheel| {

@@ -38,3 +38,8 @@ impl fmt::Display for FrameworkName {
 }
 
 as_string!(FrameworkName);
+
+/// Whether a conda package is torch, JAX or TensorFlow in a build without CUDA. Their makers say so in the build's name.
+pub fn is_cpu_build_of_conda(name: &str, build: &str) -> bool {
+    matches!(name, "pytorch" | "jaxlib" | "tensorflow-base") && build.split('_').any(|part| part == "cpu")
+}

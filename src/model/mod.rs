@@ -30,7 +30,7 @@ pub(crate) use checked::{as_string, checked_string};
 pub use compiler::Compiler;
 pub use context::{CondaPrefix, Content, FileMode, Files, Ownership};
 pub use digest::{Hasher, Sha256};
-pub use framework::FrameworkName;
+pub use framework::{FrameworkName, is_cpu_build_of_conda};
 pub use image::{Blob, ImageConfig, ImageRecord, LayerSize, Manifest, Packaging};
 pub use name::{
     ImagePath, Line, Name, PackageName, Suite, User, VariableName, Variables, distinct, is_variable_name, slug,

@@ -53,6 +53,13 @@ impl Release {
         }
     }
 
+    pub fn glibc(self) -> &'static str {
+        match self {
+            Self::Bookworm => "2.36",
+            Self::Trixie => "2.41",
+        }
+    }
+
     /// The official image that stands in for the bootstrap where there is no lock.
     pub fn image(self) -> Reference {
         Reference::debian_slim(&self.os().codename)

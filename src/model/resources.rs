@@ -156,6 +156,11 @@ impl From<User> for RunAs {
 #[derive(Clone, Copy, Debug)]
 pub struct Size(pub i64);
 
+impl Size {
+    /// The default limit of /dev/shm, through which data loaders pass their batches. Only what is written there takes memory.
+    pub const SHARED_MEMORY: Self = Self(16 << 30);
+}
+
 impl std::str::FromStr for Size {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {

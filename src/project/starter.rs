@@ -34,6 +34,9 @@ pub struct Starter {
     /// Whether the project has sources in these languages.
     pub has_c: bool,
     pub has_cpp: bool,
+    pub has_cmake: bool,
+    /// The conda packages of the CUDA headers that its sources include.
+    pub cuda_libraries: Vec<&'static str>,
     pub gpu: Option<Gpu>,
     pub toolkit: Option<Toolkit>,
     /// Files that it does not take up, each with why.
@@ -74,8 +77,18 @@ pub enum Toolkit {
     Present,
     FromConda {
         series: Number,
-        gcc: Option<u32>,
+        compiler: HostCompiler,
+        /// The conda packages of CUDA's libraries, beside the runtime.
+        libraries: Vec<&'static str>,
     },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum HostCompiler {
+    /// The distribution's g++.
+    System,
+    /// With its major.
+    Conda(Option<u32>),
 }
 
 impl Python {
@@ -141,13 +154,10 @@ impl Starter {
         };
         let mut walk = ignore::WalkBuilder::new(&root.0);
         walk.max_depth(Some(6)).require_git(false).filter_entry(|entry| !entry.path().join("pyvenv.cfg").exists());
-        let endings: std::collections::HashSet<_> = walk
-            .build()
-            .take(PATHS_SEEN)
-            .flatten()
-            .filter_map(|entry| Some(entry.path().extension()?.to_str()?.to_owned()))
-            .collect();
-        let has_any = |wanted: &[&str]| wanted.iter().any(|ending| endings.contains(*ending));
+        let paths: Vec<_> = walk.build().take(PATHS_SEEN).flatten().map(ignore::DirEntry::into_path).collect();
+        let endings: std::collections::HashSet<_> =
+            paths.iter().filter_map(|path| path.extension()?.to_str()).collect();
+        let has_any = |wanted: &[&str]| wanted.iter().any(|ending| endings.contains(ending));
         let (has_c, has_cpp) = (has_any(&["c", "pyx"]), has_any(&["cc", "cpp", "cxx", "cu"]));
         Ok(Self {
             base: base.clone(),
@@ -156,6 +166,8 @@ impl Starter {
             python,
             has_c,
             has_cpp,
+            has_cmake: has(&"CMakeLists.txt"),
+            cuda_libraries: super::cuda_headers::packages_for(&paths),
             gpu: None,
             toolkit: None,
             left_out,
@@ -169,7 +181,7 @@ impl Starter {
     }
 
     fn has_conda_compiler(&self) -> bool {
-        matches!(self.toolkit, Some(Toolkit::FromConda { .. }))
+        matches!(self.toolkit, Some(Toolkit::FromConda { compiler: HostCompiler::Conda(_), .. }))
     }
 
     /// conda's compiler cannot read the headers of the distribution's Python.
@@ -181,11 +193,11 @@ impl Starter {
     fn list(&self) -> String {
         let mut names = vec!["ca-certificates"];
         if !self.has_conda_compiler() {
-            names.extend(self.has_cpp.then_some("g++").into_iter().chain(["gcc", "libc6-dev"]));
+            names.extend((self.has_cpp || self.gpu.is_some()).then_some("g++").into_iter().chain(["gcc", "libc6-dev"]));
         }
-        names.push("make");
+        names.extend(self.has_cmake.then_some("cmake").into_iter().chain(["make"]));
         let is_apts = self.python.as_ref().is_some_and(|python| !self.has_conda_python(python));
-        names.extend((is_apts && (self.has_c || self.has_cpp)).then_some("python3-dev"));
+        names.extend((is_apts && (self.has_c || self.has_cpp || self.gpu.is_some())).then_some("python3-dev"));
         format!(
             "# A name, a pin (name=1.2-3), a glob (name=1.2*) or a range (name>=1.2,<2) for each package.\n{}\n",
             names.join("\n")
@@ -244,10 +256,17 @@ impl Starter {
         );
         spec += &block("apt", vec![format!("manifests: [{LIST}]")]);
         let mut conda = Vec::from_iter(self.environment_file.map(|name| format!("files: [{name}]")));
-        if let Some(Toolkit::FromConda { series, gcc }) = &self.toolkit {
-            let gcc = gcc.map_or(String::new(), |major| format!("={major}"));
+        if let Some(Toolkit::FromConda { series, compiler, libraries }) = &self.toolkit {
+            let nvcc = match compiler {
+                HostCompiler::System => format!("cuda-nvcc-impl={series}"),
+                HostCompiler::Conda(major) => {
+                    format!("cuda-nvcc={series}, gxx{}", join(major.map(|major| format!("={major}")), ""))
+                }
+            };
             conda.extend(self.environment_file.map(|_| "channels: [conda-forge]".to_owned()));
-            conda.push(format!("packages: [cuda-nvcc={series}, cuda-cudart-dev, gxx{gcc}]"));
+            conda
+                .push("# For cuBLAS, add libcublas-dev; for all of NVIDIA's libraries, cuda-libraries-dev.".to_owned());
+            conda.push(format!("packages: [{}]", join([&*nvcc, "cuda-cudart-dev"].iter().chain(libraries), ", ")));
         }
         spec.extend((!conda.is_empty()).then(|| block("conda", conda)));
         spec.extend(self.python.iter().map(|python| block("python", self.python_keys(python))));

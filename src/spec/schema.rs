@@ -395,7 +395,7 @@ pub struct Job {
     #[serde(default)]
     #[schemars(extend("items" = {"type": ["integer", "string"]}))]
     pub ports: Vec<Text>,
-    /// The size of /dev/shm, as `2g`. Default: the engine's.
+    /// The size of /dev/shm, as `2g`. Default: `16g`.
     pub shm_size: Option<crate::model::Size>,
     /// `root`, `image` for the image's own user, or a name or uid. Default: the caller.
     pub user: Option<User>,

@@ -54,7 +54,7 @@ impl<'a> Rules<'a> {
     }
 
     /// The CUDA majors of JAX's plugins, or of an old jaxlib.
-    fn plugins(&self) -> impl Iterator<Item = u32> {
+    pub(super) fn plugins(&self) -> impl Iterator<Item = u32> {
         let wheels =
             self.stack.wheels.iter().filter(|wheel| wheel.name.starts_with("jax-cuda") || wheel.name == "jaxlib");
         wheels.filter_map(|wheel| built_for(&wheel.name, &wheel.version))

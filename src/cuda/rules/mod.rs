@@ -3,18 +3,20 @@
 //! An error needs proof that something will fail. A warning needs an action that ends it. The rest is a note, or nothing.
 
 mod compilers;
+mod cpu_builds;
 mod driver;
 mod faults;
 mod frameworks;
 mod hardware;
 mod start;
+mod toolchain;
 mod versions;
 mod wheels;
 
 use super::stack::Toolkit;
 use super::{Component, Needs, Part, Stack, Tables, ToolkitKind};
 use crate::diagnostic::{Code, Diagnostic, Position};
-use crate::model::{KnownVariables, Number};
+use crate::model::{KnownVariables, Number, Platform};
 use crate::spec::{Cuda, Framework};
 pub use compilers::host_compiler;
 pub use driver::check_driver;
@@ -23,6 +25,9 @@ pub use start::check_start;
 /// What the spec says beside the packages.
 pub struct Demands<'a> {
     pub cuda: &'a Cuda,
+    /// Whether the spec has a `cuda` key.
+    pub is_for_gpu: bool,
+    pub platform: Platform,
     pub framework: Option<&'a Framework>,
     /// The first Python's version, and where it is set.
     pub python: Option<(Number, &'a Position)>,
@@ -32,6 +37,10 @@ pub struct Demands<'a> {
     pub stubs: Vec<(String, &'a Position)>,
     /// Of the first Python's wheels.
     pub needs: Needs,
+    /// The `-dev` packages that the lists ask the system for, each with its place.
+    pub system_headers: &'a [(String, &'a Position)],
+    /// The CUDA major of the environments that it copies from, and the place of such a copy.
+    pub built_with: Option<(u32, &'a Position)>,
 }
 
 pub struct Finding {
@@ -109,7 +118,12 @@ pub fn check(stack: &Stack, demands: &Demands, tables: &Tables) -> Vec<Finding> 
     rules.wheels();
     rules.known_bad();
     rules.frameworks();
+    rules.cpu_builds();
     rules.compilers();
+    rules.c_library();
+    rules.headers_out_of_sight();
+    rules.whole_wheel_toolkit();
+    rules.major_of_builder();
     rules.archs();
     rules.gpus();
     rules.driver();

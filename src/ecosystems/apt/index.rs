@@ -14,7 +14,14 @@ use crate::model::{Name, Timestamp};
 
 /// The name under which the Essential packages are listed as providers.
 pub const ESSENTIAL: &str = "*essential";
+pub const CERTIFICATES: &str = "ca-certificates";
+pub const TIME_ZONES: &str = "tzdata";
 const LARGEST_STANZA: usize = 16 << 20;
+
+/// The name under which the packages that recommend [`CERTIFICATES`] or [`TIME_ZONES`] are listed as providers.
+pub fn recommenders_of(name: &str) -> String {
+    format!("*recommends-{name}")
+}
 
 pub struct Index {
     text: String,
@@ -228,6 +235,9 @@ impl Builder {
                 .filter(|other| other.bytes().all(|byte| byte.is_ascii_graphic()))
                 .map(|other| format!("{other}\t{name}\n")),
         );
+        let recommended = names_in(stanza.get("Recommends").unwrap_or_default());
+        let data = recommended.filter(|other| matches!(*other, CERTIFICATES | TIME_ZONES));
+        self.provides.extend(data.map(|other| format!("{}\t{name}\n", recommenders_of(other))));
     }
 
     fn finish(mut self) -> Vec<u8> {

@@ -5,7 +5,7 @@ mod constraint;
 mod deb822;
 pub mod host_mirrors;
 pub mod image_sources;
-mod index;
+pub mod index;
 pub mod install;
 mod keys;
 pub mod layers;

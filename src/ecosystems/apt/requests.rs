@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use super::index::CERTIFICATES;
 use super::list::{self, Request};
 use super::pins::entries;
 use super::solve::Problem;
@@ -135,11 +136,10 @@ impl<'a> ListReader<'a> {
 
 /// What the image's own apt needs to read a declared HTTPS source, unless it has that or a list decides on it.
 fn certificates(lists: &[List], sources: &[Source], universe: &Universe) -> Option<List> {
-    const NAME: &str = "ca-certificates";
     let at =
         sources.iter().filter(|source| source.line.url.starts_with("https:")).find_map(|source| source.at.as_ref())?;
-    let is_listed = lists.iter().flat_map(|list| list.requests.iter()).any(|request| &*request.name == NAME);
-    let versions = universe.versions(NAME);
+    let is_listed = lists.iter().flat_map(|list| list.requests.iter()).any(|request| &*request.name == CERTIFICATES);
+    let versions = universe.versions(CERTIFICATES);
     let is_needed = !is_listed && versions.candidate.is_some() && versions.installed().is_none();
-    is_needed.then(|| List::new("certificates", Request::implied(NAME, at).into_iter().collect(), None))
+    is_needed.then(|| List::new("certificates", Request::implied(CERTIFICATES, at).into_iter().collect(), None))
 }

@@ -25,7 +25,12 @@ pub fn chain<'a>(
     }) {
         Some(request) if request.implied => format!("{} needs {root}", request.at),
         Some(request) => format!("{} asks for `{request}`", request.at),
-        None => format!("every Debian system has {root}"),
+        None => match locked.layers.iter().find(|layer| layer.requested.iter().any(|name| **name == *root)) {
+            Some(layer) if *layer.name != *"base" => {
+                format!("pinforge adds {root} for the environment's other packages")
+            }
+            _ => format!("every Debian system has {root}"),
+        },
     };
     // The lists' own entries come before those of a bootstrapped base, which is the first layer.
     let mut pending: VecDeque<&str> =

@@ -6,7 +6,7 @@ use rattler_conda_types::Matches;
 use super::solve::Unsolvable;
 use super::{Machine, Package, Problem, Request};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::wording;
+use crate::model::{is_cpu_build_of_conda, wording};
 
 /// PyPI's names that conda-forge has under another.
 const RENAMED: [(&str, &str); 5] = [
@@ -128,6 +128,11 @@ impl Problem<'_> {
             for version in [written, release].into_iter().flatten().map(Some).chain([None]) {
                 let Ok(loose) = suspect.with_version(version) else { continue };
                 let Some(packages) = self.solves(&with(&loose), &self.machine)? else { continue };
+                let is_for_cpu = |package: &Package| is_cpu_build_of_conda(package.name(), &package.record.build);
+                // A fix never trades a CUDA build for a CPU build.
+                if (self.machine.cuda.is_some() || suspect.text.contains("cuda")) && packages.iter().any(is_for_cpu) {
+                    continue;
+                }
                 let all = packages.iter().chain(self.below.iter().map(|(package, _)| *package));
                 let Some(chosen) = all.into_iter().find(|package| package.name() == suspect.name) else { continue };
                 let exact = &chosen.record.version;

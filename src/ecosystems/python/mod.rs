@@ -63,7 +63,8 @@ impl Requests {
     pub fn system_need(&self) -> PythonNeed {
         PythonNeed {
             version: self.spec.version.as_deref().cloned(),
-            needs_headers: self.requirements.may_compile(),
+            builds_from_source: self.requirements.builds_from_source(),
+            is_listed: self.provider.is_some(),
             at: self.interpreter_name().1.clone(),
         }
     }

@@ -73,6 +73,16 @@ impl Inputs {
         Self { apt: apt::Inputs::of(&spec.apt, requests.apt(), platform) }
     }
 
+    /// Takes Python's headers out of the list that pinforge itself has made.
+    pub fn drop_python_headers(&mut self, requests: &Requests, platform: Platform) {
+        let lists = requests.apt().lists(platform).filter(|list| !list.requests.is_empty());
+        for ((_, entries), list) in self.apt.lists.iter_mut().zip(lists) {
+            if list.name == super::PYTHON_LIST && list.requests.iter().all(|request| request.implied) {
+                entries.retain(|entry| !entry.ends_with("-dev"));
+            }
+        }
+    }
+
     /// The values of each input, under the name that messages give it.
     pub fn named(&self) -> Vec<(String, Vec<String>)> {
         fn texts(items: impl IntoIterator<Item = impl ToString>) -> Vec<String> {

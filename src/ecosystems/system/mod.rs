@@ -20,7 +20,7 @@ pub use database::{Database, Queries, installed_in, key_paths};
 pub use install::{File, Layer, Unpacked};
 pub use installed::Installed;
 pub use locked::{Inputs, Locked};
-pub use requests::{Compression, Needs, PythonNeed, Reader, Requests};
+pub use requests::{Compression, Needs, PYTHON_LIST, PythonNeed, Reader, Requests};
 pub use sources::Sources;
 
 /// The PATH of an image that sets none, and of a bootstrapped one.

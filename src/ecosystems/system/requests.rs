@@ -6,6 +6,9 @@ use crate::ecosystems::apt::{self, Constraint, List, Request};
 use crate::model::{Platform, PythonVersion};
 use crate::spec::{self, Root};
 
+/// The name of the list that has the distribution's Pythons.
+pub const PYTHON_LIST: &str = "python";
+
 /// The spec is read before the base is, so there are requests for each package manager.
 pub struct Requests {
     apt: apt::Requests,
@@ -35,7 +38,10 @@ pub enum Compression {
 pub struct PythonNeed {
     /// `None` for the distribution's default.
     pub version: Option<PythonVersion>,
-    pub needs_headers: bool,
+    /// Such a build may need its headers.
+    pub builds_from_source: bool,
+    /// Whether it is known from the spec alone to be the distribution's.
+    pub is_listed: bool,
     pub at: Position,
 }
 
@@ -45,13 +51,15 @@ impl PythonNeed {
         self.version.as_ref().map_or("python3".to_owned(), |version| format!("python{version}"))
     }
 
-    pub fn apt_list(needs: &[Self]) -> List {
+    pub fn apt_list<'a>(needs: impl IntoIterator<Item = &'a Self>) -> List {
         let packages = |need: &Self| {
             let name = need.apt_name();
-            let names = [Some(format!("{name}-venv")), need.needs_headers.then(|| format!("{name}-dev")), Some(name)];
-            names.into_iter().flatten().filter_map(|name| Request::implied(&name, &need.at)).collect::<Vec<_>>()
+            [format!("{name}-venv"), name]
+                .into_iter()
+                .filter_map(|name| Request::implied(&name, &need.at))
+                .collect::<Vec<_>>()
         };
-        List::new("python", needs.iter().flat_map(packages).collect(), None)
+        List::new(PYTHON_LIST, needs.into_iter().flat_map(packages).collect(), None)
     }
 }
 
@@ -116,6 +124,15 @@ impl Requests {
     pub fn names(&self, platform: Platform) -> impl Iterator<Item = &str> {
         let entries = self.apt.lists(platform).flat_map(|list| list.requests.iter());
         entries.filter(|entry| entry.constraint != Constraint::Absent).map(|entry| &*entry.name)
+    }
+
+    /// The packages with headers that the project's own lists name, apart from the C library's, each with its place.
+    pub fn header_packages(&self, platform: Platform) -> Vec<(String, &Position)> {
+        let entries = self.apt.lists(platform).flat_map(|list| list.requests.iter());
+        let asked = entries.filter(|entry| !entry.implied && entry.constraint != Constraint::Absent);
+        let is_of_library =
+            |name: &str| name.ends_with("-dev") && !matches!(name, "libc6-dev" | "libc-dev" | "dpkg-dev");
+        asked.filter(|entry| is_of_library(&entry.name)).map(|entry| (entry.name.to_string(), &entry.at)).collect()
     }
 
     /// Whether an edit at `at` changes one of the lists.

@@ -8,9 +8,10 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
+use crate::formats::shell;
 use crate::image::plan::steps;
 use crate::image::render::LAST_STAGE;
-use crate::model::{Reference, distinct, slug};
+use crate::model::{Reference, Size, distinct, slug};
 use crate::project::Target;
 use crate::spec::{self, SecretSource};
 
@@ -81,10 +82,28 @@ pub fn github_matrix(items: &[Item]) -> Value {
     json!({"include": items.iter().map(cell).collect::<Vec<_>>()})
 }
 
+fn may_have_ignored_files(target: &Target) -> bool {
+    crate::project::with_needed(std::slice::from_ref(target)).iter().any(|one| {
+        let environment = &one.environment;
+        matches!(environment.base.value, spec::BaseSpec::Bootstrap(_))
+            || !environment.prefixes.is_empty()
+            || environment.venvs.iter().any(|venv| venv.requirements.builds_from_source())
+            || environment.steps.iter().any(|step| step.as_run().is_none())
+    })
+}
+
 /// For `.devcontainer/devcontainer.json`, whose paths start at its own folder.
 pub fn devcontainer(item: &Item) -> Value {
     let (target, context) = (&item.target, Path::new("..").join(&item.context));
     let mut file = json!({"name": target.environment.id, "build": {"dockerfile": context.join("Dockerfile"), "context": context, "target": LAST_STAGE}});
+    file["runArgs"] = json!([format!("--shm-size={}", Size::SHARED_MEMORY)]);
+    // The editor runs it on the host, before it builds. A clone lacks the rendered files that git ignores.
+    let (render, dockerfile) =
+        (format!("pinforge render {}", shell::quote(&target.environment.id)), format!("{}/Dockerfile", item.context));
+    file["initializeCommand"] = json!(match may_have_ignored_files(target) {
+        true => render,
+        false => format!("test -e {} || {render}", shell::quote(&dockerfile)),
+    });
     if target.lineage().iter().any(|one| one.environment.cuda.is_some()) {
         file["hostRequirements"] = json!({"gpu": "optional"});
     }

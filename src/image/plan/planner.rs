@@ -10,7 +10,7 @@ use super::{Action, Configuration, LockedImage, Operation, Plan, ProjectFiles, S
 use crate::diagnostic::{Diagnostic, Position};
 use crate::ecosystems::python::source::{Builds, Surroundings};
 use crate::lock::{self, Lock};
-use crate::model::{Content, Files, Sha256, wording};
+use crate::model::{Content, Files, RuleVariable, Sha256, wording};
 use crate::project::{Project, Target};
 use crate::spec::{self, BaseSpec};
 
@@ -48,6 +48,11 @@ pub(super) fn plan(
         .for_each(|index| plan.push_script(Action::InstallPackages(index)));
     (0..entry.prefixes.len()).for_each(|index| plan.push_script(Action::InstallPrefix(index)));
     (0..entry.venvs.len()).for_each(|index| plan.push_script(Action::InstallWheels(index)));
+    let installs = plan.operations.iter().any(|operation| operation.action.runs_in_image());
+    if let Some(gathering) = plan.locked.layout.gathering().filter(|_| installs || plan.parent().is_none()) {
+        let run = Run { script: gathering.script(), ..Run::default() };
+        plan.push(format!("the links in {}", gathering.home), None, key("gather", &run), Action::GatherCuda(run));
+    }
     plan.push_script(Action::InstallTools);
 
     // Locked packages need no sources, so a change of mirror leaves their layers alone. Where no step needs the sources
@@ -119,11 +124,8 @@ impl Plan {
 
         files.insert("build-env.sh".to_owned(), Content::text(layout.build_env()));
         files.insert("bazelrc".to_owned(), Content::text(layout.bazelrc()));
-        if let Some(script) = layout.gathering_script() {
-            let run = Run { script, ..Run::default() };
-            self.push(description.clone(), None, key("gather", &run), Action::GatherCuda(run));
-        }
-        let finish = Finish::of(&self.target, base_user, files);
+        let path = self.locked.variables.all.get(RuleVariable::Path);
+        let finish = Finish { profile: steps::profile(path), ..Finish::of(&self.target, base_user, files) };
         self.push(description, None, key("finish", &finish), Action::Finish(finish));
         Ok(())
     }

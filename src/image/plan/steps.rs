@@ -5,7 +5,9 @@ use serde::Serialize;
 
 use super::ProjectFiles;
 use crate::diagnostic::Diagnostic;
-use crate::model::{Files, ImagePath, Line, Ownership, VariableName};
+use crate::ecosystems::system;
+use crate::formats::shell;
+use crate::model::{Content, Files, ImagePath, Line, Ownership, VariableName};
 use crate::project::Target;
 use crate::spec::{self, CopyFrom};
 
@@ -82,6 +84,21 @@ pub struct Finish {
     pub cmd: Option<Vec<String>>,
     /// What goes into /etc/pinforge.
     pub files: Files,
+    /// What goes into /etc/profile.d.
+    pub profile: Files,
+}
+
+/// Debian's /etc/profile sets PATH anew, so a login shell needs a script that gives it the image's back.
+pub fn profile(path: Option<&str>) -> Files {
+    let script = |path: &str| {
+        let text = format!(
+            "# shellcheck shell=sh\n# Gives a login shell the image's PATH.\npinforge_path={}\n\
+             case :$PATH: in *\":$pinforge_path:\"*) ;; *) export PATH=\"$pinforge_path:$PATH\" ;; esac\nunset pinforge_path\n",
+            shell::quote(path)
+        );
+        ("00-pinforge-path.sh".to_owned(), Content::text(text))
+    };
+    path.filter(|path| *path != system::DEFAULT_PATH).map(script).into_iter().collect()
 }
 
 impl Finish {
@@ -94,6 +111,7 @@ impl Finish {
             entrypoint: environment.entrypoint.clone(),
             cmd: environment.cmd.clone(),
             files,
+            profile: Files::new(),
         }
     }
 }

@@ -8,7 +8,7 @@ use super::files::{Debs, Summaries};
 use crate::ecosystems::base::Locator;
 use crate::formats::contents::{Entry, loader};
 use crate::image::plan::Plan;
-use crate::model::wording;
+use crate::model::{Ecosystem, wording};
 
 /// Whether what was typed names a file, and no package.
 pub fn is_file(name: &str) -> bool {
@@ -16,6 +16,16 @@ pub fn is_file(name: &str) -> bool {
         || name.ends_with(".so")
         || name.contains(".so.")
         || [".h", ".py", ".a"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// The ecosystem, name and version of the package whose copy of a library a program gets, or else of any that has one.
+pub fn provider(locator: Locator, plan: &Plan, library: &str) -> Result<Option<(Ecosystem, String, String)>> {
+    let summaries = Summaries::of(locator, plan, &plan.locked, Debs::NamedLikeLibraries)?;
+    let files = summaries.assemble(&plan.locked);
+    let taken = files.loader(&plan.locked, None).search(library, None, &[]);
+    let path = taken.or_else(|| files.image.real(files.image.copies(library).next()?));
+    let part = path.and_then(|path| files.parts.get(files.image.get(&path)?.0));
+    Ok(part.and_then(|part| Some((part.ecosystem?, part.name.clone(), part.version.clone()))))
 }
 
 /// Empty if the image has no such file, and nothing needs one.

@@ -39,6 +39,13 @@ fn image(project: &Project, files: &ProjectFiles, target: Target) -> Result<Imag
     let mut stages = vec![Stage { as_root, ..Stage::named("base") }];
     stages.extend(installs(&target)?.into_iter().map(of_script));
 
+    let requested = |target: &Target| inventory::requested_layout(target, &project.tables);
+    if let Some(gathering) = requested(&target).gathering() {
+        let mut stage = Stage::named("cuda");
+        stage.add_run("gather-cuda", Run { script: gathering.script(), ..Run::default() });
+        stages.push(stage);
+    }
+
     let first_own = stages.len();
     for (number, requests) in (1..).zip(&environment.venvs) {
         let at = &requests.spec.at;
@@ -61,7 +68,6 @@ fn image(project: &Project, files: &ProjectFiles, target: Target) -> Result<Imag
     last.add_finish(Finish::of(&target, None, Files::new()));
     stages.push(last);
 
-    let requested = |target: &Target| inventory::requested_layout(target, &project.tables);
     let below = target.parent().as_ref().map(requested);
     let variables = inventory::added_variables(&target, None, [].into(), &requested(&target), below.as_ref());
     stages[first_own].configuration = Configuration { variables, workdir: environment.workdir.clone() };

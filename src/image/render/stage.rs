@@ -62,6 +62,7 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
             Action::InstallPackages(index) => format!("packages-{}", plan.number_of_packages(*index)),
             Action::InstallPrefix(index) => format!("conda-{}", index + 1),
             Action::InstallWheels(index) => format!("python-{}", index + 1),
+            Action::GatherCuda(_) => "cuda".to_owned(),
             Action::InstallTools => "tools".to_owned(),
             Action::WriteSources if has_steps => "sources".to_owned(),
             Action::Configure(_) if actions().any(|action| action.builds().is_some()) => "variables".to_owned(),
@@ -133,6 +134,7 @@ impl Stage {
 
     pub fn add_finish(&mut self, finish: Finish) {
         self.add_below("etc", finish.files.clone());
+        self.add_below("profile.d", finish.profile.clone());
         self.finish = Some(finish);
     }
 

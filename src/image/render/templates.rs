@@ -17,10 +17,11 @@ macro_rules! built_in {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../../templates/", $name, ".hbs")))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 15] = built_in!(
+const BUILT_IN: [(&str, &str); 16] = built_in!(
     "Dockerfile" "setup.bootstrap.sh" "setup.sources.sh" "setup.packages.sh" "setup.python.sh" "setup.tools.sh"
     "setup.conda.sh" "setup.source.sh"
     "partials/bootstrap" "partials/script" "partials/step" "partials/finish" "partials/fetch" "partials/tidy" "partials/source"
+    "partials/pip"
 );
 
 /// What `render --no-lock` takes in place of the built-in template of the same name.

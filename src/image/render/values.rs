@@ -84,5 +84,5 @@ fn run(step: &Run, file: Option<&str>) -> Value {
 
 fn finish(finish: &Finish) -> Value {
     let command = |words: &Option<Vec<String>>| words.as_deref().map(json_list);
-    json!({"labels": pairs(&finish.labels), "user": finish.user, "entrypoint": command(&finish.entrypoint), "cmd": command(&finish.cmd)})
+    json!({"labels": pairs(&finish.labels), "profile": !finish.profile.is_empty(), "user": finish.user, "entrypoint": command(&finish.entrypoint), "cmd": command(&finish.cmd)})
 }

@@ -3,8 +3,8 @@
 use super::{CANNOT_RUN, Expect, FILES, File, Test};
 use crate::cuda::{Component, Layout, Part, ToolkitKind};
 use crate::formats::shell;
-use crate::model::Arch;
 use crate::model::wording::join;
+use crate::model::{Arch, Number};
 
 macro_rules! probe {
     ($name:literal) => {
@@ -19,8 +19,7 @@ pub fn tests(layout: &Layout) -> Vec<Test> {
         let expect =
             Expect::Version { after: ", V", locked: build.0.clone(), range: layout.cuda.ptxas.as_deref().cloned() };
         tests.push(Test::built_in(format!("ptxas is {}", build.0), "ptxas --version", expect));
-        let libdevice =
-            layout.root(toolkit).map(|root| format!("ls {}/nvvm/libdevice/libdevice*.bc", shell::quote(&root)));
+        let libdevice = layout.home().map(|root| format!("ls {}/nvvm/libdevice/libdevice*.bc", shell::quote(&root)));
         // conda has it in a package that ptxas alone does not need.
         let should_have_it = toolkit.kind != ToolkitKind::Conda || toolkit.has_nvcc;
         tests.extend(
@@ -30,6 +29,7 @@ pub fn tests(layout: &Layout) -> Vec<Test> {
         );
         tests.extend(layout.cuda.archs.iter().map(|arch| compiles(layout, arch.value)));
     }
+    tests.extend(as_projects_build(layout));
     let cudnn = stack.part(Component::Cudnn);
     tests.extend(cudnn.into_iter().flat_map(|cudnn| cudnn_versions(layout, cudnn)));
     for framework in stack.frameworks(None) {
@@ -66,14 +66,54 @@ pub fn tests(layout: &Layout) -> Vec<Test> {
     tests
 }
 
+/// What the build files of projects do with a toolkit. An nvcc that JAX brings for its ptxas is left alone.
+fn as_projects_build(layout: &Layout) -> Vec<Test> {
+    let (stack, arch) = (&layout.stack, layout.cuda.archs.first().map(|arch| arch.value));
+    let is_chosen = stack.toolkit().is_some_and(|toolkit| toolkit.kind != ToolkitKind::Wheels || arch.is_some());
+    let Some(compile) = compiler(layout, arch.as_slice()).filter(|_| is_chosen && layout.host_compiler.is_some())
+    else {
+        return Vec::new();
+    };
+    let test = |name: &str, file: File, script: String| Test {
+        files: vec![file],
+        ..Test::built_in(name, script, Expect::Success)
+    };
+    let link = format!(
+        r#"cc=${{CC:-cc}}; command -v "${{cc%% *}}" >/dev/null || {{ echo 'it needs a `cc` in the image'; exit {CANNOT_RUN}; }}
+           $cc -I"$CUDA_HOME/include" {FILES}/host.c -L"$CUDA_HOME/lib64" -lcudart ${{LDFLAGS:-}} -o host && ./host"#
+    );
+    let mut tests = vec![
+        test("half precision compiles", probe!("half.cu"), format!("{compile} -c -o half.o {FILES}/half.cu")),
+        test("a host program links to cudart in $CUDA_HOME", probe!("host.c"), link),
+    ];
+    let of_others = stack.conda.iter().chain(&stack.wheels).filter(|package| package.name == "cmake");
+    let mut versions =
+        of_others.map(|package| &package.version).chain(stack.packages.get("cmake").map(|own| &own.upstream));
+    // CMake has had the module since 3.17.
+    if versions
+        .next()
+        .and_then(|version| Number::leading(version))
+        .is_some_and(|own| (own.major(), own.minor()) >= (3, 17))
+    {
+        let script = format!(
+            r"command -v make >/dev/null || export CMAKE_GENERATOR=Ninja
+              command -v make >/dev/null || command -v ninja >/dev/null || {{ echo 'it needs make or ninja in the image'; exit {CANNOT_RUN}; }}
+              printf '%s\n' 'cmake_minimum_required(VERSION 3.17)' 'project(probe C)' 'find_package(CUDAToolkit REQUIRED)' >CMakeLists.txt
+              cmake -B build ."
+        );
+        tests.push(Test::built_in("CMake finds the toolkit", script, Expect::Success));
+    }
+    tests
+}
+
 /// The command that compiles and links CUDA for these architectures, if the image has a whole compiler.
 fn compiler(layout: &Layout, archs: &[Arch]) -> Option<String> {
-    let toolkit = layout.stack.toolkit().filter(|toolkit| toolkit.has_nvcc)?;
+    layout.stack.toolkit().filter(|toolkit| toolkit.has_nvcc)?;
     let Some(major) = layout.clang() else {
         let flags = archs.iter().map(|arch| format!(" -gencode arch=compute_{},code={arch}", arch.digits()));
         return Some(format!("nvcc{}", join(flags, "")));
     };
-    let root = shell::quote(&layout.root(toolkit)?);
+    let root = shell::quote(&layout.home()?);
     let flags = archs.iter().map(|arch| {
         format!(" --cuda-gpu-arch=sm_{0}{1}", arch.digits(), if arch.is_ptx { " --cuda-include-ptx=all" } else { "" })
     });

@@ -2,6 +2,7 @@
 
 mod bats;
 mod built_in;
+pub mod copied;
 mod cuda;
 mod fit;
 pub mod junit;
@@ -180,6 +181,7 @@ impl Test {
             .filter(|new| !tests.iter().any(|old: &Test| old.name == new.name))
             .collect();
         tests.extend(more);
+        tests.extend(copied::tests(plan)?);
         for spec in &plan.target.environment.tests {
             tests.push(Self::declared(root, spec, trusted)?);
         }

@@ -77,5 +77,5 @@ pub fn requested_layout(target: &Target, tables: &Tables) -> Layout {
     let stack = Stack::read(artifacts.iter(), &variables, tables).preferring(cuda.version.as_deref());
     let may_have_other_nvcc =
         matches!(base, Some(BaseSpec::Image(_))) && !requests().any(|name| WITH_NVCC.contains(&without_series(name)));
-    Layout { may_have_other_nvcc, ..Layout::new(stack, cuda, python, &variables, tables) }
+    Layout { may_have_other_nvcc, ..Layout::new(stack, cuda, target.platform, python, &variables, tables) }
 }

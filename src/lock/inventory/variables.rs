@@ -146,5 +146,5 @@ pub(super) fn declared_cuda(target: &Target) -> spec::Cuda {
 pub fn layout(target: &Target, locked: &Locked, inventory: &Inventory, tables: &Tables) -> Layout {
     let (cuda, variables) = (declared_cuda(target), declared_variables(target, &locked.base));
     let stack = Stack::read(inventory.active(), &variables, tables).preferring(cuda.version.as_deref());
-    Layout::new(stack, cuda, inventory.pythons.first().cloned(), &variables, tables)
+    Layout::new(stack, cuda, target.platform, inventory.pythons.first().cloned(), &variables, tables)
 }

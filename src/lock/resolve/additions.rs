@@ -31,6 +31,11 @@ pub struct Addition {
 }
 
 impl Addition {
+    /// As `pinforge add` takes them.
+    pub fn as_arguments(&self) -> Vec<String> {
+        self.names.iter().map(|name| format!("apt:{name}")).collect()
+    }
+
     pub fn mend(self, diagnostic: Diagnostic) -> Diagnostic {
         let or = if self.edits.is_empty() || diagnostic.code == crate::diagnostic::Code::TestFailed {
             ""
@@ -43,7 +48,7 @@ impl Addition {
 
 impl<'a> Additions<'a> {
     pub fn new(project: &'a Project, locator: Locator<'a>, lock: &'a Lock, target: &'a Target) -> Self {
-        let (locked, inputs) = (lock.get(target), Inputs::of(target));
+        let (locked, inputs) = (lock.get(target), Inputs::as_locked(target, lock.get(target)));
         let seed = Seed::of(lock, project, target, &inputs);
         // Packages that were given, and not solved for, stay as they are, like those of a parent.
         let parent = if target.environment.system.are_given() {
@@ -52,6 +57,7 @@ impl<'a> Additions<'a> {
             locked.and_then(|own| own.parent.clone())
         };
         let task = Task {
+            built_with: super::of_spec::built_with(target, lock, &project.tables),
             target,
             parent,
             history: History { inputs, old: locked, seed, answers: &[], update: None, is_check: false },

@@ -101,7 +101,11 @@ impl Solvers<'_> {
         let wanted = pinned.iter().map(loosened).collect::<Result<Vec<_>, _>>()?;
         let below = lower_packages(request, &requests.prefix);
         let problem = Problem::new(requests, machine.clone(), indexes, &below, kept)?;
-        let avoid = |name: &str, version: &Number| is_outside(cuda, name, version);
+        let is_of_other_major = |name: &str, version: &Number| {
+            Part::component_of_conda(name) == Some(Component::Cuda)
+                && request.policy.built_with.is_some_and(|(major, _)| version.major() != major)
+        };
+        let avoid = |name: &str, version: &Number| is_outside(cuda, name, version) || is_of_other_major(name, version);
         let elsewhere = history.seed.conda_versions(&requests.prefix, machine.platform);
         let packages = match problem.solve_like(&wanted, &elsewhere, &avoid)? {
             Ok(packages) => packages,

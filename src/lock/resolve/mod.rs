@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::diagnostic::{Code, Diagnostic, Edit, Report, Severity};
+use crate::diagnostic::{Code, Diagnostic, Edit, Position, Report, Severity};
 use crate::ecosystems::base::{Locator, Record};
 use crate::ecosystems::{self, Update};
 use crate::lock::{Inputs, Lock, Locked, inventory};
@@ -79,6 +79,8 @@ struct Task<'a> {
     target: &'a Target,
     parent: Option<Arc<Locked>>,
     history: History<'a>,
+    /// The CUDA major of the environments that it copies from, and the place of such a copy.
+    built_with: Option<(u32, &'a Position)>,
 }
 
 /// The lock with `targets` brought up to date, and all that was found.
@@ -199,6 +201,8 @@ impl<'a> Resolver<'a> {
         let mut fresh =
             self.old.fresh_on(target, parent.as_ref()).ok().filter(|locked| !self.lacks_variables(target, locked));
         fresh = fresh.filter(|locked| self.answers.iter().all(|answer| answer.entry != locked.key()));
+        let built_with = of_spec::built_with(target, &self.lock, tables);
+        fresh = fresh.filter(|_| built_with == of_spec::built_with(target, self.old, tables));
         if matches!(self.mode, Mode::Lock) {
             fresh = fresh.filter(|locked| !python::is_refuted(self.locator.fetcher, target, locked));
         }
@@ -206,7 +210,7 @@ impl<'a> Resolver<'a> {
             && !is_check
             && let Some(kept) = &fresh
         {
-            let request = of_spec::request(target, &kept.base, kept.parent.as_ref());
+            let request = of_spec::request(target, &kept.base, kept.parent.as_ref(), built_with);
             let findings = of_spec::cuda_findings(environment, cuda::judge(tables, &request, kept, None));
             if !findings.iter().any(Diagnostic::is_error) {
                 report.extend(findings);
@@ -214,14 +218,14 @@ impl<'a> Resolver<'a> {
             }
         }
 
-        let inputs = Inputs::of(target);
+        let inputs = Inputs::as_locked(target, self.old.get(target));
         let seed = if update.is_some_and(Update::is_everything) {
             Seed::default()
         } else {
             Seed::of(self.old, self.project, target, &inputs)
         };
         let history = History { inputs, old: self.old.get(target), seed, answers: self.answers, update, is_check };
-        let task = Task { target, parent, history };
+        let task = Task { target, parent, history, built_with };
         let base = self.base(&task, report).map_err(|diagnostic| diagnostic.at(&environment.base.at))?;
         let needed = inventory::declared_variables(target, &base).needed_by_rules();
         let base = self.with_variables(base, &needed, target.platform)?;
@@ -238,7 +242,7 @@ impl<'a> Resolver<'a> {
     ) -> Result<Option<Arc<Locked>>> {
         let (tables, target) = (&self.project.tables, task.target);
         system::check_manager(&target.environment, &base)?;
-        let request = of_spec::request(target, &base, task.parent.as_ref());
+        let request = of_spec::request(target, &base, task.parent.as_ref(), task.built_with);
         let Some(mut offer) = self.offer(task, &base, report)? else { return Ok(None) };
         let mut gone = offer.take_gone();
         if task.history.looks_for_gone_files() {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::gone::Gone;
 use super::request::{Obstacle, Request, Unsolved};
 use super::solvers::{History, Solvers};
+use crate::cuda::in_step::{CCCL, NVCC, WheelToolkit};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::ecosystems::conda::{Info, Package, Prefix};
 use crate::ecosystems::python::{Distribution, Installed, Keep, Requests, Solver, Venv, Wheel};
@@ -114,7 +115,7 @@ impl Solvers<'_> {
             };
             Keep { wheels: venv.wheels, sources: venv.sources, .. } = match &requests.calls {
                 Some(calls) => solver.follow(calls, installed.as_ref(), report),
-                None => solver.lock(&keep, installed.as_ref(), report)?,
+                None => with_whole_toolkit(&solver, &keep, installed.as_ref(), report)?,
             };
             if loose.is_some() {
                 self.edits.extend(
@@ -215,6 +216,39 @@ impl Solvers<'_> {
         }
         Ok(Some(installed))
     }
+}
+
+/// Locks the requirements. If they ask for NVIDIA's nvcc, it gets parts of its own version and the headers that they need.
+fn with_whole_toolkit(
+    solver: &Solver,
+    keep: &Keep,
+    installed: Option<&Installed>,
+    report: &mut Report,
+) -> Result<Keep> {
+    let (requests, mut findings) = (solver.requests, Report::default());
+    let mut answer = solver.lock(keep, installed, &mut findings)?;
+    let at = [NVCC, "cuda-toolkit"].into_iter().find_map(|name| requests.requirements.position(name));
+    let toolkit = WheelToolkit::of(|name| Some(&*answer.wheels.iter().find(|wheel| *wheel.name == *name)?.version));
+    for (lines, at) in toolkit.iter().flat_map(WheelToolkit::remedies).zip(at.into_iter().cycle()) {
+        let requirements = lines.iter().fold(requests.requirements.clone(), |all, line| all.with(line, at));
+        let (more, mut own) = (Requests { requirements, ..requests.clone() }, Report::default());
+        let solver = Solver { requests: &more, fetcher: solver.fetcher, interpreter: solver.interpreter.clone() };
+        // Where no remedy solves, the CUDA rules say what is wrong.
+        if let Ok(whole) =
+            solver.lock(keep, installed, &mut own).inspect_err(|error| console::detail(format!("{error:#}")))
+        {
+            (answer, findings) = (whole, own);
+            let cccl = answer.wheels.iter().find(|wheel| *wheel.name == *CCCL).map(|wheel| wheel.name.clone());
+            for nvcc in answer.wheels.iter_mut().filter(|wheel| *wheel.name == *NVCC) {
+                nvcc.needs.extend(cccl.clone());
+                nvcc.needs.sort();
+                nvcc.needs.dedup();
+            }
+            break;
+        }
+    }
+    report.extend(findings);
+    Ok(answer)
 }
 
 /// A conda package's name does not tell which Python packages it holds: `pytorch` has torch. Its list of files does.

@@ -43,6 +43,10 @@ pub struct Policy<'a> {
     pub driver_cuda: Option<Number>,
     /// Whether a prefix may be one that the base has already. It is then solved as if it were empty.
     pub adds_to_prefixes_of_base: bool,
+    /// The `-dev` packages that are asked of the system, each with its place.
+    pub system_headers: Vec<(String, &'a Position)>,
+    /// The CUDA major that the copied programs are built with, and the place of such a copy.
+    pub built_with: Option<(u32, &'a Position)>,
 }
 
 /// A fact about the image that keeps a request from being solved.

@@ -214,10 +214,8 @@ impl Requirements {
         self.requirements().next().is_none() && self.sources.is_empty()
     }
 
-    /// Whether something may have to be compiled against Python's headers.
-    pub fn may_compile(&self) -> bool {
-        let may = |source: &SourceRequest| source.declared.as_ref().is_none_or(|declared| declared.may_compile);
-        !self.sdists.is_empty() || self.sources.iter().any(may)
+    pub fn builds_from_source(&self) -> bool {
+        !self.sdists.is_empty() || !self.sources.is_empty()
     }
 
     /// Each requirement's package, text and place.

@@ -22,7 +22,6 @@ pub struct Declared {
     pub build_requires: Vec<String>,
     /// Where only its build tells, a hash of the files that it may read for that. For an archive, of the archive.
     pub files: Option<Sha256>,
-    pub may_compile: bool,
 }
 
 /// The texts of the files that describe a package, by their paths below it.
@@ -34,7 +33,6 @@ const BACKENDS: [(&str, &[&str]); 3] = [
     ("scikit-build", &["cmake", "ninja"]),
     ("meson-python", &["ninja", "patchelf"]),
 ];
-const COMPILING: [&str; 8] = ["cython", "pybind11", "nanobind", "scikit-build", "meson", "maturin", "torch", "cffi"];
 
 fn describes(path: &str) -> bool {
     matches!(path, "PKG-INFO" | "pyproject.toml" | "setup.py" | "setup.cfg")
@@ -157,11 +155,6 @@ impl Declared {
             BACKENDS.iter().filter(|(backend, _)| names.iter().any(|name| name == backend)).flat_map(|(_, more)| *more);
         own.build_requires
             .extend(more.filter(|more| !names.iter().any(|name| name == *more)).map(|more| (*more).to_owned()));
-        own.may_compile = names.iter().any(|name| COMPILING.iter().any(|sign| name.starts_with(sign)))
-            || ["setup.py", "pyproject.toml"]
-                .into_iter()
-                .filter_map(get)
-                .any(|text| ["Extension", "ext_modules", "ext-modules"].iter().any(|sign| text.contains(sign)));
         own.files = own.requires.is_none().then(|| Sha256::of_value(texts));
         Ok(own)
     }
@@ -223,7 +216,18 @@ impl Declared {
 
     /// Changes whenever what it needs may have.
     pub fn identity(&self) -> String {
-        Sha256::of_value(self).short().to_owned()
+        self.identity_with(false)
+    }
+
+    /// Locks of format 2 have one more bit in the checksum, which tells nothing of what the package needs.
+    pub fn identity_with(&self, may_compile: bool) -> String {
+        #[derive(Serialize)]
+        struct InLock<'a> {
+            #[serde(flatten)]
+            declared: &'a Declared,
+            may_compile: bool,
+        }
+        Sha256::of_value(&InLock { declared: self, may_compile }).short().to_owned()
     }
 }
 

@@ -6,6 +6,7 @@
 //! tests/suite/layers.rs holds the two to the same files.
 
 mod capture;
+mod cuda;
 mod draft;
 mod files;
 mod groups;
@@ -100,7 +101,7 @@ pub fn fewest_layers(plan: &Plan) -> usize {
     let count = |operation: &Operation| match operation.action {
         Action::InstallPackages(index) => 2 + packages::own_layers(plan.locked.entry.system.layers()[index]),
         Action::InstallPrefix(_) => 4,
-        Action::InstallWheels(_) => 2,
+        Action::InstallWheels(_) | Action::Finish(_) => 2,
         Action::InstallTools => plan.target.tools().len(),
         _ => 1,
     };

@@ -190,9 +190,13 @@ impl<'a> Assembly<'a> {
                 self.push(&task.script(&self.image)?)
             }
             (Action::Configure(configuration), _) => self.configure(configuration)?,
+            (Action::GatherCuda(_), _) if !self.maker.has_engine => {
+                let image = self.image.clone();
+                self.push_onto_tree(|tree| task.cuda_links(&image, tree))?
+            }
             (Action::GatherCuda(run), _) => {
                 let command = Command { words: ["sh", "-ec", &run.script].map(str::to_owned).into(), files: [].into() };
-                self.push(&task.layers_of(&self.system, &command)?)
+                self.push(&task.layers_of(&self.image, &command)?)
             }
             (Action::Copy(_, copy), _) if let CopySource::File(files) | CopySource::Folder(files) = &copy.source => {
                 let placement = Placement {
@@ -251,6 +255,15 @@ impl<'a> Assembly<'a> {
         let placement =
             Placement { description: "the lock", files, is_folder: true, dest: "/etc/pinforge/", ownership };
         self.push_onto_tree(|tree| task.copy(&placement, tree))?;
+        if !finish.profile.is_empty() {
+            let profile = Placement {
+                description: "the login shell's PATH",
+                files: &finish.profile,
+                dest: "/etc/profile.d/",
+                ..placement
+            };
+            self.push_onto_tree(|tree| task.copy(&profile, tree))?;
+        }
         let config = &mut self.image.config;
         config.labels.extend(finish.labels.iter().map(|(name, value)| (name.to_string(), value.to_string())));
         config.user = finish.user.clone().unwrap_or(config.user.clone());

@@ -2,7 +2,7 @@
 
 use super::Judge;
 use crate::cuda::Finding;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::conda::{Package, Problem, Request, Requests};
 use crate::lock::Locked;
 use crate::lock::resolve::conda::is_outside;
@@ -27,7 +27,10 @@ impl Judge<'_> {
         let Some(requests) = prefixes.first() else { return Some(finding.diagnostic.clone()) };
         let all = locked.in_prefix(&requests.prefix);
         let diagnostic = finding.diagnostic.clone().at(requests.position(&all, name));
-        let Some(problem) = problem.filter(|_| diagnostic.is_error()) else { return Some(diagnostic) };
+        // No other version of a package mends these.
+        let has_own_help = diagnostic.code == Code::CpuFramework
+            || (diagnostic.code == Code::HostCompiler && name.starts_with("cuda-"));
+        let Some(problem) = problem.filter(|_| diagnostic.is_error() && !has_own_help) else { return Some(diagnostic) };
         let before = self.findings(system_packages.iter().copied());
         let is_better = |wanted: &[Request]| {
             let packages = problem

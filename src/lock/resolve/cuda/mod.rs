@@ -42,7 +42,18 @@ pub(super) fn judge(tables: &Tables, request: &Request, locked: &Locked, context
     let needs =
         edges.map(|(name, needs)| (name.to_string(), needs.iter().map(ToString::to_string).collect())).collect();
     let (framework, stubs) = (policy.framework, image.stub_folders.clone());
-    let demands = Demands { cuda: &cuda, framework, python, variables: &image.variables, stubs, needs };
+    let demands = Demands {
+        cuda: &cuda,
+        is_for_gpu: policy.cuda.is_some(),
+        platform: image.platform,
+        framework,
+        python,
+        variables: &image.variables,
+        stubs,
+        needs,
+        system_headers: &policy.system_headers,
+        built_with: policy.built_with,
+    };
     let inventory = Inventory::of_locked(locked);
     let (packages, others): (Vec<&Artifact>, _) =
         inventory.active().partition(|artifact| artifact.ecosystem.is_system());
@@ -69,7 +80,7 @@ pub(super) fn judge(tables: &Tables, request: &Request, locked: &Locked, context
         let diagnostic = of_conda.or_else(of_system).unwrap_or_else(|| finding.diagnostic.clone());
         Judged {
             diagnostic: diagnostic.at(place(finding).unwrap_or(fallback)),
-            is_about_wheel: judge.wheel(finding).is_some(),
+            is_about_wheel: judge.wheel(finding).is_some() || finding.diagnostic.code == Code::CpuFramework,
         }
     };
     // With a request that failed, a rule that misses its package would only repeat the error.

@@ -129,9 +129,7 @@ impl Offer {
         edits: &mut Vec<Edit>,
         report: &mut Report,
     ) -> Option<Solved<'_>> {
-        // A Python that names its provider is among the target's requests already.
-        let undecided = pythons.iter().filter(|python| python.provider.is_none());
-        let pythons: Vec<PythonNeed> = undecided.map(|python| python.system_need()).collect();
+        let pythons: Vec<PythonNeed> = pythons.iter().map(|python| python.system_need()).collect();
         Some(match self {
             Self::Nothing => Solved::Nothing,
             Self::Apt(offer) => Solved::Apt(Box::new(offer.solve(task, base, &pythons, tables, edits, report)?)),

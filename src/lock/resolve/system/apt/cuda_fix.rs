@@ -33,6 +33,10 @@ pub fn cuda_findings(
         variables,
         stubs: stubs_in(variables, base, at, at),
         needs: Needs::default(),
+        is_for_gpu: false,
+        platform: checked.problem.universe.platform,
+        system_headers: &[],
+        built_with: None,
     };
     let judge = Judge { demands: &demands, tables, others: &[] };
     let findings = judge.findings(&artifacts(&checked.selection));

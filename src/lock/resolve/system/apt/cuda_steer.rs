@@ -8,11 +8,13 @@ use crate::ecosystems::apt::pins::entries;
 use crate::ecosystems::apt::solve::Problem;
 use crate::ecosystems::apt::{List, Package};
 use crate::ecosystems::base::Record;
+use crate::lock::resolve::Task;
 use crate::model::{Number, built_for};
 use crate::spec;
 
 /// Keeps packages that are not pinned within the toolkit's major and the declared ranges.
-pub fn steer(problem: &mut Problem, tables: &Tables, environment: &spec::Environment, lists: &[List], base: &Record) {
+pub fn steer(problem: &mut Problem, tables: &Tables, task: &Task, lists: &[List], base: &Record) {
+    let environment = &task.target.environment;
     let cuda = environment.cuda.as_deref().cloned().unwrap_or_else(spec::Cuda::default);
     let has_toolkit = || {
         problem.universe.names().any(is_system_toolkit)
@@ -74,5 +76,6 @@ pub fn steer(problem: &mut Problem, tables: &Tables, environment: &spec::Environ
         .map(|toolkit| toolkit.series.major())
         .collect::<Vec<_>>();
     let declared = cuda.version.as_ref().and_then(|range| range.exact()).map(Number::major);
+    let declared = declared.or(task.built_with.map(|(major, _)| major));
     problem.avoid = Some(avoid(if stack.is_empty() { declared.into_iter().collect() } else { stack }));
 }

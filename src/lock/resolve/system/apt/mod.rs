@@ -1,6 +1,7 @@
 //! A target's Debian packages: what its sources offer, and the choice among that.
 
 mod additions;
+mod companions;
 mod cuda_fix;
 mod cuda_steer;
 mod seed;
@@ -153,7 +154,7 @@ fn gone_packages(fetcher: &Fetcher, debs: &[Arc<Deb>], sources: &[Source], repos
 }
 
 impl Offer {
-    /// `pythons` are those that the target's lists do not have yet. `edits` gets those of an update that moves pins.
+    /// `pythons` are those that come from the distribution. `edits` gets those of an update that moves pins.
     pub(super) fn solve(
         &self,
         task: &Task,
@@ -165,7 +166,9 @@ impl Offer {
     ) -> Option<Solved<'_>> {
         let environment = &task.target.environment;
         let mut lists = environment.system.apt().to_solve(&environment.base, &self.sources, &self.universe);
-        lists.extend((!pythons.is_empty()).then(|| PythonNeed::apt_list(pythons)));
+        // A Python that names its provider is among the target's lists already.
+        let unlisted: Vec<&PythonNeed> = pythons.iter().filter(|python| !python.is_listed).collect();
+        lists.extend((!unlisted.is_empty()).then(|| PythonNeed::apt_list(unlisted)));
         if !base.can_install() {
             // They hold only what tools would like for unpacking.
             lists.clear();
@@ -179,7 +182,8 @@ impl Offer {
             ..Problem::new(&self.universe, Vec::new())
         };
         problem.prefer = Rc::new(environment.system.apt().inherited_versions(&problem, &lists, self.prefer.clone()));
-        cuda_steer::steer(&mut problem, tables, environment, &lists, base);
+        cuda_steer::steer(&mut problem, tables, task, &lists, base);
+        companions::add(task, base, pythons, &problem, &mut lists);
         if let Some(update) = task.history.update {
             edits.extend(update.move_packages(&mut problem, &mut lists, report));
         }
