@@ -52,7 +52,7 @@ pub struct FileHashes<'a> {
 
 impl<'a> FileHashes<'a> {
     pub fn open(cache: &'a Cache, folder: &'a Path) -> Self {
-        let recorded = cache.recall(&records::FileHashes { folder }).unwrap_or_else(BTreeMap::new);
+        let recorded = cache.recall(&records::FileHashes { folder }).unwrap_or_default();
         Self { cache, folder, recorded, current: BTreeMap::new(), has_news: false }
     }
 

@@ -1,6 +1,6 @@
 //! All that pinforge asks of its own machine beyond POSIX. Every other module is the same on Linux and macOS.
 
-pub use system::{AUTHORITIES, CONDA_SYSTEM, distribution, name_file, unnamed_file};
+pub use own::{AUTHORITIES, CONDA_SYSTEM, distribution, name_file, unnamed_file};
 
 /// The permissions that this process withholds from new files. It is read off a new folder, since the system call
 /// for it would change it for a moment, for all threads.
@@ -15,7 +15,7 @@ pub fn umask() -> u32 {
 }
 
 #[cfg(target_os = "linux")]
-mod system {
+mod own {
     use std::fs::File;
     use std::os::fd::AsRawFd;
     use std::path::Path;
@@ -49,7 +49,7 @@ mod system {
 }
 
 #[cfg(not(target_os = "linux"))]
-mod system {
+mod own {
     use std::fs::File;
     use std::path::Path;
 

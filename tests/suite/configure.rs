@@ -12,7 +12,7 @@ fn debians_toolkit_is_gathered_in_the_folder_that_the_settings_name() {
         ("usr/lib/nvidia-cuda-toolkit/bin/crt/link.stub", "bin/crt/link.stub"),
         ("usr/lib/cuda/nvvm/libdevice/libdevice.10.bc", "nvvm/libdevice/libdevice.10.bc"),
         ("usr/include/cuda.h", "include/cuda.h"),
-        ("usr/lib/libcudart.so.12", "lib/libcudart.so.12"),
+        ("usr/lib/x86_64-linux-gnu/libcudart.so.12", "lib64/libcudart.so"),
     ];
     let toolkit = Package::new("nvidia-cuda-toolkit 12.4.131~12.4.1-2 amd64")
         .file("usr/bin/ptxas", "#!/bin/sh\necho release 12.4, V12.4.131");

@@ -340,3 +340,20 @@ fn a_dockerfiles_missing_library_is_an_error_unless_something_may_have_brought_i
         after(rest).ok().says("libgone.so.1");
     }
 }
+
+#[test]
+fn a_library_that_is_opened_by_name_is_foretold_also_below_an_empty_top() {
+    let project = given!(stand_in("2.36"));
+    project.offer("libanswer1 1");
+    let opens = b"import ctypes\nctypes.CDLL('libanswer.so.1')\n";
+    let optional = b"import ctypes\ntry: ctypes.CDLL('libanswer.so.1')\nexcept OSError: pass\n";
+    wheel(
+        &project,
+        "hollow",
+        &[],
+        &[("hollow/__init__.py", b"__version__ = '1'"), ("hollow/hollow.py", opens), ("hollow/x.py", b"")],
+    );
+    wheel(&project, "careful", &[], &[("careful/__init__.py", optional), ("careful/careful.py", opens)]);
+    deep(&project, "careful").ok();
+    deep(&project, "hollow").ends(1).says("`import hollow.hollow` would fail").says("add `libanswer1` to apt.txt");
+}

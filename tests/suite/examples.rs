@@ -53,3 +53,18 @@ fn one_spec_builds_four_pythons() {
     let ran = project.run("build --deny warnings").ok();
     assert_eq!(ran.stderr.matches("Passed it is the Python of the cell").count(), 4);
 }
+
+#[test]
+#[ignore = "heavy: 800 MB of downloads"]
+fn a_runtime_image_is_under_a_tenth_of_its_devel_image() {
+    let project = given!(example("runtime"));
+    project.run("build --deny warnings").ok().says("Passed what is copied to /usr/local/bin/pi finds its libraries");
+    let size = |name: &str| engine::inside(&project.tag(name), "du -sxm / | cut -f1").parse::<u32>().unwrap();
+    assert!(10 * size("runtime") < size("devel"));
+    project.run("remove conda:cuda-cudart -e runtime").ok();
+    project
+        .run("build runtime")
+        .ends(1)
+        .says("needs libcudart.so.12")
+        .says("pinforge add conda:cuda-cudart -e runtime");
+}

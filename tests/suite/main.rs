@@ -12,6 +12,7 @@ mod cuda_tables;
 mod cuda_wheels;
 mod debian;
 mod deep;
+mod devel;
 mod differential;
 mod dockerfile_pythons;
 mod dockerfiles;

@@ -8,7 +8,8 @@ use crate::support::{Project, Ran};
 const CHANNEL: &str = "python 3.13.1\npython 3.12.1\npython 3.10.1\npip 24 noarch; python\ngxx 13.4\ngxx 14.3\ngxx 15.2\ncuda-cudart-dev 1
     cuda-version 12.4 noarch\ncuda-version 12.8 noarch\ncuda-version 12.9 noarch\ncuda-version 13.0 noarch
     cuda-nvcc 12.4.131; cuda-version 12.4.*\ncuda-nvcc 12.8.93; cuda-version 12.8.*
-    cuda-nvcc 12.9.86; cuda-version 12.9.*\ncuda-nvcc 13.0.88; cuda-version 13.0.*";
+    cuda-nvcc 12.9.86; cuda-version 12.9.*\ncuda-nvcc 13.0.88; cuda-version 13.0.*
+    cuda-nvcc-impl 12.9.86; cuda-nvcc-tools 12.9.*\ncuda-nvcc-tools 12.9.86\ncuda-driver-dev 1\nlibcublas-dev 1";
 
 fn project() -> Project {
     let index = "ca-certificates 1\ngcc 12\ng++ 12\nlibc6-dev 1\nmake 4\npython3 3.11\npython3-venv 3.11; Depends: python3\npython3-dev 3.11";
@@ -72,8 +73,12 @@ fn the_projects_own_files_are_taken_up() {
 fn a_toolkit_is_chosen_for_the_gpu_and_this_machines_driver() {
     let project = project();
     init(&project, "--gpu h100", "").ok();
-    locks(&project, "cuda-nvcc=12.9.86 gxx=14.3");
+    locks(&project, "cuda-nvcc-impl=12.9.86 g++=12 cuda-driver-dev=1");
     assert!(project.read("pinforge.yaml").contains("archs: [sm_90]\n      runs-on: [h100]\n"));
+    project.write("src/main.cu", "#include <cublas_v2.h>\n# include \"cudnn.h\"\n");
+    init(&project, "--gpu h100", "").ok().never_says("note[");
+    locks(&project, "cuda-nvcc-impl=12.9.86 libcublas-dev=1");
+    // The channel has no `cuda-nvcc-impl` of the other versions.
     init(&project, "--gpu H100 --cuda 13.0", "550.54.15").ok();
     locks(&project, "cuda-nvcc=13.0.88 gxx=15.2");
     init(&project, "--gpu", "550.54.15").ok();

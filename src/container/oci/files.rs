@@ -7,7 +7,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use crate::formats::archive::is_below;
+use crate::formats::archive::{clean_path, is_below};
 use crate::model::{Os, limits};
 
 /// The files and folders that are kept, beside whatever looks like a key.
@@ -30,19 +30,6 @@ enum Entry {
 /// By path, without the leading slash.
 #[derive(Default, Serialize, Deserialize)]
 pub struct ImageFiles(BTreeMap<String, Entry>);
-
-/// Without empty parts, `.` and `..`, and without a leading slash.
-pub fn clean_path(path: &str) -> String {
-    let mut parts = Vec::new();
-    for part in path.split('/') {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    parts.join("/")
-}
 
 /// A source may name a key anywhere, so whatever looks like a key is kept. apt's passwords are not.
 fn is_kept(path: &str, size: u64) -> bool {

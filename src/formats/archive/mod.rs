@@ -47,3 +47,16 @@ pub fn inner_path(path: &[u8]) -> io::Result<String> {
     }
     Ok(parts.collect::<Vec<_>>().join("/"))
 }
+
+/// Without empty parts, `.` and `..`, and without a leading slash.
+pub fn clean_path(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts.join("/")
+}

@@ -124,7 +124,9 @@ pub fn is_bare(source: &str) -> bool {
     while let Some(token) = all.next() {
         let is_special =
             matches!(all.peek(), Some(Token::Word(name)) if name.starts_with("__") || *name == "annotations");
-        if matches!(token, Token::Word("def" | "class")) || (token == Token::Word("import") && !is_special) {
+        if matches!(token, Token::Word("def" | "class" | "__import__"))
+            || (token == Token::Word("import") && !is_special)
+        {
             return false;
         }
     }

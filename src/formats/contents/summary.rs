@@ -7,8 +7,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Elf;
-use crate::container::oci::clean_path;
 use crate::formats::archive;
+use crate::formats::archive::clean_path;
 use crate::formats::archive::follow;
 use crate::model::limits;
 

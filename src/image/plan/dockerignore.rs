@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use regex::Regex;
 
-use crate::container::oci;
 use crate::diagnostic::{Code, Diagnostic, SourceFile};
 use crate::spec::Root;
 
@@ -32,7 +31,7 @@ impl Ignore {
         for (start, line) in file.lines().filter(|(_, line)| !line.starts_with('#') && !line.trim().is_empty()) {
             let (is_exception, text) =
                 line.trim().strip_prefix('!').map_or((false, line.trim()), |rest| (true, rest.trim()));
-            let text = oci::clean_path(text);
+            let text = crate::formats::archive::clean_path(text);
             let invalid = |_| {
                 Diagnostic::error(Code::FileUnreadable, format!("`{}` is not a pattern", line.trim()))
                     .at(&file.at(start..start + line.len()))

@@ -65,16 +65,18 @@ fn main_module(files: &Assembled, owner: usize, python: &Installation) -> Option
             .filter(|(path, theirs, _)| *theirs == owner || overwritten.contains(path))
             .map(|(path, _, entry)| (&path[site.len() + 1..], entry))
     };
+    let has_modules = |folder: &str| {
+        own().any(|(path, _)| path.rsplit_once('/').is_some_and(|(own, name)| own == folder && name != "__init__.py"))
+    };
     // As `nvidia` is for nvidia-nccl: it only starts the package's name, and holds nothing but folders.
     let is_shared = |folder: &str| {
-        let is_inside =
-            |path: &str| path.rsplit_once('/').is_some_and(|(own, name)| own == folder && name != "__init__.py");
-        package.starts_with(&format!("{}-", normal_name(&folder.replace('/', "-"))))
-            && !own().any(|(path, _)| is_inside(path))
+        package.starts_with(&format!("{}-", normal_name(&folder.replace('/', "-")))) && !has_modules(folder)
     };
     let mut packages: BTreeMap<&str, bool> = BTreeMap::new();
     let is_package = |folder: &str| match files.image.get(&format!("{site}/{folder}/__init__.py")) {
-        Some((_, Entry::File(file))) => !file.is_namespace || file.size == 0 && !is_shared(folder),
+        Some((_, Entry::File(file))) => {
+            !file.is_namespace || (file.size == 0 && !is_shared(folder)) || (file.is_bare && has_modules(folder))
+        }
         _ => false,
     };
     let is_module = |path: &str, entry: &Entry| match entry {

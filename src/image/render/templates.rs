@@ -79,10 +79,11 @@ impl Templates {
                 let shown = full.strip_prefix(&project.root.0).unwrap_or(Path::new(name));
                 let real = disk::inside(&project.root.0, shown)
                     .map_err(|error| Diagnostic::error(Code::FileUnreadable, error.to_string()))?;
-                own.insert(
-                    name.trim_start_matches("partials/").to_owned(),
-                    SourceFile::read(&real, &shown.to_string_lossy())?,
-                );
+                let file = SourceFile::read(&real, &shown.to_string_lossy())?;
+                // A copy that nobody has changed is still the built-in one.
+                if !BUILT_IN.contains(&(name, &file.text.replace("\r\n", "\n"))) {
+                    own.insert(name.trim_start_matches("partials/").to_owned(), file);
+                }
             }
         }
         let mut sources: BTreeMap<&str, String> = BUILT_IN

@@ -77,7 +77,7 @@ pub fn tests(plan: &Plan) -> Result<Vec<Test>> {
     let mut tests = Vec::new();
     for operation in &plan.operations {
         let Action::Copy(number, copy) = &operation.action else { continue };
-        let dest = format!("/{}", crate::container::oci::clean_path(&workdir.join(&*copy.dest).to_string_lossy()));
+        let dest = format!("/{}", crate::formats::archive::clean_path(&workdir.join(&*copy.dest).to_string_lossy()));
         let (places, list) = (places(copy, dest.trim_end_matches('/'))?, format!("copied-{number}.txt"));
         if !places.is_empty() {
             let extent = if matches!(copy.source, CopySource::Folder(_)) { "all" } else { "first" };

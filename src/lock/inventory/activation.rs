@@ -45,7 +45,7 @@ pub fn activate(fetcher: &Fetcher, locked: &Locked, prefix: &Prefix, before: &Va
     let paths: HashSet<&str> =
         paths.flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]).chain([path])).chain([""]).collect();
     let exists = |path: &str| {
-        path.strip_prefix(&prefix.folder).is_some_and(|own| paths.contains(&*crate::container::oci::clean_path(own)))
+        path.strip_prefix(&prefix.folder).is_some_and(|own| paths.contains(&*crate::formats::archive::clean_path(own)))
     };
     let (scripts, lists): (Vec<_>, Vec<_>) = files
         .into_iter()

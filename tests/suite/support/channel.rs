@@ -13,6 +13,7 @@ pub const PLACEHOLDER: &str = "/placeholder_placeholder_placeholder_placeholder"
 #[derive(Clone)]
 pub struct Build {
     line: String,
+    name: &'static str,
     files: Vec<(String, Vec<u8>, u32)>,
 }
 
@@ -20,7 +21,13 @@ impl Build {
     /// It installs a file that holds its version.
     pub fn new(line: &str) -> Self {
         let words: Vec<&str> = line.split([' ', ';']).collect();
-        Self { line: line.to_owned(), files: Vec::new() }.file(&format!("share/toy/{}", words[0]), words[1])
+        Self { line: line.to_owned(), name: "h0_0", files: Vec::new() }
+            .file(&format!("share/toy/{}", words[0]), words[1])
+    }
+
+    /// With another build string.
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
     }
 
     pub fn file(mut self, path: &str, bytes: impl Into<Vec<u8>>) -> Self {
@@ -36,7 +43,7 @@ impl Build {
         let has = |word| words[2..].contains(&word);
         let subdir = [("noarch", "noarch"), ("arm", "linux-aarch64")].into_iter().find(|(word, _)| has(*word));
         let mut record = json!({
-            "name": words[0], "version": words[1], "build": "h0_0", "build_number": 0,
+            "name": words[0], "version": words[1], "build": self.name, "build_number": 0,
             "subdir": subdir.map_or("linux-64", |(_, subdir)| subdir),
             "depends": depends, "constrains": constrains.iter().map(|text| &text[1..]).collect::<Vec<_>>(),
         });
@@ -58,7 +65,7 @@ impl Build {
         let json_file =
             |name: &str, value: &Value| (format!("info/{name}.json"), value.to_string().into_bytes(), 0o644);
         let info = [info, vec![json_file("index", &record), json_file("paths", &paths)]].concat();
-        let stem = format!("{}-{}-h0_0", words[0], words[1]);
+        let stem = format!("{}-{}-{}", words[0], words[1], self.name);
         let (file, bytes) = if has("bz2") {
             let mut packed = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
             packed.write_all(&tar(&[own, info].concat())).unwrap();

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use super::LayerTask;
 use super::draft::ImageDraft;
 use super::store::Layers;
-use crate::container::oci::clean_path;
+use crate::formats::archive::clean_path;
 use crate::formats::archive::{Access, EPOCH, Stat, Tree};
 
 impl LayerTask<'_> {

@@ -50,7 +50,7 @@ impl LayerTask<'_> {
     pub(super) fn copy(&self, placement: &Placement, below: &Tree) -> Result<Layers> {
         let (Placement { description, files, is_folder, dest, ownership }, store) = (*placement, &self.maker.store);
         let is_into_folder = is_folder || dest.ends_with('/') || dest.ends_with("/.") || below.is_folder(dest);
-        let dest = &crate::container::oci::clean_path(dest);
+        let dest = &crate::formats::archive::clean_path(dest);
         let (uid, gid) = ownership.ids().context("an owner's name is for the engine to look up")?;
         let access = |mode: u32| Access { mode, uid: uid.into(), gid: gid.into() };
         let mut above: Vec<&str> = ancestors(dest).chain(is_into_folder.then_some(&**dest)).collect();

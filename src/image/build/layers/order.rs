@@ -228,7 +228,7 @@ impl<'a> Assembly<'a> {
                 store.write("the working folder", tree, None, |layer| Ok(layer.folder(&folder)?))
             })?;
         }
-        self.image.config.workdir = format!("/{}", crate::container::oci::clean_path(&folder));
+        self.image.config.workdir = format!("/{}", crate::formats::archive::clean_path(&folder));
         Ok(())
     }
 

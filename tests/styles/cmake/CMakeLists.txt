@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.18)
+project(style CXX CUDA)
+find_package(CUDAToolkit REQUIRED)
+add_library(kernel STATIC ../kernel.cu)
+set_target_properties(kernel PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_RESOLVE_DEVICE_SYMBOLS ON CUDA_STANDARD 17)
+add_executable(program ../main.cc)
+target_link_libraries(program kernel CUDA::cudart CUDA::cublas)

@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.18)
+project(style C CXX CUDA)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(CUDAToolkit REQUIRED)
+python_add_library(style MODULE WITH_SOABI style.c ../kernel.cu)
+set_target_properties(style PROPERTIES CUDA_STANDARD 17)
+target_link_libraries(style PRIVATE CUDA::cudart)
+install(TARGETS style DESTINATION .)
