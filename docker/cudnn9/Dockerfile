@@ -19,5 +19,6 @@ FROM packages-1 AS image
 ENV CUDA_HOME="/usr/local/cuda-12.3"
 ENV PATH="/usr/local/cuda-12.3/bin:${PATH}"
 ENV LD_LIBRARY_PATH="/usr/local/cuda-12.3/lib64:/usr/local/cuda-12.3/extras/CUPTI/lib64${LD_LIBRARY_PATH:+:${LD_LIBRARY_PATH}}"
+ENV LIBRARY_PATH="/usr/local/cuda-12.3/lib64:/usr/local/cuda-12.3/lib64/stubs${LIBRARY_PATH:+:${LIBRARY_PATH}}"
 ENV NVIDIA_VISIBLE_DEVICES="${NVIDIA_VISIBLE_DEVICES:-all}"
 ENV NVIDIA_DRIVER_CAPABILITIES="${NVIDIA_DRIVER_CAPABILITIES:-compute,utility}"

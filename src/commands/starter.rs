@@ -279,7 +279,7 @@ impl Solver<'_> {
         };
         let is_broken = bare.report.iter().any(is_own);
         for candidate in candidates.into_iter().take(if is_broken { 1 } else { MOST_TRIALS }) {
-            let trial = if is_broken { self.solve(candidate) } else { self.solve_toolkit(candidate) };
+            let trial = self.solve_toolkit(candidate);
             if trial.suits_gpu() || trial.lacks_only_gpu_build() {
                 trials = vec![trial];
                 break;

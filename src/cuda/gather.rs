@@ -166,7 +166,7 @@ impl Gathering {
         let alias =
             |(path, target): (String, &str)| format!("[ -e \"$home/{path}\" ] || ln -sfn {target} \"$home/{path}\"");
         let start = format!(
-            "# Gives the CUDA toolkit the layout of NVIDIA's own, as links.\nhome={}\nmkdir -p \"$home/{}\"\n\
+            "# shellcheck shell=sh\n# Gives the CUDA toolkit the layout of NVIDIA's own, as links.\nhome={}\nmkdir -p \"$home/{}\"\n\
              find \"$home/\" -xtype l -delete\n\n{FUNCTION}\n",
             self.home,
             target_folder(self.platform)

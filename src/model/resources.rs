@@ -174,7 +174,7 @@ impl std::str::FromStr for Size {
 
 impl std::fmt::Display for Size {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.0.fmt(f)
+        if self.0 > 0 && self.0 % (1 << 30) == 0 { write!(f, "{}g", self.0 >> 30) } else { self.0.fmt(f) }
     }
 }
 

@@ -66,8 +66,10 @@ fn a_conda_info_that_the_file_does_not_bear_out_reaches_no_image() {
     };
     let (forged, real) = (served("share/forged"), served("share/proper-and-with-a-longer-name"));
     project.spec("conda: {packages: [lib]}");
-    project.server.put(path, [vec![0; real.len() - forged.len()], forged].concat());
-    project.run("lock").ok();
+    // A zip archive ends in the length of its comment, and the comment.
+    let comment = vec![b' '; real.len() - forged.len()];
+    project.server.put(path, [&forged[..forged.len() - 2], &(comment.len() as u16).to_le_bytes(), &comment].concat());
+    project.run("lock --verbose").ok().never_says("fetched whole");
     project.server.put(path, real);
     project.run("render").ends(3).says("are not those of the locked file");
     project.run("render").ok();

@@ -105,9 +105,12 @@ pub fn read_saved(saved: impl Read, platform: Platform, folder: &Path) -> Result
     let (mut files, mut links) = (HashMap::new(), HashMap::new());
     for entry in tar::Archive::new(saved).entries()? {
         let mut entry = entry?;
-        let name = super::clean_path(&String::from_utf8_lossy(&entry.path_bytes()));
+        let name = crate::formats::archive::clean_path(&String::from_utf8_lossy(&entry.path_bytes()));
         if let Some(target) = entry.link_name_bytes() {
-            links.insert(name.clone(), super::clean_path(&format!("{name}/../{}", String::from_utf8_lossy(&target))));
+            links.insert(
+                name.clone(),
+                crate::formats::archive::clean_path(&format!("{name}/../{}", String::from_utf8_lossy(&target))),
+            );
         } else if entry.header().entry_type().is_file() {
             let (mut file, mut hasher, mut buffer) =
                 (tempfile::NamedTempFile::new_in(folder)?, Hasher::default(), vec![0; 256 << 10]);

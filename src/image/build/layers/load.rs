@@ -117,8 +117,7 @@ impl LayerMaker<'_> {
             let _turn = cache.lock(&("descriptors", id))?;
             all = cache.remember(&records::LayerDescriptors { image_id: id }, || {
                 let saved = oci::read_saved(engine.save(id)?, draft.platform, cache.scratch()?.path());
-                let saved = saved
-                    .map_err(|error| cannot_write(format!("the engine cannot tell the base's layers: {error:#}")))?;
+                let saved = saved.map_err(super::unreadable("the base"))?;
                 Ok(saved.layers.into_iter().map(|layer| layer.descriptor).collect())
             })?;
         }
