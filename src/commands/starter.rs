@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Context;
 use crate::container::engine::gpus;
-use crate::cuda::{Stack, Tables, ToolkitKind};
+use crate::cuda::{Stack, Tables, ToolkitKind, without_cuda_suffix};
 use crate::diagnostic::{Blame, Code, Diagnostic, Report, Severity};
 use crate::host::console;
 use crate::lock::Lock;
@@ -256,11 +256,12 @@ impl Solver<'_> {
         let candidates: Vec<Starter> = match present {
             Some(_) => vec![Starter { toolkit: Some(Toolkit::Present), ..starter }],
             None => {
-                // The wheels of a framework bring the libraries and their headers.
-                let has_wheels =
-                    stack.is_some_and(|stack| stack.toolkits.iter().any(|own| own.kind == ToolkitKind::Wheels));
-                let own = starter.cuda_libraries.iter().filter(|_| !has_wheels);
-                let libraries: Vec<_> = [DRIVER_STUB].iter().chain(own).copied().collect();
+                // The wheels of a framework bring some of the libraries, with their headers.
+                let wheels =
+                    || stack.iter().flat_map(|stack| &stack.wheels).map(|wheel| without_cuda_suffix(&wheel.name));
+                let lacking =
+                    starter.cuda_libraries.iter().filter(|library| wheels().all(|name| name != library.wheel));
+                let libraries: Vec<_> = [DRIVER_STUB].into_iter().chain(lacking.map(|own| own.conda_package)).collect();
                 let with = |(series, torch): (Number, Torch)| Starter {
                     toolkit: Some(Toolkit::FromConda {
                         series,

@@ -123,6 +123,12 @@ impl Layout {
             let has_own_folder = toolkit.kind != ToolkitKind::Conda || self.has_conda_target_folder();
             let folders = [has_own_folder.then(|| format!("{home}/lib64")), Some(format!("{home}/lib64/stubs"))];
             all.push(("LIBRARY_PATH", before("LIBRARY_PATH", &Vec::from_iter(folders.into_iter().flatten()))));
+            // Debian's headers clash with a newer glibc's unless they count as the system's, also under `-I$CUDA_HOME/include`.
+            for name in
+                ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].into_iter().filter(|_| toolkit.kind == ToolkitKind::Debian)
+            {
+                all.push((name, before(name, &[format!("{home}/include")])));
+            }
             let cudnn =
                 self.prefix(Component::Cudnn).filter(|prefix| toolkit.kind == ToolkitKind::Wheels && prefix != "/usr");
             all.extend(cudnn.map(|prefix| ("CPATH", before("CPATH", &[format!("{prefix}/include")]))));

@@ -4,33 +4,45 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::PathBuf;
 
-/// How the names of each conda package's headers start.
-const HEADERS: [(&str, &str); 16] = [
-    ("cublas", "libcublas-dev"),
-    ("cuda_profiler_api", "cuda-profiler-api"),
-    ("cudnn", "cudnn"),
-    ("cufft", "libcufft-dev"),
-    ("cufile", "libcufile-dev"),
-    ("cupti", "cuda-cupti-dev"),
-    ("curand", "libcurand-dev"),
-    ("cusolver", "libcusolver-dev"),
-    ("cusparse", "libcusparse-dev"),
-    ("nccl", "nccl"),
-    ("npp", "libnpp-dev"),
-    ("nvJitLink", "libnvjitlink-dev"),
-    ("nvjpeg", "libnvjpeg-dev"),
-    ("nvml", "cuda-nvml-dev"),
-    ("nvrtc", "cuda-nvrtc-dev"),
-    ("nvtx3/", "cuda-nvtx-dev"),
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub struct CudaLibrary {
+    /// How the names of its headers start.
+    header: &'static str,
+    pub conda_package: &'static str,
+    /// Without `-cu12`.
+    pub wheel: &'static str,
+}
+
+const fn library(header: &'static str, conda_package: &'static str, wheel: &'static str) -> CudaLibrary {
+    CudaLibrary { header, conda_package, wheel }
+}
+
+const LIBRARIES: [CudaLibrary; 16] = [
+    library("cublas", "libcublas-dev", "nvidia-cublas"),
+    library("cuda_profiler_api", "cuda-profiler-api", "nvidia-cuda-profiler-api"),
+    library("cudnn", "cudnn", "nvidia-cudnn"),
+    library("cufft", "libcufft-dev", "nvidia-cufft"),
+    library("cufile", "libcufile-dev", "nvidia-cufile"),
+    library("cupti", "cuda-cupti-dev", "nvidia-cuda-cupti"),
+    library("curand", "libcurand-dev", "nvidia-curand"),
+    library("cusolver", "libcusolver-dev", "nvidia-cusolver"),
+    library("cusparse", "libcusparse-dev", "nvidia-cusparse"),
+    library("nccl", "nccl", "nvidia-nccl"),
+    library("npp", "libnpp-dev", "nvidia-npp"),
+    library("nvJitLink", "libnvjitlink-dev", "nvidia-nvjitlink"),
+    library("nvjpeg", "libnvjpeg-dev", "nvidia-nvjpeg"),
+    library("nvml", "cuda-nvml-dev", "nvidia-nvml-dev"),
+    library("nvrtc", "cuda-nvrtc-dev", "nvidia-cuda-nvrtc"),
+    library("nvtx3/", "cuda-nvtx-dev", "nvidia-nvtx"),
 ];
 const ENDINGS: [&str; 8] = ["c", "cc", "cpp", "cu", "cuh", "cxx", "h", "hpp"];
 /// A file's includes stand at its start.
 const BYTES_SEEN: u64 = 16 << 10;
 
-/// The packages only go into a first spec, which its user reads. So a file that cannot be read is passed over.
-pub fn packages_for(paths: &[PathBuf]) -> Vec<&'static str> {
+/// They only go into a first spec, which its user reads. So a file that cannot be read is passed over.
+pub fn libraries_of(paths: &[PathBuf]) -> Vec<CudaLibrary> {
     let is_source = |path: &&PathBuf| path.extension().is_some_and(|own| ENDINGS.iter().any(|ending| own == *ending));
-    let mut packages = BTreeSet::new();
+    let mut libraries = BTreeSet::new();
     for path in paths.iter().filter(is_source).filter(|path| path.is_file()) {
         let mut bytes = Vec::new();
         if let Err(error) = fs_err::File::open(path).and_then(|file| file.take(BYTES_SEEN).read_to_end(&mut bytes)) {
@@ -40,8 +52,8 @@ pub fn packages_for(paths: &[PathBuf]) -> Vec<&'static str> {
         let directives =
             text.lines().filter_map(|line| line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include"));
         for header in directives.filter_map(|rest| rest.trim_start().strip_prefix(['<', '"'])) {
-            packages.extend(HEADERS.iter().filter(|(start, _)| header.starts_with(start)).map(|(_, package)| *package));
+            libraries.extend(LIBRARIES.into_iter().filter(|library| header.starts_with(library.header)));
         }
     }
-    packages.into_iter().collect()
+    libraries.into_iter().collect()
 }

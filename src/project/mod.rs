@@ -1,6 +1,6 @@
 //! The spec together with the lists, keys and tables that it names.
 
-mod cuda_headers;
+pub mod cuda_headers;
 pub mod edit;
 mod environment;
 mod pythons;

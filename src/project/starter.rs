@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+use super::cuda_headers::{self, CudaLibrary};
 use crate::ecosystems::python::Outline;
 use crate::formats::yaml::edit::scalar;
 use crate::model::wording::join;
@@ -35,8 +36,8 @@ pub struct Starter {
     pub has_c: bool,
     pub has_cpp: bool,
     pub has_cmake: bool,
-    /// The conda packages of the CUDA headers that its sources include.
-    pub cuda_libraries: Vec<&'static str>,
+    /// Those whose headers its sources include.
+    pub cuda_libraries: Vec<CudaLibrary>,
     pub gpu: Option<Gpu>,
     pub toolkit: Option<Toolkit>,
     /// Files that it does not take up, each with why.
@@ -167,7 +168,7 @@ impl Starter {
             has_c,
             has_cpp,
             has_cmake: has(&"CMakeLists.txt"),
-            cuda_libraries: super::cuda_headers::packages_for(&paths),
+            cuda_libraries: cuda_headers::libraries_of(&paths),
             gpu: None,
             toolkit: None,
             left_out,

@@ -16,4 +16,13 @@ case $1 in
     CUDAARCHS=90 pip install --no-build-isolation --no-deps --no-index .
     cd / && python -c 'import style; style.greet()'
     ;;
+  bazel)
+    cp ../kernel.cu kernel.cu.cc && cp ../main.cc . && cp -R /usr/share/bazel/rules/cc rules_cc
+    # Debian's rules_cc is newer than its Bazel, and TensorFlow 2.14 older than its Python.
+    sed -i 's/, "use_cpp_toolchain"//; s/use_cpp_toolchain()/[]/' rules_cc/cc/private/rules_impl/*.bzl
+    sed -i 's/^import pipes/import shlex as pipes/' third_party/gpus/crosstool/clang/bin/*not_gcc.tpl
+    PYTHONWARNINGS=ignore bazel --batch --output_user_root="$work/out" --bazelrc=/etc/pinforge/bazelrc build --experimental_repo_remote_exec \
+      --crosstool_top=@local_config_cuda//crosstool:toolchain --@local_config_cuda//:enable_cuda --config=pinforge //:program
+    bazel-bin/program
+    ;;
 esac

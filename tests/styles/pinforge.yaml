@@ -1,4 +1,4 @@
-# Each toolkit within reach, with what the five styles in this folder need.
+# Each toolkit within reach, with what the styles in this folder need.
 version: 1
 environments:
   common:
@@ -19,6 +19,8 @@ environments:
   debian:
     extends: common
     base: {bootstrap: debian/trixie}
-    apt: {sources: [{preset: debian-non-free}], packages: [bazel-bootstrap, nvidia-cuda-toolkit]}
+    apt:
+      sources: [{preset: debian-non-free}]
+      packages: [bazel-bootstrap, bazel-rules-cc, bazel-rules-java, bazel-skylib, nvidia-cuda-toolkit]
     python: {packages: [torch==2.8.0]}
     cuda: {archs: [sm_90], runs-on: [H100], host-compiler: gcc-13}

@@ -3,7 +3,7 @@
 use crate::support::channel::{Build, builds};
 use crate::support::engine::{self, docker, inside};
 use crate::support::files::{assert_same, of_image};
-use crate::support::{Package, Project, Ran, given, need};
+use crate::support::{Package, Project, Ran, given, mirror, need};
 
 const PYTHON: &str = "libc6 2.36\npython3 3.11.2-1\npython3-venv 3.11.2-1";
 const PTXAS: &str = "#!/bin/sh\necho release 12.9, V12.9.86";
@@ -253,15 +253,21 @@ fn a_runtime_image_follows_the_cuda_major_of_its_builder() {
 }
 
 #[test]
-#[ignore = "heavy: 12 GB of downloads and 30 GB of images"]
+#[ignore = "heavy: 10 GB of downloads and 70 GB of disk"]
 fn five_styles_build_on_each_of_three_toolkits() {
     let mut project = given!(engine::on_debian()).with_conda_forge();
     project.label = Some("pinforge.test=styles".to_owned());
     Ran::of(project.program("cp").arg("-R").arg(crate::support::top().join("tests/styles/.")).arg(".")).ok();
+    let debian = given!(need("curl").and_then(|()| mirror(false)));
+    let unpack = "curl -fsSL \"$0\" | tar -xJ --strip-components=1 -C bazel --wildcards --no-wildcards-match-slash \
+                  '*/third_party/BUILD' '*/third_party/gpus' '*/third_party/remote_config' '*/third_party/clang_toolchain'";
+    let source = format!("{debian}pool/main/t/tensorflow/tensorflow_2.14.1+dfsg.orig.tar.xz");
+    Ran::of(project.program("sh").args(["-c", unpack, &source])).ok();
     for toolkit in ["conda", "wheels", "debian"] {
         project.run(&format!("build {toolkit} --deny warnings")).ok().says("Passed CMake finds the toolkit");
-        for style in ["make", "cmake", "libraries", "scikit-build", "torch"] {
-            let ran = project.run(&format!("run {toolkit} -- sh build.sh {style}")).ok();
+        let styles = ["make", "cmake", "libraries", "scikit-build", "torch"];
+        for style in styles.into_iter().chain((toolkit == "debian").then_some("bazel")) {
+            let ran = project.run(&format!("run --network none {toolkit} -- sh build.sh {style}")).ok();
             assert!(ran.stdout.lines().last().unwrap().starts_with("built"), "{toolkit}, {style}");
         }
     }

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Gives the CUDA toolkit the layout of NVIDIA's own, as links.
 home=/usr/local/cuda
 mkdir -p "$home/targets/x86_64-linux"

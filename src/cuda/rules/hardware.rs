@@ -41,7 +41,7 @@ impl Rules<'_> {
     }
 
     pub(super) fn gpus(&mut self) {
-        let cuda = self.demands.cuda;
+        let (cuda, mut is_absence_told) = (self.demands.cuda, false);
         for gpu in &cuda.runs_on {
             let Some(capability) = self.tables.capability(gpu) else {
                 let known = self.tables.gpus.iter().map(|row| row.name.as_str());
@@ -61,13 +61,19 @@ impl Rules<'_> {
             let series = self.stack.toolkit().map(|toolkit| &toolkit.series);
             let is_known = |series: &&Number| self.tables.arch(own).is_none_or(|row| row.gap(series).is_none());
             if cuda.archs.is_empty() && series.filter(is_known).is_none() {
-                let why = series.map_or("the image has no CUDA".to_owned(), |series| {
-                    format!("CUDA {series} cannot compile for {own}")
-                });
-                let doubt = Diagnostic::warning(
-                    Code::GpuNotCovered,
-                    format!("nothing here is known to run on {}: {why}", gpu.value),
-                );
+                let (gpus, why) = match series {
+                    Some(series) => (gpu.value.clone(), format!("CUDA {series} cannot compile for {own}")),
+                    // A copied program may have CUDA linked into it, and one finding serves every GPU.
+                    None if self.demands.built_with.is_some() || std::mem::replace(&mut is_absence_told, true) => {
+                        continue;
+                    }
+                    None => {
+                        let names = cuda.runs_on.iter().map(|gpu| &gpu.value);
+                        (crate::model::wording::join(names, ", "), "the image has no CUDA".to_owned())
+                    }
+                };
+                let doubt =
+                    Diagnostic::warning(Code::GpuNotCovered, format!("nothing here is known to run on {gpus}: {why}"));
                 let finding =
                     Finding::new(doubt.help("use a CUDA release that knows this GPU, or declare `archs`").at(&gpu.at));
                 self.findings.push(Finding { is_absence: series.is_none(), ..finding });

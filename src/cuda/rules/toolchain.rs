@@ -17,7 +17,7 @@ impl<'a> Rules<'a> {
         self.stack.toolkit().filter(is_used).filter(|_| !matches!(cuda.compiler.as_deref(), Some(Compiler::Clang(_))))
     }
 
-    /// Debian has patched its own toolkit, and conda's compiler reads the headers of its own, older glibc.
+    /// Debian's toolkit is among the system's headers, where nvcc lets the clash pass. conda's compiler has an older glibc.
     pub(super) fn c_library(&mut self) {
         let Some(toolkit) = self.compiling_toolkit().filter(|toolkit| toolkit.kind != ToolkitKind::Debian) else {
             return;

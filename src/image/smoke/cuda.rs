@@ -83,7 +83,11 @@ fn as_projects_build(layout: &Layout) -> Vec<Test> {
            $cc -I"$CUDA_HOME/include" {FILES}/host.c -L"$CUDA_HOME/lib64" -lcudart ${{LDFLAGS:-}} -o host && ./host"#
     );
     let mut tests = vec![
-        test("half precision compiles", probe!("half.cu"), format!("{compile} -c -o half.o {FILES}/half.cu")),
+        test(
+            "half precision compiles",
+            probe!("half.cu"),
+            format!("{compile} -I\"$CUDA_HOME/include\" -c -o half.o {FILES}/half.cu"),
+        ),
         test("a host program links to cudart in $CUDA_HOME", probe!("host.c"), link),
     ];
     let of_others = stack.conda.iter().chain(&stack.wheels).filter(|package| package.name == "cmake");
