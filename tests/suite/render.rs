@@ -18,6 +18,18 @@ fn the_committed_renderings_are_fresh() {
 }
 
 #[test]
+fn a_rendering_with_a_presets_key_stays_fresh_in_a_clone_which_keeps_no_file_private() {
+    let project = Project::new("");
+    let keys =
+        "parent: {base: 'ubuntu:22.04', apt: {sources: [{preset: deadsnakes}]}}, dev: {base: {environment: parent}}";
+    project.write("pinforge.yaml", &format!("version: 1\nenvironments: {{{keys}}}"));
+    project.run("render --no-lock").ok();
+    Ran::of(project.program("sh").args(["-ec", "git init -q; git add -A; rm -r docker; git checkout -q -- ."])).ok();
+    assert!(project.read("docker/dev/environments/parent/setup.sources.sh").contains("?op=get"));
+    project.run("render --no-lock --check").ok();
+}
+
+#[test]
 fn the_same_input_gives_the_same_bytes_and_clean_scripts() {
     let project = rich();
     project.run("render --to one").ok();
@@ -31,7 +43,7 @@ fn the_same_input_gives_the_same_bytes_and_clean_scripts() {
         .map(|(path, _)| path)
         .filter(|path| path.extension().is_some_and(|ending| ending == "sh"))
         .collect();
-    assert_eq!(scripts.len(), 5);
+    assert_eq!(scripts.len(), 6);
     Ran::of(Command::new("shellcheck").args(scripts).current_dir(project.root.join("one"))).ok();
 }
 

@@ -76,6 +76,13 @@ fn listed_in(path: &str) -> Option<(&str, &str)> {
     path.split_once('/')
 }
 
+/// The Dockerfile and the scripts are made to be committed, and git keeps no file private. The only query in the script
+/// of the apt sources is that of a preset's public key.
+fn may_hold_secret(path: &str, content: &Content) -> bool {
+    let is_made = !matches!(content, Content::Project { .. } | Content::Folder { .. });
+    content.is_private() && !(is_made && (listed_in(path).is_none() || path.ends_with("/setup.sources.sh")))
+}
+
 impl Folder {
     /// `is_ignored` tells whether git leaves out a file of the project. It then leaves out the copy too.
     pub fn new(root: PathBuf, rendering: Rendering, is_ignored: &dyn Fn(&Path) -> Result<bool>) -> Result<Self> {
@@ -90,7 +97,7 @@ impl Folder {
                 || if let Content::Project { path, .. } = content { is_ignored(path) } else { Ok(false) };
             match (bulky(path), listed_in(path)) {
                 (Some(pattern), _) => _ = ignored.insert(format!("/{pattern}\n/environments/*/{pattern}")),
-                (_, Some((folder, inner))) if content.is_private() || is_copy_of_ignored()? => {
+                (_, Some((folder, inner))) if may_hold_secret(path, content) || is_copy_of_ignored()? => {
                     lists.entry(format!("{folder}/{WITHHELD}")).or_default().push(pattern_for(inner));
                     withheld.insert(path.clone());
                 }
@@ -141,16 +148,20 @@ impl Folder {
         Ok(paths)
     }
 
-    fn mode(content: &Content) -> u32 {
-        if content.is_private() { content.mode() & 0o700 } else { content.mode() }
+    fn mode(&self, path: &Path, content: &Content) -> u32 {
+        if self.is_private(path, content) { content.mode() & 0o700 } else { content.mode() }
     }
 
-    fn holds(path: &Path, content: &Content) -> bool {
+    fn is_private(&self, path: &Path, content: &Content) -> bool {
+        path.strip_prefix(&self.root).is_ok_and(|inner| may_hold_secret(&inner.to_string_lossy(), content))
+    }
+
+    fn holds(&self, path: &Path, content: &Content) -> bool {
         let has_mode = || {
             path.symlink_metadata().is_ok_and(|actual| {
                 actual.is_file()
                     && actual.permissions().mode() & 0o100 == content.mode() & 0o100
-                    && (!content.is_private() || actual.permissions().mode() & 0o077 == 0)
+                    && (!self.is_private(path, content) || actual.permissions().mode() & 0o077 == 0)
             })
         };
         match content {
@@ -171,7 +182,7 @@ impl Folder {
         let changed = self.files.iter().filter(|(path, content)| {
             !matches!(content, Content::Folder { .. })
                 && !self.withheld.contains(*path)
-                && !Self::holds(&self.root.join(path), content)
+                && !self.holds(&self.root.join(path), content)
         });
         let left_over = self.written_before()?.into_iter().filter(|path| !self.files.contains_key(path));
         Ok(changed.map(|(path, _)| path.clone()).chain(left_over).filter(|path| !is_bulky(path)).collect())
@@ -190,7 +201,7 @@ impl Folder {
         let before = &self.written_before()? | &self.withheld_before()?;
         let is_foreign = |(path, content): &(&String, &Content)| {
             let place = self.root.join(path);
-            !before.contains(*path) && place.symlink_metadata().is_ok() && !Self::holds(&place, content)
+            !before.contains(*path) && place.symlink_metadata().is_ok() && !self.holds(&place, content)
         };
         if let Some((path, _)) = self.files.iter().find(is_foreign) {
             let message = format!("{} was not written by pinforge, and would be lost", self.root.join(path).display());
@@ -219,16 +230,16 @@ impl Folder {
                 _ if first.is_some_and(|first| *first != path && disk::share(first, &path).is_ok()) => {}
                 Content::Folder { .. } => {
                     fs_err::create_dir_all(&path)?;
-                    fs_err::set_permissions(path, PermissionsExt::from_mode(Self::mode(content)))?;
+                    fs_err::set_permissions(&path, PermissionsExt::from_mode(self.mode(&path, content)))?;
                 }
-                _ if Self::holds(&path, content) => {}
+                _ if self.holds(&path, content) => {}
                 Content::Link(target) => {
                     drop(std::fs::remove_file(&path));
                     fs_err::os::unix::fs::symlink(target, path)?;
                 }
-                _ => disk::write_with(&path, Self::mode(content), |file| {
+                _ => disk::write_with(&path, self.mode(&path, content), |file| {
                     // `docker build` copies a file with its mode, which the umask must not change.
-                    file.set_permissions(PermissionsExt::from_mode(Self::mode(content)))?;
+                    file.set_permissions(PermissionsExt::from_mode(self.mode(&path, content)))?;
                     let mut buffered = std::io::BufWriter::new(file);
                     super::context::write_file(content, &mut buffered, fetched)?;
                     Ok(buffered.flush()?)
