@@ -70,7 +70,11 @@ pub fn tests(layout: &Layout) -> Vec<Test> {
 fn as_projects_build(layout: &Layout) -> Vec<Test> {
     let (stack, arch) = (&layout.stack, layout.cuda.archs.first().map(|arch| arch.value));
     let is_chosen = stack.toolkit().is_some_and(|toolkit| toolkit.kind != ToolkitKind::Wheels || arch.is_some());
-    let Some(compile) = compiler(layout, arch.as_slice()).filter(|_| is_chosen && layout.host_compiler.is_some())
+    // Among NVIDIA's packages, the runtime's headers have one of their own.
+    let has_headers = stack.toolkit().is_some_and(|toolkit| toolkit.kind != ToolkitKind::Nvidia)
+        || stack.packages.keys().any(|name| name.starts_with("cuda-cudart-dev"));
+    let Some(compile) =
+        compiler(layout, arch.as_slice()).filter(|_| is_chosen && has_headers && layout.host_compiler.is_some())
     else {
         return Vec::new();
     };
