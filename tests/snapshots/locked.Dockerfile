@@ -36,6 +36,7 @@ RUN --mount=type=bind,source=environments/dev/setup.sources.sh,target=/dev/pinfo
     PINFORGE_IN_IMAGE=1 sh /dev/pinforge/setup.sources.sh
 ENV VIRTUAL_ENV="/opt/venv"
 ENV PATH="/opt/venv/bin:${PATH}"
+COPY environments/dev/profile.d/ /etc/profile.d/
 
 FROM dev-image AS base
 
@@ -54,6 +55,7 @@ RUN --mount=type=bind,source=steps/2.sh,target=/dev/pinforge/steps/2.sh \
 
 FROM step-2 AS image
 COPY etc/ /etc/pinforge/
+COPY profile.d/ /etc/profile.d/
 
 # ---- steps/2.sh
 cd /tmp

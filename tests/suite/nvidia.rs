@@ -65,7 +65,6 @@ fn an_unlocked_render_sets_the_paths_of_what_the_lists_name() {
     for (package, root) in [
         ("cuda-nvcc-13-1", "/usr/local/cuda-13.1"),
         ("cuda-toolkit-12-6=12.6.3-1", "/usr/local/cuda-12.6"),
-        ("cuda-libraries-12-8", "/usr/local/cuda-12.8"),
         ("cuda-toolkit", "/usr/local/cuda"),
     ] {
         let text = unlocked("debian:13", &format!("apt: {{packages: [{package}]}}")).read("docker/dev/Dockerfile");
@@ -76,6 +75,8 @@ fn an_unlocked_render_sets_the_paths_of_what_the_lists_name() {
             "{text}"
         );
     }
+    let libraries = dockerfile("debian:13", "apt: {packages: [cuda-libraries-12-8]}");
+    assert!(libraries.contains("/usr/local/cuda-12.8/lib64") && !libraries.contains("CUDA_HOME"), "{libraries}");
     assert!(
         !dockerfile("debian:13", "apt: {packages: [cuda-keyring, cuda-drivers, cuda-nvcc-12-6-]}")
             .contains("CUDA_HOME")
