@@ -173,6 +173,8 @@ records! {
         platform: Platform,
         /// The package's name, and how it is built.
         build: String,
+        /// Its settings, and the files of its own venv.
+        instructions: Vec<(&'static str, String)>,
         files: &'a Files,
         /// The rest is checked in the image too. It is here so that the cells of a matrix each keep a wheel.
         interpreter: &'a str,
@@ -316,7 +318,12 @@ records! {
     }
 
     /// One folder of a conda channel: its validators as a record, and its packages as an index.
-    CondaIndex, 1, Validated {
+    CondaIndex, 2, Validated {
+        url: &'a str,
+    }
+
+    /// A folder of a conda channel was asked for a package. Either it had that, or its [`CondaIndex`] was read.
+    CondaFolderProbed, 1, UntilRefreshed {
         url: &'a str,
     }
 
@@ -331,8 +338,8 @@ records! {
         url: &'a str,
     }
 
-    /// An index page's links to one release, if any lacks a hash.
-    HashlessLinks, 1, UntilRefreshed {
+    /// An index page's links to one release.
+    ReleaseLinks, 1, UntilRefreshed {
         page: &'a str,
         name: &'a str,
         version: &'a str,

@@ -6,13 +6,13 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::starter::Solver;
-use super::{Context, Findings};
+use super::{Context, Findings, first_python};
 use crate::container::engine::gpus;
 use crate::cuda::Tables;
 use crate::diagnostic::{Diagnostic, Severity, SourceFile};
 use crate::dockerfile;
 use crate::host::{console, disk};
-use crate::model::{Number, Release, Variables};
+use crate::model::{Number, Release, Variables, wording};
 use crate::project::starter::{Starter, Toolkit};
 use crate::spec::{self, BaseSpec, Root};
 
@@ -31,6 +31,7 @@ pub fn starter(
     let first = survey(base.unwrap_or(&BaseSpec::Bootstrap(Release::Trixie)))?;
     refuse_taken(&first.files())?;
     let solver = Solver { context, root: &root, tables: Tables::load(None)? };
+    let mut for_cpu = Vec::new();
     let starter = match gpu.map(|name| solver.gpu(name)).transpose()? {
         Some(gpu) => {
             let on_base_for = |cuda| base.map_or_else(|| survey(&solver.base_for(&gpu, cuda)?), |_| Ok(first.clone()));
@@ -48,10 +49,24 @@ pub fn starter(
             }
             chosen.starter
         }
-        None => solver.for_python(first),
+        None => {
+            let chosen = solver.for_python(first)?;
+            let project = first_python::load(&root, &chosen.starter);
+            for_cpu.extend(project.iter().flat_map(|project| first_python::cpu_frameworks(project, &chosen.packages)));
+            findings.report.extend(chosen.findings);
+            chosen.starter
+        }
     };
     let written = write(&root, starter.files())?;
     starter.left_out.iter().for_each(|what| console::status("Left out", what));
+    starter.unchosen().iter().for_each(|keys| console::status("Left out", format!("the project's {keys}")));
+    if !for_cpu.is_empty() {
+        let offer = "for a GPU, remove these files and run `pinforge init --gpu NAME`";
+        console::status(
+            "Note",
+            format!("the image will have the CPU build of {}; {offer}", wording::join(for_cpu, " and ")),
+        );
+    }
     if let Some(own) = gpu.is_none().then(gpus::on_host).into_iter().flatten().next() {
         let offer = "for a toolkit that suits it, remove these files and run `pinforge init --gpu`";
         console::status(

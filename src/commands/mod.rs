@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod edit;
 pub mod export;
 mod findings;
+mod first_python;
 pub mod init;
 pub mod job;
 mod lacking;

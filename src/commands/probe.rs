@@ -11,7 +11,7 @@ use super::Context;
 use crate::cache::records;
 use crate::container::engine::{ContainerSpec, Exec};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ecosystems::python::source::{FilesUsed, Location, OBSERVERS, Probed, Source};
+use crate::ecosystems::python::source::{FilesUsed, Location, OBSERVERS, Probed, Source, SourceRequest};
 use crate::ecosystems::python::{Requests, Venv, normal_name};
 use crate::host::console;
 use crate::image::build::{Builder, Node, Options};
@@ -48,8 +48,7 @@ fn questions<'a>(lock: &'a Lock, targets: &[Target]) -> Vec<Question<'a>> {
         for (python, (requests, venv)) in target.environment.venvs.iter().zip(venvs).enumerate() {
             let is_computed = |source: &&Source| {
                 let request = requests.requirements.sources.iter().find(|own| own.location == source.location);
-                source.requires.is_none()
-                    || request.and_then(|own| own.declared.as_ref()).is_some_and(|own| own.requires.is_none())
+                source.requires.is_none() || request.is_some_and(SourceRequest::is_computed)
             };
             all.extend(venv.sources.iter().filter(is_computed).map(|source| Question {
                 target: target.clone(),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Context;
+use super::{Context, first_python};
 use crate::container::engine::gpus;
 use crate::cuda::{Stack, Tables, ToolkitKind, without_cuda_suffix};
 use crate::diagnostic::{Blame, Code, Diagnostic, Report, Severity};
@@ -11,7 +11,6 @@ use crate::lock::Lock;
 use crate::lock::inventory::Inventory;
 use crate::lock::resolve::{self, Mode};
 use crate::model::{Arch, FrameworkName, Number, Release, wording};
-use crate::project::Project;
 use crate::project::starter::{Gpu, HostCompiler, Starter, Toolkit, Torch};
 use crate::spec::{BaseSpec, Root};
 
@@ -80,9 +79,7 @@ pub struct Solver<'a> {
 
 impl Solver<'_> {
     fn solve(&self, starter: Starter) -> Trial {
-        let mut root = self.root.clone();
-        starter.files().iter().for_each(|(name, text)| root.1.put(root.0.join(name), text.as_bytes()));
-        let project = match Project::at(root) {
+        let project = match first_python::load(self.root, &starter) {
             Ok(project) => project,
             Err(report) => return Trial { starter, report, stack: None },
         };
@@ -134,33 +131,26 @@ impl Solver<'_> {
         Ok(BaseSpec::Bootstrap(if best.is_some_and(is_refused) { Release::Bookworm } else { Release::Trixie }))
     }
 
-    /// With the first Python for which the requirements have wheels, or else the project's first choice.
-    fn solve_python(&self, starter: &Starter) -> Trial {
-        let cause =
-            |trial: &Trial| Some(trial.report.iter().find(|finding| finding.is_error())?.at.as_ref()?.to_string());
-        let mut failed: Vec<Trial> = Vec::new();
-        for version in starter.python.iter().flat_map(|python| &python.choices) {
-            let trial = self.solve(starter.with_python(|python| python.version = version.clone()));
-            if !trial.report.has_errors() || (failed.is_empty() && !trial.has(&OF_PYTHON)) {
-                return trial;
+    /// Takes the Python that suits the requirements best. On an image, that is the image's own wherever it will do.
+    /// Fails if a file of the project cannot be read.
+    pub fn for_python(&self, starter: Starter) -> Result<first_python::Chosen, Report> {
+        let as_it_is = |starter, findings| first_python::Chosen { starter, findings, packages: Vec::new() };
+        let project = match first_python::load(self.root, &starter) {
+            Ok(project) => project,
+            // The project's own tool mends that, and the spec will then be right.
+            Err(report) if report.iter().all(|own| !own.is_error() || own.code == Code::LockStale) => {
+                return Ok(as_it_is(
+                    starter,
+                    report.into_iter().filter(Diagnostic::is_error).map(Diagnostic::softened).collect(),
+                ));
             }
-            // A Python that cannot be had tells nothing about the requirements.
-            failed.extend(Some(trial).filter(|trial| trial.has(&OF_PYTHON)));
-            // The first of these has got past what stopped the earlier ones, to a line that no Python mends.
-            if let [.., first, second, third] = &failed[..]
-                && [second, third].iter().all(|other| cause(other) == cause(first))
-                && cause(first) != cause(&failed[0])
-            {
-                return failed.swap_remove(failed.len() - 3);
-            }
+            Err(report) => return Err(report),
+        };
+        let has_own = starter.python.as_ref().is_some_and(|python| python.version.is_none());
+        if has_own && !self.solve(starter.clone()).has(&OF_PYTHON) {
+            return Ok(as_it_is(starter, Vec::new()));
         }
-        failed.into_iter().next().unwrap_or_else(|| self.solve(starter.clone()))
-    }
-
-    /// What is wrong with the project's own files is left for `check` to say.
-    pub fn for_python(&self, starter: Starter) -> Starter {
-        let has_choice = starter.python.as_ref().is_some_and(|python| python.choices.len() > 1);
-        if has_choice { self.solve_python(&starter).starter } else { starter }
+        Ok(first_python::choose(self.context, self.root, starter, &project))
     }
 
     /// A GPU by its name. It gets this machine's driver if the machine has one like it.
@@ -240,13 +230,12 @@ impl Solver<'_> {
     }
 
     pub fn for_gpu(&self, starter: Starter, gpu: Gpu, cuda: Option<&Number>) -> Result<Chosen> {
-        let is_empty = starter.python.is_none()
-            && starter.environment_file.is_none()
-            && matches!(starter.base, BaseSpec::Bootstrap(_));
+        let is_empty =
+            starter.python.is_none() && starter.conda_file.is_none() && matches!(starter.base, BaseSpec::Bootstrap(_));
         let bare = if is_empty {
             Trial { starter, report: Report::default(), stack: None }
         } else {
-            self.solve_python(&starter)
+            self.solve(self.for_python(starter)?.starter)
         };
         let (stack, starter) = (bare.stack.as_ref(), Starter { gpu: Some(gpu.clone()), ..bare.starter });
         let is_wanted = |series: &Number| cuda.is_none_or(|wanted| series.against(&wanted.cut(2)).is_eq());

@@ -66,8 +66,13 @@ pub fn update(
 
 fn check_names(update: &Update, old: &Lock, new: &Lock) -> Result<(), Diagnostic> {
     let entries = old.entries.values().chain(new.entries.values());
-    let known: BTreeSet<String> =
-        entries.flat_map(|locked| Inventory::of_locked(locked).artifacts).map(|artifact| artifact.name).collect();
+    let of_builds = entries
+        .clone()
+        .flat_map(|locked| &locked.venvs)
+        .flat_map(|venv| venv.files())
+        .map(|wheel| wheel.name.to_string());
+    let installed = entries.flat_map(|locked| Inventory::of_locked(locked).artifacts).map(|artifact| artifact.name);
+    let known: BTreeSet<String> = installed.chain(of_builds).collect();
     let Some(name) = update.packages.iter().find(|typed| !known.iter().any(|name| Update::means(typed, name))) else {
         return Ok(());
     };

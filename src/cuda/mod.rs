@@ -17,5 +17,5 @@ mod tensorflow;
 pub use layout::Layout;
 pub use needs::Needs;
 pub use rules::{Demands, Finding, check, check_driver, check_start};
-pub use stack::{Component, Part, Stack, ToolkitKind, is_system_toolkit, without_cuda_suffix};
+pub use stack::{Component, Part, SYSTEM_TOOLKIT_STARTS, Stack, ToolkitKind, is_system_toolkit, without_cuda_suffix};
 pub use tables::Tables;

@@ -273,6 +273,9 @@ fn toolkit_series(name: &str) -> Option<Number> {
     series_after(name, "cuda-nvcc-").or_else(|| series_after(name, "cuda-cudart-"))
 }
 
+/// Every name that [`is_system_toolkit`] takes starts with one of these.
+pub const SYSTEM_TOOLKIT_STARTS: [&str; 2] = ["cuda-", "nvidia-cuda-toolkit"];
+
 /// Whether an image with this system package has a toolkit.
 pub fn is_system_toolkit(name: &str) -> bool {
     name == "nvidia-cuda-toolkit" || toolkit_series(name).is_some()

@@ -192,7 +192,7 @@ codes! {
         "The index has withdrawn a locked release. It still installs, and its makers advise against it."
         "Move to another release with `pinforge update NAME`."
     NoWheel "no-wheel" Project
-        "A requirement has no wheel for the image's Python, platform or glibc."
+        "A requirement has no wheel for the image's Python, platform or glibc. If it has an sdist, that is built, and this is a warning."
         "Take a release or a Python that has a wheel, or name the package in `python.from-source`."
     LibraryMissing "library-missing" Project
         "An imported package or a copied program needs a shared library, and nothing in the image has it."
@@ -207,7 +207,7 @@ codes! {
         "Two packages write the same module or library with other bytes."
         "Keep one of the two packages."
     CompilerMissing "compiler-missing" Project
-        "A package compiles C when it is first used, and the image has no compiler or lacks Python's headers."
+        "A package compiles code when it is built or first used, and the image has no compiler or lacks Python's headers."
         "Add a compiler and Python's headers, which `pinforge check --deep --fix` does."
     ArtifactDamaged "artifact-damaged" Project
         "A locked file has its hash, and yet it cannot be unpacked, or a library in it is broken."

@@ -19,15 +19,18 @@ pub struct SourceFile {
 
 impl SourceFile {
     pub fn read(path: &Path, name: &str) -> Result<Arc<Self>, Diagnostic> {
-        let bytes =
-            std::fs::File::open(path).and_then(|file| limits::read_all(file, limits::TEXT_BYTES)).map_err(|error| {
-                match error.kind() {
-                    std::io::ErrorKind::FileTooLarge => {
-                        Diagnostic::exceeded(format!("{name} is larger than {} MiB", limits::TEXT_BYTES >> 20))
-                    }
-                    _ => unreadable(path, name, &error),
+        Self::read_up_to(path, name, limits::TEXT_BYTES)
+    }
+
+    pub fn read_up_to(path: &Path, name: &str, limit: u64) -> Result<Arc<Self>, Diagnostic> {
+        let bytes = std::fs::File::open(path).and_then(|file| limits::read_all(file, limit)).map_err(|error| {
+            match error.kind() {
+                std::io::ErrorKind::FileTooLarge => {
+                    Diagnostic::exceeded(format!("{name} is larger than {} MiB", limit >> 20))
                 }
-            })?;
+                _ => unreadable(path, name, &error),
+            }
+        })?;
         Self::of_bytes(path, name, &bytes)
     }
 

@@ -219,7 +219,7 @@ impl Installed {
                         let mut keys = spec::Python::plain(&entry.at);
                         keys.files.extend(relative(path, &root.0).map(|value| Spanned { value, at: entry.at.clone() }));
                         // What is wrong with the file is told when the spec is checked.
-                        let read = Requirements::load(root, &keys, &[], &mut Report::default());
+                        let read = Requirements::load(root, &keys, Default::default(), &mut Report::default());
                         pinned_now.extend(
                             read.by_name().filter(|(_, text, _)| text.contains(['=', '<', '>'])).map(|(name, ..)| name),
                         );

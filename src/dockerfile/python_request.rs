@@ -20,6 +20,7 @@ impl Installs {
             };
             let keys = spec::Conda {
                 files: conda.files.iter().filter_map(file).collect(),
+                environment: None,
                 channels: conda.channels.clone(),
                 packages: conda.packages.clone(),
                 prefix: conda.prefix.clone(),

@@ -149,7 +149,7 @@ impl Fetcher {
             for (name, value) in &request.headers {
                 builder = builder.header(*name, value);
             }
-            let own = if url.origin() == first.origin() { request.credential.as_ref() } else { None };
+            let own = if url.origin() == first.origin() { request.credential.clone() } else { None };
             if let Some(credential) = own.or_else(|| self.settings.credential(url.as_str())) {
                 builder = builder.header(AUTHORIZATION, credential.header());
             }

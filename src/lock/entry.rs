@@ -100,7 +100,7 @@ impl Locked {
                 .map(|venv| {
                     (
                         venv.version.clone(),
-                        venv.wheels.iter().map(|wheel| wheel.sha256.clone()).collect::<Vec<_>>(),
+                        venv.files().map(|wheel| wheel.sha256.clone()).collect::<Vec<_>>(),
                         venv.sources.clone(),
                     )
                 })
@@ -126,7 +126,10 @@ impl Locked {
             Err(invalid) => faults.push(invalid.message.clone()),
         }
         faults.extend(
-            environment.prefixes.iter().flat_map(|requests| requests.faults(&self.in_prefix(&requests.prefix))),
+            environment
+                .prefixes
+                .iter()
+                .flat_map(|requests| requests.faults(self.platform, &self.in_prefix(&requests.prefix))),
         );
         for (requests, venv) in environment.venvs.iter().zip(&self.venvs) {
             faults.extend(venv.faults(requests, &self.interpreter(venv)));

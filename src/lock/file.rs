@@ -26,11 +26,11 @@ pub fn parse(bytes: &[u8], name: &str, venv: VenvFolder) -> Result<Lock, Diagnos
         // The version is read first and alone, since a later format may differ in everything else.
         let version = text.lines().find_map(|line| line.strip_prefix("version:")?.trim().parse::<u32>().ok());
         let read = match version.ok_or_else(|| unreadable("it does not start with its format version".to_owned()))? {
-            1 | 2 if has_aliases(text) => return Err(unreadable("it has YAML aliases".to_owned())),
+            1..=3 if has_aliases(text) => return Err(unreadable("it has YAML aliases".to_owned())),
             1 => serde_yaml::from_str(text).map(Document::One),
-            2 => serde_yaml::from_str(text).map(Document::Two),
+            2 | 3 => serde_yaml::from_str(text).map(Document::Two),
             other => {
-                return Err(unreadable(format!("it has format {other}, and this pinforge reads 1 and 2"))
+                return Err(unreadable(format!("it has format {other}, and this pinforge reads 1 to 3"))
                     .help("upgrade pinforge"));
             }
         };

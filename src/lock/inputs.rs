@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Locked;
 use crate::ecosystems::{conda, python, system, tools};
-use crate::model::{Number, wording};
+use crate::model::{Number, Platform, wording};
 use crate::project::Target;
 
 #[derive(Clone, Default, PartialEq)]
@@ -39,18 +39,28 @@ impl Inputs {
             cuda: ranges.filter_map(|(key, range)| Some((key.to_owned(), range.as_ref()?.value.to_string()))).collect(),
             system: system::Inputs::of(environment, &environment.system, target.platform),
             tools,
-            ..Self::of_packages(&environment.prefixes, &environment.venvs, &environment.driver_cuda)
+            ..Self::of_packages(&environment.prefixes, &environment.venvs, target.platform, &environment.driver_cuda)
         }
     }
 
     /// The same, in the words of the target's `old` entry if that means the same. Some locks count a guess at whether a
-    /// source compiles among their inputs: as a bit in its checksum, and as a request for Python's headers.
+    /// source compiles among their inputs: as a bit in its checksum, and as a request for Python's headers. And
+    /// the settings of isolated builds mean nothing to an entry that has no such build.
     pub fn as_locked(target: &Target, old: Option<&Arc<Locked>>) -> Self {
         let (now, environment) = (Self::of(target), &target.environment);
         let is_built = environment.venvs.iter().any(|venv| venv.requirements.builds_from_source());
-        let Some(old) = old.map(|old| &old.inputs).filter(|old| is_built && **old != now) else { return now };
+        let Some((old, venvs)) = old.map(|old| (&old.inputs, &old.venvs)).filter(|(old, _)| **old != now) else {
+            return now;
+        };
         let mut migrated = old.clone();
-        migrated.system.drop_python_headers(&environment.system, target.platform);
+        if is_built {
+            migrated.system.drop_python_headers(&environment.system, target.platform);
+        }
+        for ((python, venv), current) in migrated.pythons.iter_mut().zip(venvs).zip(&now.pythons) {
+            if venv.builds().next().is_none() {
+                python.take_build_options(current);
+            }
+        }
         for (python, requests) in migrated.pythons.iter_mut().zip(&environment.venvs) {
             for declared in requests.requirements.sources.iter().filter_map(|source| source.declared.as_ref()) {
                 let respelled = |line: &String| line.replace(&declared.identity_with(true), &declared.identity());
@@ -64,10 +74,14 @@ impl Inputs {
     pub fn of_packages(
         prefixes: &[conda::Requests],
         pythons: &[python::Requests],
+        platform: Platform,
         driver_cuda: &Option<Number>,
     ) -> Self {
         Self {
-            prefixes: prefixes.iter().map(|requests| conda::Inputs::of(requests, driver_cuda.clone())).collect(),
+            prefixes: prefixes
+                .iter()
+                .map(|requests| conda::Inputs::of(requests, platform, driver_cuda.clone()))
+                .collect(),
             pythons: pythons.iter().map(python::Inputs::of).collect(),
             ..Self::default()
         }

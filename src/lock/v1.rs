@@ -30,7 +30,7 @@ pub struct File {
 #[serde(rename_all = "lowercase")]
 enum Item {
     Apt(Arc<apt::Deb>),
-    Python(python::Wheel),
+    Python(Box<python::Wheel>),
 }
 
 #[derive(Deserialize)]
@@ -151,7 +151,7 @@ impl File {
             let venv = |(python, inputs): (&Python, &python::Inputs)| {
                 let wheels = items(&python.install)
                     .into_iter()
-                    .filter_map(|item| if let Item::Python(wheel) = item { Some(wheel.clone()) } else { None });
+                    .filter_map(|item| if let Item::Python(wheel) = item { Some((**wheel).clone()) } else { None });
                 python::Venv {
                     folder: inputs.folder.clone(),
                     version: python.version.clone().into(),

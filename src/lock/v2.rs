@@ -1,4 +1,4 @@
-//! Format 2 of the lock's file, kept apart from the model. docs/lock.md describes it.
+//! Formats 2 and 3 of the lock's file, kept apart from the model. Format 3 only adds keys. docs/lock.md describes it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -82,7 +82,7 @@ struct Base {
 }
 
 pub fn write(lock: &Lock) -> Result<String> {
-    let mut file = File { version: 2, ..File::default() };
+    let mut file = File { version: 3, ..File::default() };
     let mut bases: Vec<(&Arc<Record>, Platform, String)> = Vec::new();
     for locked in lock.entries.values() {
         let known = bases

@@ -26,6 +26,8 @@ pub const TEMPLATE_DEPTH: usize = 32;
 pub const TEMPLATE_PARTIALS: usize = 1000;
 /// Propagation rounds of one solve. A request for 5,000 packages takes a few thousand.
 pub const SOLVER_STEPS: u64 = 300_000;
+/// Sdists whose files are read in one solve.
+pub const SDISTS_READ: usize = 300;
 /// Work on one shell script and all that it calls: a step is a command, or 512 bytes of text handled.
 pub const SHELL_STEPS: usize = 200_000;
 /// How deep a script's blocks, substitutions and calls may nest.

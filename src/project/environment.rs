@@ -139,7 +139,7 @@ pub fn load(
         let of_system = venvs.iter().filter(|venv| venv.provider == Some(Provider::Apt));
         let needs = system::Needs {
             unpackers: tools::unpackers(&declared.tools),
-            pythons: of_system.map(python::Requests::system_need).collect(),
+            pythons: of_system.map(|venv| venv.system_need(None)).collect(),
         };
         let system = lists.requests(&declared, &needs, &mut report);
         let driver_cuda = declared.cuda.as_ref().and_then(|cuda| driver_cuda(cuda, tables));

@@ -6,6 +6,7 @@ mod environment;
 mod pythons;
 mod select;
 pub mod starter;
+mod survey;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -14,11 +14,12 @@ pub fn load(
 ) -> (Vec<conda::Requests>, Vec<python::Requests>) {
     let mut prefixes: Vec<_> = declared.conda.iter().map(|spec| conda::Requests::load(root, spec, report)).collect();
     let pip = prefixes.first().map_or(Vec::new(), |first| first.pip.clone());
+    let locked_pip = prefixes.first().map_or(Vec::new(), |first| first.locked_pip.clone());
     let has_conda_key = !prefixes.is_empty();
     let mut specs = declared.pythons.clone();
     let may_be_condas =
         |spec: &spec::Python| spec.from.as_ref().map_or(has_conda_key, |from| from.value == Provider::Conda);
-    if let Some(line) = pip.first()
+    if let Some(line) = pip.iter().chain(&locked_pip).find(|line| !line.starts_with("--"))
         && !specs.iter().any(may_be_condas)
     {
         specs.push(spec::Python::of_conda(specs.len(), &line.at));
@@ -27,7 +28,11 @@ pub fn load(
     let mut venvs = Vec::new();
     for (index, spec) in specs.iter().enumerate() {
         let is_main = main == Some(index);
-        let names_python = || !pip.is_empty() || prefixes.first().is_some_and(|first| first.names("python").is_some());
+        let names_python = || {
+            !pip.is_empty()
+                || !locked_pip.is_empty()
+                || prefixes.first().is_some_and(|first| first.names("python").is_some())
+        };
         let provider = match spec.from.as_deref() {
             Some(provider) => Some(*provider),
             None if is_main => names_python().then_some(Provider::Conda),
@@ -41,6 +46,7 @@ pub fn load(
                 let folder =
                     first.map_or(spec::Conda::DEFAULT_PREFIX.to_owned(), |first| format!("{}-{name}", first.prefix));
                 let mut own = conda::Requests::empty(&folder, spec.from.as_ref().map_or(&spec.at, |from| &from.at));
+                own.users_channels = first.map_or(own.users_channels, |first| first.users_channels);
                 own.channels = first.map_or(own.channels, |first| first.channels.clone());
                 prefixes.push(own);
             }
@@ -48,7 +54,9 @@ pub fn load(
             prefixes[place].want_python(spec.version.as_ref(), provider.is_some(), &spec.at);
             prefix = Some(prefixes[place].prefix.clone());
         }
-        let requirements = python::Requirements::load(root, spec, if is_main { &pip } else { &[] }, report);
+        let of_conda =
+            if is_main { python::CondaLines { pip: &pip, locked: &locked_pip } } else { python::CondaLines::default() };
+        let requirements = python::Requirements::load(root, spec, of_conda, report);
         venvs.push(python::Requests { spec: spec.clone(), requirements, provider, prefix, calls: None });
     }
     (prefixes, venvs)

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::cuda_headers::{self, CudaLibrary};
+use super::survey::{CondaFile, PythonFiles, Survey};
 use crate::ecosystems::python::Outline;
 use crate::formats::yaml::edit::scalar;
 use crate::model::wording::join;
@@ -12,14 +13,13 @@ use crate::model::{Arch, Number, Platform};
 use crate::spec::{self, BaseSpec, Root};
 
 const LIST: &str = "packages/devel.packages.txt";
-const REQUIREMENTS: [&str; 7] = [
-    "requirements.txt",
-    "requirements-dev.txt",
-    "requirements_dev.txt",
-    "dev-requirements.txt",
-    "requirements-test.txt",
-    "test-requirements.txt",
-    "pylock.toml",
+/// The modules that a setup.py commonly imports without naming them as requirements of its build, and what has them.
+const FOR_SETUP: [(&str, &str); 5] = [
+    ("torch", "torch"),
+    ("numpy", "numpy"),
+    ("Cython", "cython"),
+    ("pybind11", "pybind11"),
+    ("pkg_resources", "\"setuptools<81\""),
 ];
 /// Those that the most packages have wheels for come first.
 const PYTHONS: [&str; 7] = ["3.13", "3.12", "3.11", "3.10", "3.14", "3.9", "3.8"];
@@ -30,12 +30,14 @@ const PATHS_SEEN: usize = 20_000;
 pub struct Starter {
     pub base: BaseSpec,
     pub platforms: Vec<Platform>,
-    pub environment_file: Option<&'static str>,
+    pub conda_file: Option<CondaFile>,
     pub python: Option<Python>,
     /// Whether the project has sources in these languages.
     pub has_c: bool,
     pub has_cpp: bool,
     pub has_cmake: bool,
+    /// Whether an sdist among its requirements compiles C++.
+    pub has_cpp_sdists: bool,
     /// Those whose headers its sources include.
     pub cuda_libraries: Vec<CudaLibrary>,
     pub gpu: Option<Gpu>,
@@ -49,9 +51,7 @@ pub struct Python {
     /// The versions that the project allows, the best first. `None` is the base's own.
     pub choices: Vec<Option<Number>>,
     pub version: Option<Number>,
-    /// The chosen groups, if there is a pyproject.toml.
-    project: Option<Vec<String>>,
-    requirements: Vec<&'static str>,
+    files: PythonFiles,
     pub torch: Torch,
 }
 
@@ -93,27 +93,21 @@ pub enum HostCompiler {
 }
 
 impl Python {
-    fn survey(root: &Root, base: &BaseSpec, left_out: &mut Vec<String>) -> Result<Option<Self>> {
-        let has = |name: &&str| root.0.join(name).is_file();
-        let read = |name: &str| has(&name).then(|| root.1.read(&root.0.join(name), name)).transpose();
-        let outline =
-            read("pyproject.toml")?.map(|file| Outline::of(&file)).transpose()?.filter(|outline| outline.is_project);
-        let mut requirements: Vec<_> = REQUIREMENTS.into_iter().filter(has).collect();
-        if outline.is_some() && has(&"uv.lock") {
-            left_out.extend(requirements.drain(..).map(|name| format!("{name}, since uv.lock decides the versions")));
-        }
-        if outline.is_none() && has(&"poetry.lock") && requirements.is_empty() {
-            left_out.push("Poetry's own table; `poetry export` writes a requirements.txt".to_owned());
-        }
-        if outline.is_none() && requirements.is_empty() && !has(&"setup.py") {
-            return Ok(None);
-        }
-        let range = outline.as_ref().and_then(|own| own.requires_python.clone());
+    fn of(root: &Root, base: &BaseSpec, files: PythonFiles) -> Result<Self> {
+        let range = files.project.as_ref().and_then(|own| own.requires_python.clone());
         let is_allowed = |version: &&str| range.as_ref().is_none_or(|range| Outline::allows(range, version));
         let own = if let BaseSpec::Bootstrap(release) = base { Some(release.python()) } else { None };
-        let pinned = read(".python-version")?
-            .and_then(|file| Number::leading(file.text.trim()))
-            .filter(|own| own.parts().len() > 1);
+        let path = [&*files.folder, ""]
+            .map(|folder| format!("{folder}.python-version"))
+            .into_iter()
+            .find(|path| root.0.join(path).is_file());
+        let file = path.map(|path| root.1.read(&root.0.join(&path), &path)).transpose()?;
+        let line = file
+            .as_ref()
+            .and_then(|file| file.text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')));
+        let pinned = line.and_then(|line| Number::leading(line.trim_start_matches(|c: char| !c.is_ascii_digit())));
+        let pinned =
+            pinned.filter(|own| own.parts().len() > 1 && own.major() == 3 && is_allowed(&&*own.cut(2).to_string()));
         let allowed = own.into_iter().chain(PYTHONS.into_iter().filter(|other| Some(*other) != own)).filter(is_allowed);
         let mut choices: Vec<_> = match &pinned {
             Some(version) => vec![Some(version.cut(2))],
@@ -122,37 +116,14 @@ impl Python {
         if choices.is_empty() || (own.is_none() && pinned.is_none()) {
             choices.insert(0, None);
         }
-        let groups = |own: Outline| {
-            ["dev", "test", "tests"]
-                .into_iter()
-                .filter(|name| own.groups.iter().any(|group| group == name))
-                .map(str::to_owned)
-                .collect()
-        };
-        Ok(Some(Self {
-            version: choices[0].clone(),
-            choices,
-            project: outline.map(groups),
-            requirements,
-            ..Self::default()
-        }))
+        Ok(Self { version: choices[0].clone(), choices, files, ..Self::default() })
     }
 }
 
 impl Starter {
     pub fn survey(root: &Root, base: &BaseSpec, platforms: &[Platform]) -> Result<Self> {
-        let (has, mut left_out) = (|name: &&str| root.0.join(name).is_file(), Vec::new());
-        let environment_file = ["environment.yml", "environment.yaml"].into_iter().find(has);
-        let python = match environment_file {
-            Some(own) => {
-                let text = &root.1.read(&root.0.join(own), own)?.text;
-                let others =
-                    ["pyproject.toml", "requirements.txt"].into_iter().filter(|name| has(name) && !text.contains(name));
-                left_out.extend(others.map(|name| format!("{name}, since {own} describes the environment")));
-                None
-            }
-            None => Python::survey(root, base, &mut left_out)?,
-        };
+        let Survey { conda: conda_file, python, left_out } = Survey::of(root)?;
+        let python = python.map(|files| Python::of(root, base, files)).transpose()?;
         let mut walk = ignore::WalkBuilder::new(&root.0);
         walk.max_depth(Some(6)).require_git(false).filter_entry(|entry| !entry.path().join("pyvenv.cfg").exists());
         let paths: Vec<_> = walk.build().take(PATHS_SEEN).flatten().map(ignore::DirEntry::into_path).collect();
@@ -163,11 +134,12 @@ impl Starter {
         Ok(Self {
             base: base.clone(),
             platforms: platforms.to_vec(),
-            environment_file,
+            conda_file,
             python,
             has_c,
             has_cpp,
-            has_cmake: has(&"CMakeLists.txt"),
+            has_cmake: root.0.join("CMakeLists.txt").is_file(),
+            has_cpp_sdists: false,
             cuda_libraries: cuda_headers::libraries_of(&paths),
             gpu: None,
             toolkit: None,
@@ -181,6 +153,30 @@ impl Starter {
         changed
     }
 
+    /// The same without what only development and tests need, and that in words. `None` if it has no such thing.
+    pub fn without_tests(&self) -> Option<(Self, String)> {
+        let (mut plain, mut parts) = (self.clone(), Vec::new());
+        let files = &mut plain.python.as_mut()?.files;
+        parts.append(&mut files.for_tests);
+        if let Some(own) = &mut files.project {
+            parts.extend(own.test_extras.drain(..).map(|name| format!("the extra `{name}`")));
+            parts.extend(own.test_groups.drain(..).map(|name| format!("the group `{name}`")));
+        }
+        (!parts.is_empty()).then(|| (plain, join(parts, ", ")))
+    }
+
+    /// The project's extras and groups that it does not take, in words.
+    pub fn unchosen(&self) -> Option<String> {
+        let own = self.python.as_ref()?.files.project.as_ref()?;
+        let extras = own.extras.iter().filter(|name| own.is_static && !own.test_extras.contains(name));
+        let groups =
+            own.groups.iter().filter(|name| !own.default_groups.contains(name) && !own.test_groups.contains(name));
+        let lists = [("extras", join(extras, ", ")), ("groups", join(groups, ", "))]
+            .into_iter()
+            .filter(|(_, names)| !names.is_empty());
+        Some(join(lists.map(|(key, names)| format!("`{key}: [{names}]`")), " and ")).filter(|text| !text.is_empty())
+    }
+
     fn has_conda_compiler(&self) -> bool {
         matches!(self.toolkit, Some(Toolkit::FromConda { compiler: HostCompiler::Conda(_), .. }))
     }
@@ -188,13 +184,22 @@ impl Starter {
     /// conda's compiler cannot read the headers of the distribution's Python.
     fn has_conda_python(&self, python: &Python) -> bool {
         let is_own = |version: &Number| matches!(&self.base, BaseSpec::Bootstrap(release) if release.python() == version.to_string());
-        self.has_conda_compiler() || python.version.as_ref().is_some_and(|version| !is_own(version))
+        // The distribution's patch release may be an early one.
+        let range = python.files.project.as_ref().and_then(|own| own.requires_python.as_ref());
+        let needs_patch = |version: &Number| range.is_some_and(|range| !Outline::allows_patch(range, version, 2));
+        self.has_conda_compiler()
+            || python.version.as_ref().is_some_and(|version| !is_own(version) || needs_patch(version))
     }
 
     fn list(&self) -> String {
         let mut names = vec!["ca-certificates"];
         if !self.has_conda_compiler() {
-            names.extend((self.has_cpp || self.gpu.is_some()).then_some("g++").into_iter().chain(["gcc", "libc6-dev"]));
+            names.extend(
+                (self.has_cpp || self.has_cpp_sdists || self.gpu.is_some())
+                    .then_some("g++")
+                    .into_iter()
+                    .chain(["gcc", "libc6-dev"]),
+            );
         }
         names.extend(self.has_cmake.then_some("cmake").into_iter().chain(["make"]));
         let is_apts = self.python.as_ref().is_some_and(|python| !self.has_conda_python(python));
@@ -216,26 +221,39 @@ impl Starter {
                     .chain(["from: conda".to_owned()]),
             );
         }
-        keys.extend(python.project.iter().map(|_| "project: .".to_owned()));
-        keys.extend(
-            python
-                .project
-                .iter()
-                .filter(|groups| !groups.is_empty())
-                .map(|groups| format!("groups: [{}]", join(groups, ", "))),
-        );
-        keys.extend(
-            (!python.requirements.is_empty()).then(|| format!("requirements: [{}]", join(&python.requirements, ", "))),
-        );
-        keys.extend(match &python.torch {
-            Torch::AsAsked => None,
-            Torch::Release(release) => Some(format!("packages: [torch=={release}.*]  # the newest release that fits this CUDA and GPU")),
-            Torch::BuiltFor(series) => Some(format!(
+        let (files, list) = (&python.files, |key: &str, items: Vec<&String>| {
+            (!items.is_empty()).then(|| format!("{key}: [{}]", join(items.into_iter().map(|item| scalar(item)), ", ")))
+        });
+        let mut packages = Vec::new();
+        if let Some(own) = &files.project {
+            keys.push(format!(
+                "project: {}",
+                if files.folder.is_empty() { ".".to_owned() } else { scalar(files.folder.trim_end_matches('/')) }
+            ));
+            keys.extend(list("groups", own.default_groups.iter().chain(&own.test_groups).collect()));
+            keys.extend(list("extras", own.test_extras.iter().collect()));
+            let imported = FOR_SETUP.iter().filter(|(module, _)| own.setup_imports.iter().any(|own| own == module));
+            packages.extend(imported.map(|(_, package)| (*package).to_owned()));
+        }
+        keys.extend(list("requirements", files.requirements.iter().chain(&files.for_tests).collect()));
+        let mut reasons = Vec::from_iter(packages.first().map(|_| "what setup.py imports"));
+        match &python.torch {
+            Torch::AsAsked => {}
+            Torch::Release(release) => {
+                packages.retain(|package| package != "torch");
+                packages.push(format!("torch=={release}.*"));
+                reasons.push("the newest release that fits this CUDA and GPU");
+            }
+            Torch::BuiltFor(series) => keys.push(format!(
                 "indexes: [{{url: \"https://download.pytorch.org/whl/cu{}{}\", packages: [torch, torchvision, torchaudio]}}]",
                 series.major(),
                 series.minor()
             )),
-        });
+        }
+        keys.extend(
+            (!packages.is_empty())
+                .then(|| format!("packages: [{}]  # {}", join(packages, ", "), join(reasons, ", and "))),
+        );
         keys
     }
 
@@ -256,7 +274,13 @@ impl Starter {
             (!self.platforms.is_empty()).then(|| format!("    platforms: [{}]\n", join(&self.platforms, ", "))),
         );
         spec += &block("apt", vec![format!("manifests: [{LIST}]")]);
-        let mut conda = Vec::from_iter(self.environment_file.map(|name| format!("files: [{name}]")));
+        let mut conda = Vec::from_iter(self.conda_file.as_ref().map(|file| format!("files: [{}]", scalar(&file.path))));
+        conda.extend(
+            self.conda_file
+                .iter()
+                .flat_map(|file| &file.environment)
+                .map(|name| format!("environment: {}", scalar(name))),
+        );
         if let Some(Toolkit::FromConda { series, compiler, libraries }) = &self.toolkit {
             let nvcc = match compiler {
                 HostCompiler::System => format!("cuda-nvcc-impl={series}"),
@@ -264,7 +288,7 @@ impl Starter {
                     format!("cuda-nvcc={series}, gxx{}", join(major.map(|major| format!("={major}")), ""))
                 }
             };
-            conda.extend(self.environment_file.map(|_| "channels: [conda-forge]".to_owned()));
+            conda.extend(self.conda_file.as_ref().map(|_| "channels: [conda-forge]".to_owned()));
             conda
                 .push("# For cuBLAS, add libcublas-dev; for all of NVIDIA's libraries, cuda-libraries-dev.".to_owned());
             conda.push(format!("packages: [{}]", join([&*nvcc, "cuda-cudart-dev"].iter().chain(libraries), ", ")));

@@ -9,6 +9,8 @@ use crate::model::made_of;
 #[derive(Clone, Debug)]
 pub struct Conda {
     pub files: Vec<Text>,
+    /// Of a pixi workspace.
+    pub environment: Option<Text>,
     pub channels: Vec<Text>,
     pub packages: Vec<Text>,
     /// An absolute path that needs no quoting.
@@ -30,6 +32,19 @@ impl Conda {
                 at,
             ));
         }
-        Self { prefix: prefix.to_owned(), files: keys.files, channels: keys.channels, packages: keys.packages, at }
+        if let Some(stray) =
+            keys.environment.as_ref().filter(|_| !keys.files.iter().any(|file| file.ends_with(".toml")))
+        {
+            report
+                .push(invalid("`environment` belongs to a pixi workspace", &stray.at).help("add `files: [pixi.toml]`"));
+        }
+        Self {
+            prefix: prefix.to_owned(),
+            files: keys.files,
+            environment: keys.environment,
+            channels: keys.channels,
+            packages: keys.packages,
+            at,
+        }
     }
 }

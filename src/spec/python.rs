@@ -19,6 +19,7 @@ pub struct Python {
     pub files: Vec<Text>,
     pub packages: Vec<Text>,
     pub overrides: Vec<Text>,
+    pub exclude: Vec<Name>,
     pub indexes: Vec<Spanned<schema::Index>>,
     pub exclude_newer: Option<Text>,
     /// By a package's name in its normal form.
@@ -65,6 +66,7 @@ impl Python {
             files: keys.requirements,
             packages: keys.packages,
             overrides: keys.overrides,
+            exclude: keys.exclude,
             indexes: keys.indexes,
             exclude_newer: keys.exclude_newer,
             imports: keys

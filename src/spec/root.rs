@@ -32,6 +32,13 @@ impl Root {
         if path.exists() { Ok(path) } else { self.read(relative, &relative.at).map(|file| file.path.clone()) }
     }
 
+    /// Another tool's lock, which may be larger than a file that people write, and which pinforge never edits.
+    pub fn read_lock(&self, relative: &str, at: &Position) -> Result<Arc<SourceFile>, Diagnostic> {
+        let path = self.path(relative, at)?;
+        let name = path.strip_prefix(&self.0).unwrap_or(&path).to_string_lossy();
+        SourceFile::read_up_to(&path, &name, crate::model::limits::METADATA_BYTES).map_err(|unread| unread.at(at))
+    }
+
     pub fn read(&self, relative: &str, at: &Position) -> Result<Arc<SourceFile>, Diagnostic> {
         let path = self.path(relative, at)?;
         self.1

@@ -174,8 +174,10 @@ pub struct Manifest {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Conda {
-    /// environment.yml files, whose `pip:` parts are locked as Python requirements, or lists with one request a line.
+    /// environment.yml files, whose `pip:` parts are locked as Python requirements, or lists with one request a line. Also a pixi.toml or pyproject.toml of pixi, a conda-lock.yml, and `@EXPLICIT` lists.
     pub files: Vec<Text>,
+    /// The environment to take from a pixi workspace among `files`. Default: `default`.
+    pub environment: Option<Text>,
     /// Names or addresses, the most preferred first. Those of `files` come after them. Default: `conda-forge`.
     pub channels: Vec<Text>,
     /// More requests, such as `cuda-nvcc=12.9`.
@@ -192,7 +194,7 @@ pub struct Python {
     pub version: Option<Spanned<PythonVersion>>,
     /// `apt`, `conda`, or `base` for the Python on the base's PATH, whose packages stay wherever they fit. Default: `conda` if the `conda` key brings a Python, and else `apt`.
     pub from: Option<Spanned<Provider>>,
-    /// A folder with a pyproject.toml. A uv.lock beside it decides the versions.
+    /// A folder with a pyproject.toml, a setup.py or a setup.cfg. Its uv.lock or poetry.lock, or its uv workspace's lock, decides the versions.
     pub project: Option<Text>,
     /// The project's dependency groups to install.
     pub groups: Vec<Text>,
@@ -204,13 +206,15 @@ pub struct Python {
     pub packages: Vec<Text>,
     /// Requirements that replace whatever else asks for their packages.
     pub overrides: Vec<Text>,
+    /// Packages that are never installed, whatever needs them.
+    pub exclude: Vec<Name>,
     /// More indexes.
     pub indexes: Vec<Spanned<Index>>,
     /// A date such as `2026-06-01`, or a time. Files that were uploaded later are not chosen.
     pub exclude_newer: Option<Text>,
     /// For a package, the modules that `check --deep` follows and `build` imports, or `[]` for none. Default: one module of each requested package.
     pub imports: Ordered<Name, Vec<Text>>,
-    /// Packages to build in the image from their sdist.
+    /// Packages to build from their sdist even if they have a wheel. Such a build sees all the locked wheels.
     pub from_source: Vec<Name>,
     /// The folder of a venv. Default for apt's Python: `/opt/venv`, and `/opt/venv-<version>` for further ones. Any other Python gets a venv only if this is set.
     pub venv: Option<ImagePath>,

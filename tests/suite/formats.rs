@@ -33,13 +33,13 @@ fn a_lock_of_version_2_opens_whole() {
 }
 
 #[test]
-fn a_lock_of_version_1_becomes_version_2_when_it_changes_and_loses_nothing() {
+fn a_lock_of_version_1_becomes_the_newest_when_it_changes_and_loses_nothing() {
     let project = Project::of_format("1");
     let before = project.run("list dev --offline --format json").ok().listed();
     let spec = project.read("pinforge.yaml");
     project.write("pinforge.yaml", &spec[..spec.find("  top:").unwrap()]);
     project.run("lock --offline").ok();
-    assert!(project.read("pinforge.lock").contains("\nversion: 2\n"));
+    assert!(project.read("pinforge.lock").contains("\nversion: 3\n"));
     assert_eq!(project.run("list --locked --offline --format json").ok().listed(), before);
     project.run("vendor --offline --vendor bundle --to again").ok();
 }
@@ -50,9 +50,9 @@ fn a_newer_format_is_refused_with_the_remedy() {
     project.spec("");
     project.write("bundle/pinforge-vendor.json", r#"{"version": 2, "files": []}"#);
     project.run("check --vendor bundle").ends(1).says("error[lock-invalid]").says("upgrade pinforge");
-    project.write("pinforge.lock", "version: 3\nother: things\n");
+    project.write("pinforge.lock", "version: 4\nother: things\n");
     project.run("lock").ends(1).says("error[lock-invalid]").says("upgrade pinforge");
-    assert_eq!(project.read("pinforge.lock"), "version: 3\nother: things\n");
+    assert_eq!(project.read("pinforge.lock"), "version: 4\nother: things\n");
     project.write("pinforge.yaml", "version: 2\nother: things\n");
     project.run("check").ends(1).says("error[spec-invalid]").says("upgrade pinforge");
 }

@@ -17,7 +17,7 @@ lint = ["linter"]
 docs = ["other"]
 "#;
 
-fn stand_in() -> Option<Project> {
+pub fn stand_in() -> Option<Project> {
     need("python3")?;
     let project =
         Project::on_stand_in("libc6 2.31-13\npython3 3.11.2-1\npython3-venv 3.11.2-1\npython3.11 3.11.2-1", "")
@@ -30,7 +30,7 @@ fn stand_in() -> Option<Project> {
 }
 
 /// The one that the tests of Python have set up, or else the machine's.
-fn uv(project: &Project, arguments: &str) {
+pub fn uv(project: &Project, arguments: &str) -> String {
     let cached = std::fs::read_dir(project.cache.join("work")).unwrap().flatten().map(|entry| entry.path());
     let program = cached
         .filter(|path| path.is_file())
@@ -42,11 +42,12 @@ fn uv(project: &Project, arguments: &str) {
             .env("UV_NO_CACHE", "1")
             .args(arguments.split(' ')),
     )
-    .ok();
+    .ok()
+    .stdout
 }
 
 /// Moves a package's page to an index of its own.
-fn on_index(project: &Project, folder: &str, wheel: &str) {
+pub fn on_index(project: &Project, folder: &str, wheel: &str) {
     let (name, before) = (wheel.split(' ').next().unwrap(), project.server.state().files.clone());
     project.server.remove(&format!("/simple/{name}/"));
     project.wheel(wheel, "");

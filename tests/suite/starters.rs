@@ -70,6 +70,48 @@ fn the_projects_own_files_are_taken_up() {
 }
 
 #[test]
+fn what_tests_need_is_taken_and_what_is_left_out_is_named() {
+    let project = project();
+    project.wheel("pytest 1", "");
+    let extras = "optional-dependencies = {all = ['pytest', 'tester'], qa = ['pytest'], gpu = ['absent']}";
+    project.write(
+        "packages/own/pyproject.toml",
+        &format!("[project]\nname = 'own'\nversion = '1'\ndependencies = ['lib']\n{extras}\n"),
+    );
+    project.write("packages/own/requirements-gpu.txt", "absent\n");
+    project.write("docs/requirements.txt", "absent\n");
+    let said =
+        init(&project, "", "").ok().says("Left out packages/own/requirements-gpu.txt").says("docs/requirements.txt");
+    said.says("`extras: [all, gpu]`");
+    locks(&project, "lib=1 pytest=1");
+
+    project.write("packages/own/requirements-test.txt", "lib>=2\n");
+    init(&project, "", "").ok().says("Left out packages/own/requirements-test.txt, the extra `qa`, since no versions");
+    locks(&project, "lib=1");
+
+    project.write("packages/own/requirements-test.txt", "lib=2\n");
+    init(&project, "", "").ends(1).says("packages/own/requirements-test.txt:1");
+    assert!(!project.root.join("pinforge.yaml").exists());
+    project.write("Pipfile", "");
+    init(&project, "", "").ends(1).says("pinforge does not read Pipfile");
+
+    project.write("conda_env.yaml", "dependencies: [python=3.12, pytorch]\n");
+    init(&project, "", "").ok().says("the CPU build of pytorch").says("Left out Pipfile");
+    assert!(project.read("pinforge.yaml").contains("files: [conda_env.yaml]"));
+}
+
+#[test]
+fn the_python_is_one_for_which_the_pins_have_wheels_and_few_others_are_tried() {
+    let project = project();
+    crate::sdists::sdist(&project, "native", "1", &[("setup.py", "")]);
+    crate::sdists::sdist(&project, "plain", "1", &[("setup.py", "")]);
+    project.write("requirements.txt", "native\nplain\n");
+    let said = project.run("init").ok().says("Trying the requirements with Python 3.13").never_says("3.12");
+    said.never_says("Reading").never_says("warning");
+    assert!(project.read("pinforge.yaml").contains("version: \"3.10\""));
+}
+
+#[test]
 fn a_toolkit_is_chosen_for_the_gpu_and_this_machines_driver() {
     let project = project();
     init(&project, "--gpu h100", "").ok();

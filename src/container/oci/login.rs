@@ -42,5 +42,5 @@ pub fn login(fetcher: &Fetcher, reference: &Reference) -> Option<Credential> {
         })
     };
     let own = fetcher.settings.credential(&format!("{}/v2/", registry::address(reference)));
-    own.cloned().or_else(|| files().find_map(in_file))
+    own.or_else(|| files().find_map(in_file))
 }

@@ -71,7 +71,7 @@ impl<'a> Registry<'a> {
             if self.base_url == address(self.reference) {
                 login(self.fetcher, self.reference)
             } else {
-                self.fetcher.settings.credential(&self.base_url).cloned()
+                self.fetcher.settings.credential(&self.base_url)
             }
         };
         let parameter =

@@ -77,6 +77,11 @@ impl Index {
         self.text[self.packages.clone()].lines().filter_map(|line| line.split('\t').next())
     }
 
+    pub fn names_starting<'a>(&'a self, start: &'a str) -> impl Iterator<Item = &'a str> {
+        let names = lines_from(&self.text[self.packages.clone()], start).filter_map(|line| line.split('\t').next());
+        names.take_while(move |name| name.starts_with(start))
+    }
+
     /// The packages that declare both Replaces and Breaks or Conflicts on `name`: how Debian marks a successor.
     pub fn successors(&self, name: &str) -> Vec<&str> {
         let section = &self.text[self.packages.clone()];
@@ -95,8 +100,13 @@ impl Index {
     }
 }
 
-/// The rest of each line that starts with `key` and a tab, by binary search.
+/// The rest of each line that starts with `key` and a tab.
 fn lookup<'a>(section: &'a str, key: &'a str) -> impl Iterator<Item = &'a str> {
+    lines_from(section, key).map_while(move |line| line.strip_prefix(key)?.strip_prefix('\t'))
+}
+
+/// The lines from the first whose first field is not before `key`, by binary search.
+fn lines_from<'a>(section: &'a str, key: &str) -> std::str::Lines<'a> {
     let bytes = section.as_bytes();
     let (mut low, mut high) = (0, bytes.len());
     while low < high {
@@ -108,7 +118,7 @@ fn lookup<'a>(section: &'a str, key: &'a str) -> impl Iterator<Item = &'a str> {
             high = start;
         }
     }
-    section[low..].lines().map_while(move |line| line.strip_prefix(key)?.strip_prefix('\t'))
+    section[low..].lines()
 }
 
 fn names_in(field: &str) -> impl Iterator<Item = &str> {
@@ -275,6 +285,7 @@ mod tests {
                 "{name}"
             );
         }
+        assert_eq!(index.names_starting("a").collect::<Vec<_>>(), ["a", "a", "a+", "a-b", "ab"]);
         assert_eq!(index.providers("w").count(), 6);
         assert_eq!(index.skipped().collect::<Vec<_>>(), ["./lost.deb: it has no Package field"]);
     }

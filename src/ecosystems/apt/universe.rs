@@ -204,6 +204,10 @@ impl Universe {
         self.indexes().flat_map(|index| index.names())
     }
 
+    pub fn names_starting<'a>(&'a self, start: &'a str) -> impl Iterator<Item = &'a str> {
+        self.indexes().flat_map(move |index| index.names_starting(start))
+    }
+
     pub fn successors(&self, name: &str) -> BTreeSet<&str> {
         self.indexes().flat_map(|index| index.successors(name)).collect()
     }

@@ -31,6 +31,13 @@ impl Channel {
         }
     }
 
+    /// By its name, if it is where every conda program looks for that name.
+    pub fn at_address(address: &str) -> Result<Self, String> {
+        let below = |origin: &str| address.strip_prefix(origin.trim_end_matches('/'))?.strip_prefix('/');
+        let of_anaconda = below(ANACONDA).filter(|name| name.starts_with("pkgs/"));
+        below(&crate::fetch::settings::default_channel_alias()).or(of_anaconda).unwrap_or(address).parse()
+    }
+
     pub fn conda_forge() -> Self {
         Self("conda-forge".to_owned())
     }
@@ -46,7 +53,13 @@ impl Channel {
 
     /// Where this user finds it, before any mirror.
     pub fn url_for(&self, settings: &Settings) -> String {
-        self.below(&settings.conda_channel_alias)
+        // `nvidia/label/x` lies below the place of `nvidia`.
+        let places = settings.condarc.iter().flat_map(|condarc| &condarc.places);
+        let own = places.filter_map(|(name, place)| {
+            let rest = self.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            Some((rest.len(), format!("{}{rest}", place.trim_end_matches('/'))))
+        });
+        own.min().map_or_else(|| self.below(&settings.conda_channel_alias), |(_, address)| address)
     }
 
     fn below(&self, alias: &str) -> String {

@@ -1,19 +1,26 @@
-//! environment.yml, as `conda env create` reads it.
+//! What a file of the `conda` key asks for, and environment.yml as `conda env create` reads it.
 
 use std::sync::Arc;
 
+use super::Request;
 use crate::diagnostic::{Code, Diagnostic, Report, SourceFile};
 use crate::formats::yaml::de::Spanned;
-use crate::formats::yaml::{self, Node, Value};
+use crate::formats::yaml::{self, Entry, Node, Value};
 use crate::model::{Line, VariableName};
-use crate::spec::Text;
+use crate::spec::{Root, Text};
 
 #[derive(Default)]
 pub struct EnvironmentFile {
     pub channels: Vec<Text>,
-    pub dependencies: Vec<Text>,
+    /// The user's `.condarc` adds none to them.
+    pub has_all_channels: bool,
+    /// A package comes from the first channel that has any version of it.
+    pub takes_first_channel: bool,
+    pub requests: Vec<Request>,
     /// Lines of a requirements file.
     pub pip: Vec<Text>,
+    /// More such lines, of a lock that has all that their packages need.
+    pub locked_pip: Vec<Text>,
     pub variables: Vec<(VariableName, Spanned<Line>)>,
 }
 
@@ -37,14 +44,37 @@ fn texts(key: &str, list: &Node, report: &mut Report) -> Vec<Text> {
     items.filter_map(|item| report.keep(text(item))).collect()
 }
 
+/// Whether a YAML file has the keys of an environment.yml, whatever its name.
+pub fn is_environment_file(file: &Arc<SourceFile>) -> bool {
+    let has_packages =
+        |top: Node| top.get("dependencies").is_some_and(|list| list.items().iter().any(|item| item.text().is_some()));
+    yaml::parse(file).is_ok_and(has_packages)
+}
+
 impl EnvironmentFile {
-    pub fn read(file: &Arc<SourceFile>, report: &mut Report) -> Self {
-        let mut own = Self::default();
-        if !file.name.ends_with(".yml") && !file.name.ends_with(".yaml") {
+    /// `environment` is the one to take of a pixi workspace.
+    pub fn read(root: &Root, path: &Text, environment: Option<&Text>, report: &mut Report) -> Self {
+        let (mut own, name) = (Self::default(), path.rsplit('/').next().unwrap_or(path).trim());
+        let is_lock = name.contains("lock");
+        let file = if is_lock { root.read_lock(path, &path.at) } else { root.read(path, &path.at) };
+        let Some(file) = &report.keep(file) else { return own };
+        if name == "pixi.lock" {
+            let help = "name the pixi.toml or pyproject.toml beside it; the lock then decides the versions";
+            report.push(Diagnostic::error(Code::ManifestInvalid, "pixi.lock is no manifest").help(help).at(&path.at));
+            return own;
+        } else if name.ends_with(".toml") {
+            return Self::of_pixi(root, file, environment, report);
+        } else if !name.ends_with(".yml") && !name.ends_with(".yaml") {
             own.read_list(file, report);
             return own;
         }
-        let Some(top) = report.keep(yaml::parse(file)) else { return own };
+        let Some(top) = report.keep(if is_lock { yaml::parse_large(file) } else { yaml::parse(file) }) else {
+            return own;
+        };
+        if top.get("package").is_some() && top.get("metadata").is_some() {
+            own.read_conda_lock(&top, report);
+            return own;
+        }
         if top.get("dependencies").is_none() {
             report.push(
                 invalid(format!("{} has no `dependencies`", file.name), &top).help("name a conda environment file"),
@@ -71,16 +101,19 @@ impl EnvironmentFile {
 
     /// One request a line, as `conda install --file` takes them.
     fn read_list(&mut self, file: &Arc<SourceFile>, report: &mut Report) {
-        for (start, line) in file.lines() {
-            let text = line.split_once('#').map_or(line, |(before, _)| before).trim();
-            let at = file.at(start..start + line.len()).narrowed(text);
-            if text == "@EXPLICIT" {
-                let help = "name the environment.yml that it was made from; the lock keeps the exact files";
-                return report.push(
-                    Diagnostic::error(Code::ManifestInvalid, "an explicit list cannot be solved").help(help).at(&at),
-                );
+        let lines = file.lines().map(|(start, line)| (line.trim(), file.at(start..start + line.len())));
+        let lines: Vec<_> = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).collect();
+        if let Some(start) = lines.iter().position(|(line, _)| *line == "@EXPLICIT") {
+            // conda-lock writes Python packages into such a list as comments.
+            for (start, line) in file.lines() {
+                let pip = line.strip_prefix("# pip ").map(|line| line.replace("#sha256=", " --hash=sha256:"));
+                self.locked_pip.extend(pip.map(|value| Spanned { value, at: file.at(start..start + line.len()) }));
             }
-            self.dependencies.extend((!text.is_empty()).then(|| Spanned { value: text.to_owned(), at }));
+            return self.read_explicit(&lines[start + 1..], report);
+        }
+        for (line, at) in lines {
+            let text = line.split_once('#').map_or(line, |(before, _)| before).trim();
+            self.requests.extend(report.keep(Request::parse(text, &at.narrowed(text))));
         }
     }
 
@@ -89,32 +122,36 @@ impl EnvironmentFile {
             list.items().iter().cloned().partition(|item| matches!(item.value, Value::Map(_)));
         let plain =
             if list.items().is_empty() { list.clone() } else { Node { value: Value::List(plain), ..list.clone() } };
-        self.dependencies = texts("dependencies", &plain, report);
+        let mut dependencies = texts("dependencies", &plain, report);
         for entry in maps.iter().flat_map(Node::entries) {
             match &*entry.key {
                 "pip" => self.pip.extend(texts("pip", &entry.node, report)),
                 // mamba's selectors, as in `sel(linux): gcc`.
                 "sel(linux)" | "sel(unix)" => {
                     let one = Node { value: Value::List(vec![entry.node.clone()]), ..entry.node.clone() };
-                    self.dependencies.extend(texts("dependencies", &one, report));
+                    dependencies.extend(texts("dependencies", &one, report));
                 }
                 "sel(osx)" | "sel(win)" => {}
                 key => report.push(invalid(format!("`{key}` is no package, and no `pip:` part"), &entry.node)),
             }
         }
-        self.dependencies.retain(is_for_linux);
+        dependencies.retain(is_for_linux);
+        self.requests = dependencies.iter().filter_map(|text| report.keep(Request::parse(text, &text.at))).collect();
     }
 
     fn read_variables(&mut self, map: &Node, report: &mut Report) {
         for entry in map.entries() {
             // conda sets a value as it is written.
             let value = entry.node.text().map_or(String::new(), |text| text.replace('$', r"\$"));
-            let pair = entry
-                .key
-                .parse()
-                .and_then(|name| Ok((name, Spanned { value: value.parse()?, at: entry.node.at.clone() })));
-            self.variables.extend(report.keep(pair.map_err(|why: String| invalid(why, &entry.node))));
+            self.add_variable(entry, &value, report);
         }
+    }
+
+    /// `value` is in the syntax of `env`.
+    pub(super) fn add_variable(&mut self, entry: &Entry, value: &str, report: &mut Report) {
+        let pair =
+            entry.key.parse().and_then(|name| Ok((name, Spanned { value: value.parse()?, at: entry.node.at.clone() })));
+        self.variables.extend(report.keep(pair.map_err(|why: String| invalid(why, &entry.node))));
     }
 }
 

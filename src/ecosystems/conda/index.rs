@@ -1,27 +1,25 @@
 //! A channel's repodata.json, kept in the cache so that one name's records can be read without the others.
 
-use std::collections::{BTreeMap, HashMap};
-use std::io::BufReader;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use rattler_conda_types::{PackageRecord, RepoDataRecord};
+use reqwest::StatusCode;
 use reqwest::header::{CACHE_CONTROL, ETAG, HeaderMap, LAST_MODIFIED};
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
+use super::repodata::compact;
 use super::{Channel, Package, package};
 use crate::cache::Area;
 use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::{Failure, Fetcher, Request};
-use crate::formats::archive;
 use crate::formats::yaml::de::Spanned;
 use crate::host::{console, parallel};
-use crate::model::{Platform, Sha256, limits, wording};
+use crate::model::{Platform, Sha256, limits};
 
 /// An index of less than this is fetched every time, which costs no more than asking whether it has changed.
 const SMALL: usize = 256 << 10;
@@ -47,6 +45,8 @@ struct Fetched {
     trusted_until: SystemTime,
     etag: Option<String>,
     modified: Option<String>,
+    /// The index's `base_url`: where its packages are, if that is not beside it.
+    base_url: Option<String>,
 }
 
 pub struct Indexes<'a> {
@@ -59,6 +59,36 @@ pub fn subdir(platform: Platform) -> &'static str {
         Platform::Amd64 => "linux-64",
         Platform::Arm64 => "linux-aarch64",
     }
+}
+
+/// Where a package's file is, as far as the cache tells.
+pub(super) fn known_file_address(fetcher: &Fetcher, channel: &Channel, subdir: &str, file: &str) -> String {
+    let folder = format!("{}/{subdir}", channel.url_for(&fetcher.settings));
+    let mirrored = fetcher.settings.mirrored(&folder);
+    let known = fetcher.cache.recall::<Option<Fetched>>(&records::CondaIndex { url: &mirrored }).flatten();
+    let elsewhere = known.and_then(|known| url::Url::parse(&format!("{mirrored}/")).ok()?.join(&known.base_url?).ok());
+    format!("{}/{file}", elsewhere.as_ref().map_or(&*folder, |base| base.as_str().trim_end_matches('/')))
+}
+
+/// The same, after reading the index if it was never read and the file is not beside it.
+pub(super) fn file_address(fetcher: &Fetcher, channel: &Channel, subdir: &str, file: &str) -> String {
+    let folder = fetcher.settings.mirrored(&format!("{}/{subdir}", channel.url_for(&fetcher.settings)));
+    let is_read = fetcher.cache.recall::<Option<Fetched>>(&records::CondaIndex { url: &folder }).is_some();
+    let own =
+        ["noarch", self::subdir(Platform::Amd64), self::subdir(Platform::Arm64)].into_iter().find(|own| *own == subdir);
+    if let Some(subdir) = own.filter(|_| !is_read && !fetcher.settings.offline) {
+        let look = || {
+            if !matches!(fetcher.exists(&known_file_address(fetcher, channel, subdir, file)), Ok(true)) {
+                Index::load(fetcher, channel, subdir, false)?;
+            }
+            Ok(())
+        };
+        // The download that follows meets any fault again, and reports it.
+        if let Err(error) = fetcher.cache.remember(&records::CondaFolderProbed { url: &folder }, look) {
+            console::detail(format!("the index of `{channel}` was not read: {error:#}"));
+        }
+    }
+    known_file_address(fetcher, channel, subdir, file)
 }
 
 impl<'a> Indexes<'a> {
@@ -123,6 +153,7 @@ impl Index {
             held => held.unzip(),
         };
         let what = format!("the index of `{channel}` for {subdir}");
+        let mut refusal = None;
         for file in ["repodata.json.zst", "repodata.json"] {
             let mut request = Request::get(format!("{folder}/{file}"));
             let known = known.filter(|known| known.file == file);
@@ -130,18 +161,25 @@ impl Index {
             request.headers.extend(known.and_then(|known| Some(("If-Modified-Since", known.modified.clone()?))));
             let (body, headers) = match fetcher.bytes(&request, limits::INDEX_BYTES) {
                 Err(Failure::NotFound) => continue,
+                // A bucket that may not be listed answers 403 for a file that it lacks.
+                Err(denied @ Failure::Denied(StatusCode::FORBIDDEN, _)) if file.ends_with(".zst") => {
+                    refusal = Some(denied.outage_at(&what, &request.url));
+                    continue;
+                }
                 answer => answer.map_err(|failure| failure.outage_at(&what, &request.url))?,
             };
-            let fetched = match known {
+            let mut fetched = match known {
                 Some(known) if body.is_empty() && !request.headers.is_empty() => Fetched {
                     file: file.to_owned(),
                     sha256: known.sha256.clone(),
                     trusted_until: Fetched::of(file, &body, usize::MAX, &headers).trusted_until,
                     etag: known.etag.clone(),
                     modified: known.modified.clone(),
+                    base_url: None,
                 },
                 _ => Fetched::of(file, &body, body.len(), &headers),
             };
+            fetched.base_url = known.and_then(|known| known.base_url.clone());
             let bytes = match held {
                 Some(bytes) if known.is_some_and(|known| known.sha256 == fetched.sha256) => bytes,
                 _ => {
@@ -151,7 +189,8 @@ impl Index {
                         outage.message += &format!("\n{error:#}");
                         outage
                     };
-                    let bytes = compact(&body).map_err(damaged)?;
+                    let bytes;
+                    (bytes, fetched.base_url) = compact(&body).map_err(damaged)?;
                     cache.store(Area::Indexes, &key, &bytes)?;
                     bytes
                 }
@@ -159,6 +198,7 @@ impl Index {
             cache.record(&key, &Some(fetched))?;
             return Ok(open(bytes, true));
         }
+        refusal.map_or(Ok(()), Err)?;
         cache.record(&key, &None::<Fetched>)?;
         Ok(None)
     }
@@ -220,91 +260,6 @@ impl Fetched {
         let can_ask = size < SMALL || etag.is_some() || modified.is_some();
         let age = max_age.map_or(if can_ask { Duration::ZERO } else { WITHOUT_VALIDATOR }, Duration::from_secs);
         let trusted_until = SystemTime::now() + age.min(WITHOUT_VALIDATOR);
-        Self { file: file.to_owned(), sha256: Sha256::of(body), trusted_until, etag, modified }
-    }
-}
-
-/// The form of [`Index::bytes`]. The JSON is streamed, since conda-forge's has hundreds of megabytes.
-fn compact(body: &[u8]) -> Result<Vec<u8>> {
-    let json = BufReader::with_capacity(256 << 10, limits::capped(archive::decompressed(body)?, limits::INDEX_BYTES));
-    let mut packer = Packer::default();
-    serde_json::Deserializer::from_reader(json).deserialize_map(Top(&mut packer))?;
-    packer.flush()?;
-    let table: Vec<(&String, usize)> = packer.frames.iter().map(|(name, frames)| (name, frames.len())).collect();
-    let mut bytes = serde_json::to_vec(&table)?;
-    packer.frames.into_values().for_each(|frames| bytes.extend(frames));
-    Ok(bytes)
-}
-
-/// Packs each run of one name's records.
-#[derive(Default)]
-struct Packer {
-    frames: BTreeMap<String, Vec<u8>>,
-    name: String,
-    run: Vec<u8>,
-}
-
-impl Packer {
-    fn flush(&mut self) -> std::io::Result<()> {
-        if !self.run.is_empty() {
-            let frame = zstd::bulk::compress(&std::mem::take(&mut self.run), 1)?;
-            self.frames.entry(self.name.clone()).or_default().extend(frame);
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, file: &str, record: &Value) -> std::io::Result<()> {
-        let name = file.rsplitn(3, '-').last().unwrap_or(file).to_lowercase();
-        if name != self.name || self.run.len() > 8 << 20 {
-            self.flush()?;
-            self.name = name;
-        }
-        serde_json::to_writer(&mut self.run, &(file, record))?;
-        self.run.push(b'\n');
-        Ok(())
-    }
-}
-
-struct Top<'a>(&'a mut Packer);
-struct Records<'a>(&'a mut Packer);
-
-impl<'de> Visitor<'de> for Top<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a channel's index")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(key) = map.next_key::<String>()? {
-            match &*key {
-                "packages" | "packages.conda" => map.next_value_seed(Records(self.0))?,
-                _ => _ = map.next_value::<IgnoredAny>()?,
-            }
-        }
-        Ok(())
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Records<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Records<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("records by their file's name")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some((file, record)) = map.next_entry::<String, Value>()? {
-            self.0.add(&file, &record).map_err(|error| serde::de::Error::custom(wording::root_cause(&error)))?;
-        }
-        Ok(())
+        Self { file: file.to_owned(), sha256: Sha256::of(body), trusted_until, etag, modified, base_url: None }
     }
 }

@@ -101,8 +101,15 @@ pub fn install_unlocked(number: usize, requests: &Requests, has_python: bool) ->
     let has_python = has_python || requests.names("python").is_some();
     let implied = ["python", "pip"].into_iter().filter(|name| has_python && requests.names(name).is_none());
     let names_it = |constraint: &&super::Request| has_python && constraint.name == "python";
-    let packages =
-        requests.packages.iter().chain(requests.constraints.iter().filter(names_it)).map(|request| &*request.text);
+    let is_for_all = |request: &&super::Request| {
+        request.platform.is_none_or(|own| requests.packages.iter().all(|other| other.is_for(own)))
+    };
+    let packages = requests
+        .packages
+        .iter()
+        .filter(is_for_all)
+        .chain(requests.constraints.iter().filter(names_it))
+        .map(|request| &*request.text);
     let list = |items: &mut dyn Iterator<Item = &str>| lines(items.map(|item| format!("  - {}", json!(item))));
     let text = format!(
         "channels:\n{}  - nodefaults\ndependencies:\n{}",

@@ -1,6 +1,10 @@
 //! One build of a conda package.
 
-use rattler_conda_types::{MatchSpec, Matches, NoArchType, PackageRecord, ParseStrictness, RepoDataRecord};
+use std::collections::BTreeMap;
+
+use rattler_conda_types::{
+    MatchSpec, Matches, NoArchType, PackageRecord, ParseMatchSpecOptions, RepoDataRecord, RepodataRevision,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Channel;
@@ -38,6 +42,11 @@ pub struct Record {
     pub depends: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub constrains: Vec<String>,
+    /// What each of its extras needs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra_depends: BTreeMap<String, Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,12 +57,15 @@ pub struct Package {
 }
 
 pub fn match_spec(text: &str) -> Result<MatchSpec, String> {
-    MatchSpec::from_str(text, ParseStrictness::Lenient).map_err(|error| error.to_string())
+    MatchSpec::from_str(text, ParseMatchSpecOptions::lenient().with_repodata_revision(RepodataRevision::V3))
+        .map_err(|error| error.to_string())
 }
 
 /// The name at the start of one of a record's `depends`.
 pub fn name_in(dependency: &str) -> &str {
-    let own = dependency.rsplit_once("::").map_or(dependency, |(_, rest)| rest).trim_start();
+    let plain =
+        dependency.split_once('[').filter(|(before, _)| !before.ends_with('/')).map_or(dependency, |(own, _)| own);
+    let own = plain.rsplit_once("::").map_or(plain, |(_, rest)| rest).trim_start();
     own.find([' ', '=', '<', '>', '!', '~', '[', ';']).map_or(own, |end| &own[..end])
 }
 
@@ -121,7 +133,10 @@ impl Package {
     }
 
     pub fn download(&self, fetcher: &Fetcher) -> Wanted {
-        let url = format!("{}/{}/{}", self.channel.url_for(&fetcher.settings), self.record.subdir, self.file);
+        let url = match fetcher.seems_present(&self.record.sha256) {
+            true => super::index::known_file_address(fetcher, &self.channel, &self.record.subdir, &self.file),
+            false => super::index::file_address(fetcher, &self.channel, &self.record.subdir, &self.file),
+        };
         fetcher.wanted(&self.file, &self.record.sha256, self.record.size, &url)
     }
 

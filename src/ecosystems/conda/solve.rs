@@ -48,7 +48,7 @@ pub struct Problem<'a> {
 pub struct Unsolvable(pub String);
 
 impl Machine {
-    fn virtual_packages(&self) -> Result<Vec<GenericVirtualPackage>> {
+    pub(super) fn virtual_packages(&self) -> Result<Vec<GenericVirtualPackage>> {
         let fixed = [("__unix", "0", "0"), ("__linux", LINUX, "0"), ("__archspec", "1", self.platform.machine())];
         let own = [
             Some(("__glibc", format!("2.{}", self.glibc))),
@@ -82,7 +82,8 @@ impl<'a> Problem<'a> {
                 for (all, own) in records.iter_mut().zip(of_name?) {
                     let names: BTreeSet<&str> = own
                         .iter()
-                        .flat_map(|record| &record.package_record.depends)
+                        .map(|record| &record.package_record)
+                        .flat_map(|record| record.depends.iter().chain(record.extra_depends.values().flatten()))
                         .map(|text| name_in(text))
                         .collect();
                     pending.extend(names.into_iter().map(str::to_lowercase).filter(|name| seen.insert(name.clone())));
@@ -155,7 +156,7 @@ impl<'a> Problem<'a> {
         let has = |name: &str| wanted.iter().any(|request| request.name == name);
         // As with conda, Python comes with pip.
         let with_pip = || wanted.iter().cloned().chain(Request::implied("pip", &self.requests.at)).collect::<Vec<_>>();
-        let can_add_pip = !has("pip") && self.offered("pip").next().is_some();
+        let can_add_pip = !has("pip") && !self.requests.has_files() && self.offered("pip").next().is_some();
         let steered = |wanted: &[Request]| match self.attempt(wanted, &self.machine, avoid)? {
             Err(_) if self.records.iter().flatten().any(|record| is_avoided(record, avoid)) => {
                 self.attempt(wanted, &self.machine, &|_, _| false)
@@ -194,7 +195,11 @@ impl<'a> Problem<'a> {
             locked_packages: self.kept.iter().map(|(_, record)| record).filter(is_free).collect(),
             pinned_packages: self.below.iter().map(|(_, record)| record).collect(),
             virtual_packages: machine.virtual_packages()?,
-            channel_priority: ChannelPriority::Flexible,
+            channel_priority: if self.requests.takes_first_channel && !self.requests.has_files() {
+                ChannelPriority::Strict
+            } else {
+                ChannelPriority::Flexible
+            },
             timeout: Some(TIME_LIMIT),
             ..SolverTask::from_iter(available)
         };

@@ -95,7 +95,7 @@ impl Solver<'_> {
         (calls.all.iter().all(is_plain) && all.sources.is_empty()).then_some(())?;
         let query = Query { no_deps: false, ..Query::of_files(self.requests, &self.interpreter, &all.wheels) };
         // This is a hint, so a question that fails only leaves it out.
-        let refusal = Uv::find(self.fetcher).ok()?.compile(&query).ok()?.err()?;
+        let refusal = Uv::find(self.fetcher, &self.requests.requirements).ok()?.compile(&query).ok()?.err()?;
         let message = format!("{what}, after which the installed packages do not fit together\n{refusal}");
         Some(
             Diagnostic::warning(Code::PackageReplaced, message)

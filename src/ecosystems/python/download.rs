@@ -13,8 +13,15 @@ use crate::model::{Sha256, without_credentials};
 fn address_key<'a>(fetcher: &Fetcher, requests: &Requests, wheel: &'a Sha256) -> records::WheelAddress<'a> {
     let requirements = &requests.requirements;
     let of_project =
-        requirements.options().map(str::to_owned).chain(requirements.indexes.values().map(ToString::to_string));
-    records::WheelAddress { indexes: uv::users_index(fetcher).into_iter().chain(of_project).collect(), wheel }
+        requirements.options().map(str::to_owned).chain(requirements.bound_anywhere().map(|(.., url)| url.to_string()));
+    records::WheelAddress {
+        indexes: uv::users_index(fetcher)
+            .map(|index| without_credentials(&index))
+            .into_iter()
+            .chain(of_project)
+            .collect(),
+        wheel,
+    }
 }
 
 pub(super) fn remember(fetcher: &Fetcher, requests: &Requests, sha256: &Sha256, url: &str) -> Result<()> {
@@ -22,6 +29,7 @@ pub(super) fn remember(fetcher: &Fetcher, requests: &Requests, sha256: &Sha256, 
 }
 
 pub fn known_address(fetcher: &Fetcher, requests: &Requests, wheel: &Wheel) -> Option<String> {
+    uv::logins::learn(fetcher, &requests.requirements);
     let of_index = || fetcher.cache.recall(&address_key(fetcher, requests, &wheel.sha256));
     wheel.url.as_ref().map(ToString::to_string).or_else(of_index)
 }
@@ -50,7 +58,11 @@ pub fn downloads(
     if !lost.is_empty() {
         let gone =
             |message: String| Diagnostic::error(Code::LockedFileGone, message).help("run `pinforge update --missing`");
-        let answer = Uv::find(fetcher)?.refreshing().compile(&Query::of_files(requests, interpreter, &lost))?;
+        let answer = Uv::find(fetcher, &requests.requirements)?.refreshing().compile(&Query::of_files(
+            requests,
+            interpreter,
+            &lost,
+        ))?;
         let solution =
             answer.map_err(|refusal| gone(format!("the index no longer has every locked wheel\n{refusal}")))?;
         for wheel in &lost {

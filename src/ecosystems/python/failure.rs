@@ -1,7 +1,6 @@
 //! Why uv found no solution, or not the one that pip would. Where a wheel is missing, asking again with one thing
 //! changed shows which is the cause.
 
-use super::source::Declared;
 use super::uv::{Query, Refusal, Solution, Uv, Warning};
 use super::{AsPip, Interpreter, Requests, Wheel, normal_name};
 use crate::diagnostic::{Code, Diagnostic, Position};
@@ -15,21 +14,24 @@ pub fn explain(uv: &Uv, query: &Query, requests: &Requests, refusal: &Refusal) -
     {
         return Diagnostic::from(&outage);
     }
-    let at = position(requests, refusal);
-    if refusal.is_syntax {
-        return Diagnostic::error(Code::RequirementInvalid, format!("a requirement is not valid\n{refusal}")).at(at);
+    match (refusal.may_lack_wheel && !refusal.is_syntax).then(|| missing_wheel(uv, query, refusal)).flatten() {
+        Some((headline, help)) => Diagnostic::error(Code::NoWheel, format!("{headline}\n{refusal}"))
+            .help(help)
+            .at(position(requests, refusal)),
+        None => unsolvable(requests, refusal),
     }
-    let (code, (headline, help)) = match refusal.may_lack_wheel.then(|| missing_wheel(uv, query, refusal)).flatten() {
-        Some(cause) => (Code::NoWheel, cause),
-        None => (
-            Code::PythonUnsolvable,
-            (
-                "the Python requirements cannot all be met".to_owned(),
-                "loosen or correct the requirements that it names".to_owned(),
-            ),
-        ),
-    };
-    Diagnostic::error(code, format!("{headline}\n{refusal}")).help(help).at(at)
+}
+
+/// The refusal in uv's own words.
+pub fn unsolvable(requests: &Requests, refusal: &Refusal) -> Diagnostic {
+    match refusal.is_syntax {
+        true => Diagnostic::error(Code::RequirementInvalid, format!("a requirement is not valid\n{refusal}")),
+        false => {
+            Diagnostic::error(Code::PythonUnsolvable, format!("the Python requirements cannot all be met\n{refusal}"))
+                .help("loosen or correct the requirements that it names")
+        }
+    }
+    .at(position(requests, refusal))
 }
 
 /// The line of the first package that uv names and that is asked for.
@@ -40,12 +42,9 @@ pub fn position<'a>(requests: &'a Requests, refusal: &Refusal) -> &'a Position {
     asked.or_else(|| words().find_map(|word| requests.requirements.position(&word))).unwrap_or(&requests.spec.at)
 }
 
-/// Build backends that stop when they find no C compiler. With setuptools, a build may well go on without its extensions.
-const COMPILING_BACKENDS: [&str; 3] = ["meson-python", "maturin", "scikit-build-core"];
-
 /// For a package that has compiled wheels for other images, and that pip would build from its sdist.
-pub fn built_by_pip(sdist: &Wheel, (headline, help): (String, String), declared: &Declared, pip: AsPip) -> Diagnostic {
-    let needs_compiler = declared.build_requires.iter().any(|line| COMPILING_BACKENDS.contains(&&*normal_name(line)));
+pub fn built_by_pip(sdist: &Wheel, (headline, help): (String, String), pip: AsPip) -> Diagnostic {
+    let needs_compiler = sdist.compiled.is_some_and(|compiled| compiled.is_required);
     let message = format!("{headline}, so pip would build {sdist} from source");
     match (pip.may_have_compiler, needs_compiler) {
         (false, true) => Diagnostic::error(Code::NoWheel, format!("{message}, and the image has no compiler")),
@@ -55,8 +54,17 @@ pub fn built_by_pip(sdist: &Wheel, (headline, help): (String, String), declared:
     .help(help)
 }
 
+/// For such a package in a spec.
+pub fn built_in_image(sdist: &Wheel, (headline, help): (String, String)) -> Diagnostic {
+    Diagnostic::warning(
+        Code::NoWheel,
+        format!("{headline}, so {sdist} is built from source, which is slow and may fail"),
+    )
+    .help(format!("{help}; if the build is meant, add `from-source: [{}]` under `python`", sdist.name))
+}
+
 /// A headline and its help, if the query can be met with another C library, Python or platform.
-pub fn for_another_target(uv: &Uv, query: &Query) -> Option<(String, String)> {
+fn for_another_target(uv: &Uv, query: &Query) -> Option<(String, String)> {
     let ours = &query.interpreter;
     let works_with = |interpreter: Interpreter| {
         uv.compile(&Query { interpreter, ..query.clone() }).is_ok_and(|answer| answer.is_ok())
@@ -98,15 +106,15 @@ fn missing_wheel(uv: &Uv, query: &Query, refusal: &Refusal) -> Option<(String, S
     let on_platform = format!("no wheel fits the platform {}", query.interpreter.platform);
     match &refusal.only_sdist {
         Some(name) => Some((
-            format!("{name} has only an sdist"),
+            format!("{name} has only an sdist, and the project forbids building it"),
             format!("to build it in the image, add `from-source: [{name}]` under `python`"),
         )),
         None => refusal.names_platform.then(|| (on_platform, "the package may not be built for Linux".to_owned())),
     }
 }
 
-/// What uv said beside a solution.
-pub fn warnings(requests: &Requests, solution: &Solution) -> Vec<Diagnostic> {
+/// What uv said beside a solution. It knows only those extras of a stated package that need something.
+pub fn warnings(requests: &Requests, query: &Query, solution: &Solution) -> Vec<Diagnostic> {
     let diagnostic = |warning: &Warning| match warning {
         Warning::UnknownExtra { package, text } => Diagnostic::warning(Code::RequirementInvalid, text)
             .help("correct the extra, or drop it")
@@ -115,44 +123,41 @@ pub fn warnings(requests: &Requests, solution: &Solution) -> Vec<Diagnostic> {
             .help(format!("pin another version, or if no pin holds it, run `pinforge update {package}`"))
             .at(requests.position(package)),
     };
-    solution.warnings.iter().map(diagnostic).collect()
+    let is_stated = |name: &String| query.stated.iter().any(|own| own.name == *name);
+    solution
+        .warnings
+        .iter()
+        .filter(|own| !matches!(own, Warning::UnknownExtra { package, .. } if is_stated(package)))
+        .map(diagnostic)
+        .collect()
 }
 
-/// The requirements whose newest release was passed over only because it needs an sdist, and those that have fallen
-/// back on a release that only reserves the name.
-pub fn held_back(uv: &Uv, query: &Query, requests: &Requests, solution: &Solution) -> Vec<Diagnostic> {
+/// The requirements that have fallen back on a release that only reserves the name.
+pub fn placeholders(uv: &Uv, query: &Query, requests: &Requests, solution: &Solution) -> Vec<Diagnostic> {
+    let is_placeholder = |version: &str| version.starts_with("0.0.");
+    if !solution
+        .files
+        .iter()
+        .any(|own| is_placeholder(&own.version) && requests.requirements.position(&own.name).is_some())
+    {
+        return Vec::new();
+    }
     // These are hints, so a question that fails only leaves one out.
     let answer = |query: &Query| uv.compile(query).ok();
     let mut newest =
         answer(&Query { no_deps: true, ..query.clone() }).and_then(Result::ok).map_or(Vec::new(), |alone| alone.files);
     newest.dedup_by(|a, b| a.name == b.name);
     let hint = |newest: &super::uv::Listed| {
-        let chosen =
-            solution.files.iter().find(|listed| listed.name == newest.name && listed.version != newest.version)?;
+        let chosen = solution.files.iter().find(|own| own.name == newest.name && is_placeholder(&own.version))?;
         let mut forced = query.clone();
         forced.constraints.push(format!("{}=={}", newest.name, newest.version));
         let refusal = answer(&forced)?.err()?;
-        if chosen.version.starts_with("0.0.") && !newest.version.starts_with("0.0.") {
-            let message = format!(
-                "{} falls back on {}, which looks like a placeholder, since {} does not fit\n{refusal}",
-                chosen.name, chosen.version, newest.version
-            );
-            let help = format!("ask for `{}>=0.1`, and loosen what stands in its way", chosen.name);
-            return Some(
-                Diagnostic::warning(Code::PythonUnsolvable, message).help(help).at(requests.position(&chosen.name)),
-            );
-        }
-        // That release itself has a wheel, or it would not be the newest.
-        let blocker = refusal.only_sdist.filter(|blocker| *blocker != *newest.name)?;
-        // uv names every package that it met without a wheel, also those that are not the cause.
-        forced.sdists.insert(blocker.clone(), Vec::new());
-        answer(&forced)?.ok()?;
         let message = format!(
-            "{} is held back at {}, because {} needs {blocker}, which has only an sdist",
+            "{} falls back on {}, which looks like a placeholder, since {} does not fit\n{refusal}",
             chosen.name, chosen.version, newest.version
         );
-        let help = format!("add `from-source: [{blocker}]` under `python`, and run `pinforge update {}`", chosen.name);
-        Some(Diagnostic::warning(Code::NoWheel, message).help(help).at(requests.position(&chosen.name)))
+        let help = format!("ask for `{}>=0.1`, and loosen what stands in its way", chosen.name);
+        Some(Diagnostic::warning(Code::PythonUnsolvable, message).help(help).at(requests.position(&chosen.name)))
     };
-    newest.iter().filter_map(hint).collect()
+    newest.iter().filter(|own| !is_placeholder(&own.version)).filter_map(hint).collect()
 }

@@ -10,7 +10,7 @@ use crate::model::{Content, Provider};
 /// Where pip looks for what the build context lacks.
 pub(super) fn indexes(requirements: &Requirements, wheels: &[&Wheel]) -> String {
     let bound: std::collections::BTreeSet<String> =
-        requirements.indexes.values().map(|url| format!("--extra-index-url {url}")).collect();
+        requirements.bound_anywhere().map(|(.., url)| format!("--extra-index-url {url}")).collect();
     let direct = wheels.iter().filter_map(|wheel| Some(format!("--find-links {}", wheel.url.as_ref()?)));
     lines(requirements.options().map(str::to_owned).chain(bound).chain(direct))
 }
@@ -27,7 +27,7 @@ pub fn unlocked_installation(requests: &Requests) -> (String, Option<&str>) {
     }
 }
 
-fn pin(wheel: &Wheel) -> String {
+pub(super) fn pin(wheel: &Wheel) -> String {
     format!("{} --hash=sha256:{}", wheel.pinned(), wheel.sha256)
 }
 
@@ -74,8 +74,7 @@ pub fn install_unlocked(number: usize, requests: &Requests) -> Option<Install> {
     }
     let mut install = script(number, requests, program, venv, requests.provider == Some(Provider::Apt));
     let remote = requirements.sources.iter().filter(|source| !matches!(source.location, Location::Local { .. }));
-    let binary = ["--only-binary :all:".to_owned()]
-        .into_iter()
+    let binary = (requirements.builds.forbidden.iter().map(|name| format!("--only-binary {name}")))
         .chain(requirements.sdists.iter().map(|name| format!("--no-binary {name}")));
     let is_source =
         |line: &&str| requirements.sources.iter().any(|source| source.name == Some(super::normal_name(line)));
@@ -86,6 +85,7 @@ pub fn install_unlocked(number: usize, requests: &Requests) -> Option<Install> {
         ("constraints.txt", lines(requirements.constraints())),
     ];
     lists.extend(requirements.overrides().next().map(|_| ("overrides.txt", lines(requirements.overrides()))));
+    lists.extend(requirements.excluded.first().map(|_| ("excluded.txt", lines(&requirements.excluded))));
     lists.into_iter().for_each(|(name, text)| install.add_text(format!("python/{number}/{name}"), text));
     Some(install)
 }

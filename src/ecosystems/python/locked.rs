@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::requirements::settings::BUILD_OPTION;
 use super::source::Source;
 use super::wheel::Word;
-use super::{Interpreter, Requests, Wheel};
+use super::{BuildEnvironment, Interpreter, Requests, Wheel};
 use crate::model::{Installation, Name, Provider, PythonVersion};
 
 /// The packages of one Python: in a venv, or beside those that it has already.
@@ -62,13 +63,16 @@ impl Inputs {
             let (flag, value) = line.split_once(' ').unwrap_or((line, ""));
             path(value).map_or(flag.to_owned(), |path| format!("{flag} {path}"))
         };
-        let bound =
-            requirements.indexes.iter().filter_map(|(name, url)| Some(format!("--index {name}={}", path(url)?)));
-        let limits = [
-            ("--exclude-newer", requirements.exclude_newer.as_ref()),
-            ("--requires-python", requirements.requires_python.as_deref()),
-        ];
-        let limits = limits.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", value?.replace(' ', ""))));
+        let bound = requirements.bound_anywhere().filter_map(|(name, marker, url)| {
+            let is_one_of_several = requirements.bound_anywhere().filter(|(other, ..)| *other == name).count() > 1;
+            let marker =
+                marker.try_to_string().filter(|_| is_one_of_several).map_or(String::new(), |own| format!(" ; {own}"));
+            Some(format!("--index {name}={}{marker}", path(url)?))
+        });
+        let python =
+            requirements.requires_python.iter().map(|range| format!("--requires-python {}", range.replace(' ', "")));
+        let excluded = requirements.excluded.iter().map(|name| format!("--exclude {name}"));
+        let limits = python.chain(excluded).chain(requirements.settings.summary()).chain(requirements.builds.summary());
         let lines = |lines: &mut dyn Iterator<Item = &str>| lines.map(|line| line.replace(' ', "")).collect();
         let from = provider.map_or("conda or apt".to_owned(), |provider| provider.to_string());
         Self {
@@ -96,6 +100,12 @@ impl Inputs {
         }
     }
 
+    /// Takes over those of `other`'s options that bear only on isolated builds.
+    pub fn take_build_options(&mut self, other: &Self) {
+        self.options.retain(|line| !line.starts_with(BUILD_OPTION));
+        self.options.extend(other.options.iter().filter(|line| line.starts_with(BUILD_OPTION)).cloned());
+    }
+
     /// The lines that ask for a version, an address or an index.
     pub fn pins(&self) -> impl Iterator<Item = &String> {
         let is_pin = |line: &&String| {
@@ -112,6 +122,17 @@ impl Venv {
 
     pub fn source(&self, name: &str) -> Option<&Source> {
         self.sources.iter().find(|source| *source.name == *name)
+    }
+
+    /// Each package whose build has an environment of its own.
+    pub fn builds(&self) -> impl Iterator<Item = (&Name, &BuildEnvironment)> {
+        let of_sources = self.sources.iter().filter_map(|source| Some((&source.name, source.build.as_ref()?)));
+        self.wheels.iter().filter_map(|wheel| Some((&wheel.name, wheel.build.as_ref()?))).chain(of_sources)
+    }
+
+    /// Its wheels and sdists, and those that only a build gets.
+    pub fn files(&self) -> impl Iterator<Item = &Wheel> {
+        self.wheels.iter().chain(self.builds().flat_map(|(_, own)| &own.wheels))
     }
 
     pub fn installs(&self, name: &str) -> bool {
@@ -178,6 +199,10 @@ impl Venv {
                     .filter(|need| !self.has(need))
                     .map(|need| format!("{name} needs {need}, which is not locked")),
             );
+        }
+        for (name, own) in self.builds() {
+            let lacking = own.shared.iter().filter(|shared| !self.has(shared));
+            faults.extend(lacking.map(|shared| format!("the build of {name} needs {shared}, which is not locked")));
         }
         let unread = self.sources.iter().filter(|source| source.requires.is_none());
         faults.extend(unread.map(|source| format!("what {source} needs is not locked")));

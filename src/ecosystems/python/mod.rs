@@ -1,5 +1,7 @@
 //! Python requirements, locked by uv for the image's interpreter, platform and libc. No package's code runs on the host.
 
+mod audit;
+mod builds;
 pub mod bytecode;
 mod calls;
 mod download;
@@ -9,11 +11,14 @@ mod installed;
 mod interpreter;
 pub mod layout;
 mod locked;
+mod other_wheels;
 mod replace;
 mod requirements;
+mod sdists;
 pub mod secrets;
 mod solve;
 pub mod source;
+pub mod trial;
 mod uv;
 mod wheel;
 mod why;
@@ -23,13 +28,14 @@ use super::system::PythonNeed;
 use crate::diagnostic::Position;
 use crate::model::Provider;
 use crate::spec;
+pub use builds::BuildEnvironment;
 pub use calls::{AsPip, Call, Calls};
 pub use download::{downloads, known_address};
 pub use install::{install, install_unlocked, unlocked_installation};
 pub use installed::{Distribution, Installed};
 pub use interpreter::Interpreter;
 pub use locked::{Below, Inputs, Venv};
-pub use requirements::{Outline, Requirements, allows, normal_name, parse};
+pub use requirements::{CondaLines, Outline, Requirements, allows, normal_name, parse};
 pub use solve::{Keep, Solver};
 
 pub use wheel::Wheel;
@@ -59,11 +65,12 @@ impl Requests {
         named.unwrap_or(("python3".to_owned(), &self.spec.at))
     }
 
-    /// What the system must have, if the interpreter is the distribution's.
-    pub fn system_need(&self) -> PythonNeed {
+    /// What the system must have, if the interpreter is the distribution's. `venv` has its packages, once they are known.
+    pub fn system_need(&self, venv: Option<&Venv>) -> PythonNeed {
+        let has_compiled_sdist = venv.is_some_and(|venv| venv.wheels.iter().any(|wheel| wheel.compiled.is_some()));
         PythonNeed {
             version: self.spec.version.as_deref().cloned(),
-            builds_from_source: self.requirements.builds_from_source(),
+            builds_from_source: self.requirements.builds_from_source() || has_compiled_sdist,
             is_listed: self.provider.is_some(),
             at: self.interpreter_name().1.clone(),
         }

@@ -48,6 +48,7 @@ pub fn hold(
         }
         if refusing.is_none() && !requests.spec.from_source.iter().any(|own| super::normal_name(own) == **name) {
             query.sdists.remove(&**name);
+            query.stated.retain(|own| own.name != **name);
             query.stand_ins.insert(
                 name.to_string(),
                 StandIn { is_held: requirements.as_pip.is_none(), ..StandIn::of_installed(own) },

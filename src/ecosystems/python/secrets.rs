@@ -31,7 +31,13 @@ pub fn of_requests<'a>(root: &Root, all: impl Iterator<Item = &'a Requests>) -> 
         }
         for source in &requests.requirements.sources {
             let (Location::Local { path, .. }, Some(declared)) = (&source.location, &source.declared) else { continue };
-            declared.requires.iter().flatten().chain(&declared.build_requires).for_each(|line| known.learn(line));
+            declared
+                .known_requires()
+                .into_iter()
+                .flatten()
+                .cloned()
+                .chain(declared.all_build_requires())
+                .for_each(|line| known.learn(&line));
             if declared.requires.is_none() {
                 learn_from_files(&root.0.join(path), &mut known);
             }
@@ -85,6 +91,15 @@ impl Venv {
     /// `in_request` is for text that is compared with the project's, and `in_download` for a wheel's address.
     pub fn rewrite_addresses(&mut self, in_request: Rewrite, in_download: Rewrite) {
         self.wheels.iter_mut().flat_map(|wheel| &mut wheel.url).for_each(|url| rewrite_parsed(url, in_download));
+        let builds = self
+            .wheels
+            .iter_mut()
+            .flat_map(|wheel| &mut wheel.build)
+            .chain(self.sources.iter_mut().flat_map(|own| &mut own.build));
+        builds
+            .flat_map(|own| &mut own.wheels)
+            .flat_map(|wheel| &mut wheel.url)
+            .for_each(|url| rewrite_parsed(url, in_download));
         for source in &mut self.sources {
             if !matches!(source.location, Location::Local { .. }) {
                 rewrite_parsed(&mut source.location, in_request);

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::BuildEnvironment;
+use super::source::Compiled;
 use crate::model::{Address, Artifact, Ecosystem, Name, Origin, Sha256, checked_string, made_of};
 
 checked_string!(
@@ -25,6 +27,11 @@ pub struct Wheel {
     /// The locked packages that it depends on. A lock of format 1 does not tell.
     #[serde(skip)]
     pub needs: Vec<Name>,
+    /// For an sdist that is built in isolation.
+    #[serde(skip)]
+    pub build: Option<BuildEnvironment>,
+    #[serde(skip)]
+    pub compiled: Option<Compiled>,
 }
 
 impl Wheel {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::source::Source;
+use super::source::{Compiled, Source};
 use super::wheel::Word;
-use super::{Below, Inputs, Venv, Wheel, normal_name};
+use super::{Below, BuildEnvironment, Inputs, Venv, Wheel, normal_name};
 use crate::ecosystems::Sealed;
 use crate::model::{Address, Name, PythonVersion, Sha256, wording};
 
@@ -62,6 +62,58 @@ struct Entry {
     file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compiled: Option<Compiled>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    build: Option<Build>,
+}
+
+/// What a package's build gets for itself.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Build {
+    /// The key of each one's file, by its name.
+    files: BTreeMap<Name, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    shared: Vec<Name>,
+}
+
+impl Build {
+    fn write(own: &BuildEnvironment, files: &mut Sealed<File>) -> Self {
+        let files = own.wheels.iter().map(|wheel| (wheel.name.clone(), File::add(wheel, files))).collect();
+        Self { files, shared: own.shared.clone() }
+    }
+
+    fn read(&self, files: &Sealed<File>) -> Result<BuildEnvironment, String> {
+        let wheels = self.files.iter().map(|(name, key)| File::wheel(name, key, files)).collect::<Result<_, _>>()?;
+        Ok(BuildEnvironment { wheels, shared: self.shared.clone() })
+    }
+}
+
+impl File {
+    /// Returns its key.
+    fn add(wheel: &Wheel, files: &mut Sealed<Self>) -> String {
+        let Wheel { version, url, size, sha256, .. } = wheel.clone();
+        files.add(&wheel.file, Self { version, url, size, sha256 })
+    }
+
+    fn wheel(name: &str, key: &str, files: &Sealed<Self>) -> Result<Wheel, String> {
+        let (file, Self { version, url, size, sha256 }) = files.get(key)?;
+        if !normal_name(file).starts_with(&format!("{name}-")) {
+            return Err(format!("{name} has the file {file}"));
+        }
+        Ok(Wheel {
+            name: name.parse()?,
+            version: version.clone(),
+            file: file.parse()?,
+            size: *size,
+            sha256: sha256.clone(),
+            url: url.clone(),
+            needs: Vec::new(),
+            build: None,
+            compiled: None,
+        })
+    }
 }
 
 /// The records that sections name.
@@ -78,7 +130,9 @@ impl Section {
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.packages
             .values()
-            .flat_map(|entry| entry.file.iter().chain(&entry.source))
+            .flat_map(|entry| {
+                entry.file.iter().chain(&entry.source).chain(entry.build.iter().flat_map(|own| own.files.values()))
+            })
             .chain(&self.below)
             .map(String::as_str)
     }
@@ -102,16 +156,12 @@ impl Section {
             let entry = packages.entry(source.name.to_string()).or_default();
             (entry.source, entry.needs) =
                 (Some(sources.add(&source.name, source.clone())), wording::join(&source.needs, " "));
+            entry.build = source.build.as_ref().map(|own| Build::write(own, files));
         }
         for wheel in &venv.wheels {
-            let file = File {
-                version: wheel.version.clone(),
-                url: wheel.url.clone(),
-                size: wheel.size,
-                sha256: wheel.sha256.clone(),
-            };
             let entry = packages.entry(wheel.name.to_string()).or_default();
-            (entry.file, entry.needs) = (Some(files.add(&wheel.file, file)), wording::join(&wheel.needs, " "));
+            (entry.file, entry.needs) = (Some(File::add(wheel, files)), wording::join(&wheel.needs, " "));
+            (entry.compiled, entry.build) = (wheel.compiled, wheel.build.as_ref().map(|own| Build::write(own, files)));
         }
         Self {
             venv: inputs.folder.clone(),
@@ -150,7 +200,8 @@ impl Section {
         let wheels = wheels.collect();
         let source = |entry: &Entry, key: &str| {
             let needs = entry.needs.split_whitespace().map(str::parse).collect::<Result<_, String>>()?;
-            Ok(Source { needs, ..sources.get(key)?.1.clone() })
+            let build = entry.build.as_ref().map(|own| own.read(files)).transpose()?;
+            Ok(Source { needs, build, ..sources.get(key)?.1.clone() })
         };
         let built = self
             .packages
@@ -177,17 +228,10 @@ fn wheel(name: &str, entry: &Entry, files: &Sealed<File>) -> Result<Option<Wheel
             Err(format!("{name} has lost its file"))
         };
     };
-    let (file, File { version, url, size, sha256 }) = files.get(key)?;
-    if !normal_name(file).starts_with(&format!("{name}-")) {
-        return Err(format!("{name} has the file {file}"));
-    }
     Ok(Some(Wheel {
-        name: name.parse()?,
-        version: version.clone(),
-        file: file.parse()?,
-        size: *size,
-        sha256: sha256.clone(),
-        url: url.clone(),
         needs: entry.needs.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
+        build: entry.build.as_ref().map(|own| own.read(files)).transpose()?,
+        compiled: entry.compiled,
+        ..File::wheel(name, key, files)?
     }))
 }

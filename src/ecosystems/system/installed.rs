@@ -31,6 +31,17 @@ impl Installed<'_> {
         Number::leading(base.packages.iter().map(|package| &package.control).find(is_wanted)?.version.upstream())
     }
 
+    /// Whether a package has one of these names, or provides it.
+    pub fn provides_any(&self, names: &[&str]) -> bool {
+        self.apt().iter().any(|package| {
+            let provided = package.control.fields.get("provides").into_iter().flat_map(|all| all.split(','));
+            provided
+                .filter_map(|one| one.split_whitespace().next())
+                .chain([&*package.control.name])
+                .any(|own| names.contains(&own))
+        })
+    }
+
     pub fn glibc(&self) -> Option<Number> {
         self.version(self.base?.glibc_package())
     }

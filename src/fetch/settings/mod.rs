@@ -1,9 +1,11 @@
 //! What belongs to this user and machine, not to the project: mirrors, credentials, CAs and the cache's place.
 
+mod condarc;
 mod credentials;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,7 +15,8 @@ use crate::diagnostic::{Code, Diagnostic, SourceFile};
 use crate::formats::yaml;
 use crate::formats::yaml::de::{self, Spanned};
 use crate::model::{Address, redact};
-pub use credentials::Credential;
+pub use condarc::Condarc;
+pub use credentials::{Credential, split as split_credential};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case", default)]
@@ -38,6 +41,8 @@ pub struct Settings {
     pub python_index: Option<String>,
     /// The address below which conda channels are found by their names.
     pub conda_channel_alias: String,
+    /// A `.condarc` that cannot be read fails only the commands that need a channel's index.
+    pub condarc: Result<Condarc, Diagnostic>,
     pub registry_mirrors: BTreeMap<String, String>,
     /// Whether snapshot services may be asked for files that have left their mirror.
     pub snapshots: bool,
@@ -45,7 +50,7 @@ pub struct Settings {
     pub builds_from_dockerfile: bool,
     mirrors: Vec<(Address, Address)>,
     machine_mirrors: Vec<(Address, Address)>,
-    credentials: Vec<(String, Credential)>,
+    credentials: RwLock<Vec<(String, Credential)>>,
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -100,6 +105,12 @@ impl Settings {
         })?;
         credentials
             .extend(alias.iter().filter_map(|(address, credential)| Some((address.to_string(), credential.clone()?))));
+        let (mut alias, mut condarc) = (alias.map(|(address, _)| address), Condarc::load());
+        if let Ok(condarc) = &mut condarc {
+            alias = alias.or(condarc.alias.take());
+            mirrors.append(&mut condarc.tokens);
+            credentials.append(&mut condarc.credentials);
+        }
         credentials.extend(credentials::from_netrc_files());
         let cache_dir = variable("PINFORGE_CACHE_DIR")
             .map(PathBuf::from)
@@ -110,13 +121,14 @@ impl Settings {
             timeout: Duration::from_secs(file.timeout.unwrap_or(30).max(1).into()),
             ca_files: file.ca_files,
             python_index: file.python_index,
-            conda_channel_alias: alias.map_or_else(default_channel_alias, |(address, _)| address.to_string()),
+            conda_channel_alias: alias.map_or_else(default_channel_alias, |address| address.to_string()),
+            condarc: condarc.map_err(without_source_line),
             registry_mirrors: file.registry_mirrors,
             snapshots: file.snapshots.unwrap_or(true),
             builds_from_dockerfile: file.build_from_dockerfile,
             mirrors,
             machine_mirrors: Vec::new(),
-            credentials,
+            credentials: RwLock::new(credentials),
         })
     }
 
@@ -139,7 +151,7 @@ impl Settings {
     /// Takes an address of this machine's own apt as the mirror of `origin`, unless it is no HTTP address.
     pub fn add_machine_mirror(&mut self, origin: Address, mirror: &str) {
         if let Ok((mirror, credential)) = credentials::split(mirror) {
-            self.credentials.extend(credential.map(|credential| (mirror.to_string(), credential)));
+            credential.into_iter().for_each(|credential| self.add_credential(&mirror, credential));
             self.machine_mirrors.push((origin, mirror));
         }
     }
@@ -150,9 +162,15 @@ impl Settings {
     }
 
     /// The credential for exactly this scheme, host and port, with the longest path that `url` lies below.
-    pub fn credential(&self, url: &str) -> Option<&Credential> {
-        let matching = self.credentials.iter().filter(|(prefix, _)| below(url, prefix.trim_end_matches('/')).is_some());
-        matching.rev().max_by_key(|(prefix, _)| prefix.len()).map(|(_, credential)| credential)
+    pub fn credential(&self, url: &str) -> Option<Credential> {
+        let all = self.credentials.read().unwrap_or_else(PoisonError::into_inner);
+        let matching = all.iter().filter(|(prefix, _)| below(url, prefix.trim_end_matches('/')).is_some());
+        matching.rev().max_by_key(|(prefix, _)| prefix.len()).map(|(_, credential)| credential.clone())
+    }
+
+    /// For the addresses below `prefix`. A credential that is known for the same prefix stays.
+    pub fn add_credential(&self, prefix: &str, credential: Credential) {
+        self.credentials.write().unwrap_or_else(PoisonError::into_inner).push((prefix.to_owned(), credential));
     }
 }
 
@@ -162,11 +180,14 @@ fn below<'a>(url: &'a str, prefix: &str) -> Option<&'a str> {
 }
 
 /// A line of the settings may hold a password, so findings name the line and do not show it.
+fn without_source_line(mut diagnostic: Diagnostic) -> Diagnostic {
+    let place = diagnostic.at.take().map(|at| format!("{at}: ")).unwrap_or_default();
+    diagnostic.message = redact(&format!("{place}{}", diagnostic.message));
+    diagnostic.help = diagnostic.help.as_deref().map(redact);
+    diagnostic
+}
+
 fn without_source_lines(mut report: crate::diagnostic::Report) -> crate::diagnostic::Report {
-    for diagnostic in report.iter_mut() {
-        let place = diagnostic.at.take().map(|at| format!("{at}: ")).unwrap_or_default();
-        diagnostic.message = redact(&format!("{place}{}", diagnostic.message));
-        diagnostic.help = diagnostic.help.as_deref().map(redact);
-    }
+    report.iter_mut().for_each(|diagnostic| *diagnostic = without_source_line(diagnostic.clone()));
     report
 }

@@ -133,12 +133,28 @@ pub fn only(file: &Arc<SourceFile>, mut documents: Vec<Node>) -> Result<Node, Di
     Ok(documents.pop().unwrap_or(Node { value: Value::Null, at: file.at(0..0), tag: None }))
 }
 
+/// For another tool's lock, which may have as many values as it has bytes.
+pub fn parse_large(file: &Arc<SourceFile>) -> Result<Node, Diagnostic> {
+    only(file, read_documents(file, Repeats::Refused, file.text.len().max(limits::YAML_NODES))?)
+}
+
 /// The file's documents, without empty ones.
 pub fn documents(file: &Arc<SourceFile>, repeats: Repeats) -> Result<Vec<Node>, Diagnostic> {
+    read_documents(file, repeats, limits::YAML_NODES)
+}
+
+fn read_documents(file: &Arc<SourceFile>, repeats: Repeats, most_nodes: usize) -> Result<Vec<Node>, Diagnostic> {
     let offsets =
         if file.text.is_ascii() { Vec::new() } else { file.text.char_indices().map(|(offset, _)| offset).collect() };
-    let mut reader =
-        Reader { file, parser: Parser::new_from_str(&file.text), repeats, offsets, anchors: HashMap::new(), nodes: 0 };
+    let mut reader = Reader {
+        file,
+        parser: Parser::new_from_str(&file.text),
+        repeats,
+        offsets,
+        anchors: HashMap::new(),
+        nodes: 0,
+        most_nodes,
+    };
     let mut all = Vec::new();
     loop {
         match reader.next()? {
@@ -163,6 +179,7 @@ struct Reader<'a> {
     offsets: Vec<usize>,
     anchors: HashMap<usize, Node>,
     nodes: usize,
+    most_nodes: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -197,10 +214,10 @@ impl<'a> Reader<'a> {
                 Diagnostic::exceeded(format!("the YAML nests deeper than {} levels", limits::YAML_DEPTH)).at(at)
             );
         }
-        if self.nodes > limits::YAML_NODES {
+        if self.nodes > self.most_nodes {
             return Err(Diagnostic::exceeded(format!(
                 "with its aliases expanded, the YAML has more than {} values",
-                limits::YAML_NODES
+                self.most_nodes
             ))
             .at(at));
         }

@@ -54,7 +54,7 @@ pub fn walk_where(root: &Path, keep: impl Fn(&Path) -> bool) -> io::Result<Vec<P
 }
 
 /// The paths in a folder of the system's settings, in order. One that is absent or closed to the user has none.
-pub fn readable_entries(folder: &str) -> Vec<PathBuf> {
+pub fn readable_entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> =
         std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();

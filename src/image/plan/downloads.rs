@@ -73,7 +73,7 @@ impl Plan {
     }
 
     fn downloads(&self, fetcher: &Fetcher, is_needed: &dyn Fn(&Sha256) -> bool) -> Result<Vec<(Wanted, Subject<'_>)>> {
-        let mut all = Vec::new();
+        let mut all: Vec<(Wanted, Subject)> = Vec::new();
         let LockedImage { entry, sources, .. } = &self.locked;
         for file in
             entry.system.layers().into_iter().flat_map(system::Layer::files).filter(|file| is_needed(file.sha256()))
@@ -95,12 +95,15 @@ impl Plan {
             all.extend(source.download(fetcher)?.map(|wanted| (wanted, Subject::Other)));
         }
         for (requests, venv) in self.target.environment.venvs.iter().zip(&entry.venvs) {
-            let wheels: Vec<_> = venv.wheels.iter().filter(|wheel| is_needed(&wheel.sha256)).collect();
-            all.extend(
-                python::downloads(fetcher, requests, &entry.interpreter(venv), &wheels)?
-                    .into_iter()
-                    .map(|wanted| (wanted, Subject::Other)),
-            );
+            // A build may have another version of a package than the image has, so each is asked for by itself.
+            for wheels in [&venv.wheels].into_iter().chain(venv.builds().map(|(_, own)| &own.wheels)) {
+                let is_new = |wheel: &&python::Wheel| {
+                    is_needed(&wheel.sha256) && all.iter().all(|(known, _)| known.sha256 != wheel.sha256)
+                };
+                let wheels: Vec<_> = wheels.iter().filter(is_new).collect();
+                let wanted = python::downloads(fetcher, requests, &entry.interpreter(venv), &wheels)?;
+                all.extend(wanted.into_iter().map(|wanted| (wanted, Subject::Other)));
+            }
         }
         let tools = self.target.tools().into_iter().filter(|file| is_needed(file.sha256));
         all.extend(tools.map(|file| (file.download(fetcher), Subject::Tool(file.tool, file.url))));

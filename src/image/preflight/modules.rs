@@ -137,8 +137,12 @@ pub fn requested(plan: &Plan, known: &LockedImage, files: &Assembled) -> Vec<Imp
     for python in &known.inventory.pythons {
         let venv = environment.venvs.iter().zip(&known.entry.venvs).find(|(_, venv)| venv.folder == python.folder);
         let prefixes = environment.prefixes.iter().filter(|prefix| prefix.prefix == python.folder);
-        let of_conda =
-            prefixes.flat_map(|prefix| &prefix.packages).map(|request| (Ecosystem::Conda, request.name.clone()));
+        // Of the files that a project's own lock names, those that nothing needs are what the project has asked for.
+        let needed: BTreeSet<&str> =
+            known.entry.in_prefix(&python.folder).into_iter().flat_map(|own| own.needs()).collect();
+        let requests = prefixes.flat_map(|prefix| prefix.packages_for(known.entry.platform));
+        let requests = requests.filter(|request| request.file.is_none() || !needed.contains(&*request.name));
+        let of_conda = requests.map(|request| (Ecosystem::Conda, request.name.clone()));
         let of_python = venv.iter().flat_map(|(requests, venv)| {
             let roots =
                 requests.roots(venv).into_iter().map(|(name, ..)| name).chain(requests.spec.imports.keys().cloned());

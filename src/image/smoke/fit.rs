@@ -24,6 +24,8 @@ pub struct LockedPackages {
     built: BTreeSet<String>,
     /// Nothing that a package requires of these counts.
     overridden: BTreeSet<String>,
+    /// Nothing that these require counts.
+    restated: BTreeSet<String>,
     /// The Python is the base's, and may have packages in places that the lock does not list.
     is_of_base: bool,
 }
@@ -80,7 +82,8 @@ impl LockedPackages {
             let own = target.environment.venvs.iter().zip(&entry.venvs);
             for (requests, venv) in own.filter(|(_, venv)| folders.contains(&venv.folder)) {
                 all.add(venv);
-                all.overridden.extend(requests.requirements.overrides().map(normal_name));
+                all.overridden.extend(requests.requirements.waived());
+                all.restated.extend(requests.requirements.settings.with_other_needs.iter().cloned());
             }
         }
         all
@@ -131,7 +134,7 @@ impl LockedPackages {
     fn accepts(&self, package: &Installed, name: &str, found: Option<&Installed>, listing: &Listing) -> bool {
         let is_as_locked = self.is_from_below(package) || self.is_locked_wheel(package);
         match found {
-            _ if self.overridden.contains(name) => true,
+            _ if self.overridden.contains(name) || self.restated.contains(&normal_name(&package.name)) => true,
             None => is_as_locked && !self.has(name, listing),
             Some(found) if self.is_from_below(found) => is_as_locked,
             // Locking warns of a wheel that replaces what the base's or conda's packages need.
@@ -209,6 +212,7 @@ mod tests {
             wheels: versions(&["app", "lib", "forced"]),
             built: ["own".to_owned()].into(),
             overridden: ["forced".to_owned()].into(),
+            restated: BTreeSet::new(),
             is_of_base: false,
         };
         for packages in [

@@ -80,12 +80,12 @@ impl<'a> Additions<'a> {
     pub fn packages(&mut self, names: &[&str]) -> Option<Addition> {
         let (_, locked) = self.load()?;
         let (offer, environment) = (self.offer.as_ref()?.as_ref()?, &self.task.target.environment);
-        let pythons: Vec<&Requests> = environment
+        let pythons: Vec<_> = environment
             .venvs
             .iter()
             .zip(&locked.venvs)
             .filter(|(_, venv)| venv.below.is_none())
-            .map(|(own, _)| own)
+            .map(|(own, venv)| own.system_need(Some(venv)))
             .collect();
         let tables = &self.resolver.project.tables;
         let solved =

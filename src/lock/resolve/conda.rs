@@ -7,7 +7,7 @@ use super::solvers::{History, Solvers};
 use crate::cuda::{Component, Part};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::ecosystems;
-use crate::ecosystems::conda::{Machine, Package, Prefix, Problem, Request, Requests};
+use crate::ecosystems::conda::{Machine, Package, Prefix, Problem, Request, Requests, pinned};
 use crate::lock::Locked;
 use crate::model::Number;
 use crate::spec;
@@ -74,8 +74,9 @@ impl Solvers<'_> {
     ) -> Result<Option<Solved<'t>>> {
         let (cuda, fetcher) = (request.policy.cuda.map(|cuda| &cuda.value), self.locator.fetcher);
         let requests = &request.prefixes[index];
-        let indexes = self.channels.load(&requests.channels, machine.platform, refresh)?;
         let mut kept = history.seed.conda(index, requests, &history.inputs.prefixes[index], machine.platform);
+        let channels = requests.channels_for(&fetcher.settings, kept.iter().map(|package| &package.channel))?;
+        let indexes = self.channels.load(&channels, machine.platform, refresh)?;
         let old = kept.clone();
         let is_moved = |package: &Package| {
             let is_lost = || {
@@ -85,7 +86,18 @@ impl Solvers<'_> {
             history.update.is_some_and(|update| update.names(package.name()) || (update.missing && is_lost()))
         };
         kept.retain(|package| !is_moved(package));
-        let (own, pinned) = (history.old.map_or(Vec::new(), |own| own.in_prefix(&requests.prefix)), &requests.packages);
+        let own = history.old.map_or(Vec::new(), |own| own.in_prefix(&requests.prefix));
+        let asked: Vec<&Request> = requests.packages_for(machine.platform).collect();
+        if let Some(other) = requests
+            .packages
+            .iter()
+            .find(|own| own.file.is_some())
+            .filter(|_| asked.iter().all(|own| own.file.is_none()))
+        {
+            let message = format!("{} has no packages for {}", other.at.file.name, machine.platform);
+            let help = "lock that platform with the project's own tool too, or drop it from `platforms`";
+            return Err(Diagnostic::error(Code::ManifestInvalid, message).help(help).at(&requests.at).into());
+        }
         let loosened = |request: &Request| {
             let is_exact =
                 own.iter().any(|package| package.name() == request.name && request.is_exact(&package.record.version));
@@ -98,7 +110,10 @@ impl Solvers<'_> {
                 Ok(request.clone())
             }
         };
-        let wanted = pinned.iter().map(loosened).collect::<Result<Vec<_>, _>>()?;
+        let wanted = asked.iter().copied().map(loosened).collect::<Result<Vec<_>, _>>()?;
+        let pinned = pinned::packages(fetcher, &wanted, machine, &indexes, &old)?;
+        kept.retain(|package| pinned.iter().all(|own| own.name() != package.name()));
+        kept.extend(pinned.iter().cloned());
         let below = lower_packages(request, &requests.prefix);
         let problem = Problem::new(requests, machine.clone(), indexes, &below, kept)?;
         let is_of_other_major = |name: &str, version: &Number| {
@@ -118,7 +133,7 @@ impl Solvers<'_> {
                 return Ok(None);
             }
         };
-        for (request, package) in pinned
+        for (request, package) in asked
             .iter()
             .filter_map(|request| Some((request, packages.iter().find(|package| package.name() == request.name)?)))
         {
@@ -128,6 +143,8 @@ impl Solvers<'_> {
         }
         let all: Vec<&Package> = below.iter().copied().chain(&packages).collect();
         let stayed = packages.iter().filter(|package| old.contains(package) && history.seed.own().next().is_some());
+        // Only the project's own tool moves a file that its lock names.
+        let stayed = stayed.filter(|package| !pinned.contains(package) || problem.listed_hash(package).is_some());
         report.extend(stayed.filter_map(|package| against_index(history, requests, &problem, package, &all)));
         Ok(Some(Solved { prefix: Prefix { folder: requests.prefix.clone(), packages }, problem: Some(problem) }))
     }
@@ -144,7 +161,8 @@ fn settled(request: &request::Request, history: &History, index: usize, below: &
     };
     let all: Vec<&Package> = below.iter().copied().chain(&prefix.packages).collect();
     let is_twice = prefix.packages.iter().any(|package| below.iter().any(|other| other.name() == package.name()));
-    let is_whole = !is_twice && own.inputs != history.inputs && requests.faults(&all).is_empty();
+    let is_whole =
+        !is_twice && own.inputs != history.inputs && requests.faults(request.image.platform, &all).is_empty();
     (!history.is_check && history.update.is_none() && is_alike(own) && is_whole).then(|| prefix.clone())
 }
 

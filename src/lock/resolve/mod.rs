@@ -2,6 +2,7 @@
 
 mod additions;
 mod base;
+mod compilers;
 mod conda;
 mod cuda;
 mod gone;
@@ -246,7 +247,7 @@ impl<'a> Resolver<'a> {
         let Some(mut offer) = self.offer(task, &base, report)? else { return Ok(None) };
         let mut gone = offer.take_gone();
         if task.history.looks_for_gone_files() {
-            let wheels = task.history.seed.own().flat_map(|own| own.wheels());
+            let wheels = task.history.seed.own().flat_map(|own| &own.venvs).flat_map(|venv| venv.files());
             gone.extend(Gone::of_tools_and_wheels(self.locator.fetcher, target, wheels));
         }
         let glibc = offer.glibc().or(base.libc.and_then(Libc::glibc));
@@ -256,9 +257,13 @@ impl<'a> Resolver<'a> {
         let is_of_system = |requests: &&ecosystems::python::Requests| {
             python::provider(requests, &chosen, task.parent.as_deref()) == Provider::Apt
         };
-        let pythons: Vec<_> = target.environment.venvs.iter().filter(is_of_system).collect();
-        offer.check_pythons(&pythons, &base)?;
-        let Some(solved) = offer.solve(task, &base, &pythons, tables, &mut self.solvers.edits, report) else {
+        let needs_of = |venvs: &[ecosystems::python::Venv]| -> Vec<_> {
+            let own = target.environment.venvs.iter().enumerate().filter(|(_, requests)| is_of_system(requests));
+            own.map(|(place, requests)| requests.system_need(venvs.get(place))).collect()
+        };
+        let needs = needs_of(task.history.old.map_or(&[], |old| &old.venvs));
+        offer.check_pythons(&needs, &base)?;
+        let Some(mut solved) = offer.solve(task, &base, &needs, tables, &mut self.solvers.edits, report) else {
             return Ok(None);
         };
         let mut locked = Locked {
@@ -268,13 +273,27 @@ impl<'a> Resolver<'a> {
             base,
             parent: task.parent.clone(),
             system: solved.locked(task.history.old.into_iter().chain(task.history.seed.entries())),
-            prefixes: chosen.into_iter().cloned().collect(),
+            prefixes: chosen.iter().copied().cloned().collect(),
             venvs: Vec::new(),
         };
         report.extend(solved.disagreements(task, &locked.system));
         let pythons = self.solvers.pythons(&request, &task.history, fresh, &gone, &mut locked, report);
         let is_complete =
             pythons.map_err(|unsolved| report.fail(&of_spec::error(unsolved))).is_ok() && solved.is_complete();
+        // Only now is it known whether an sdist needs Python's headers.
+        let needed = needs_of(&locked.venvs);
+        if is_complete
+            && needed.iter().zip(&needs).any(|(now, before)| now.builds_from_source != before.builds_from_source)
+        {
+            let Some(again) = offer.solve(task, &locked.base, &needed, tables, &mut Vec::new(), report) else {
+                return Ok(None);
+            };
+            (locked.system, solved) =
+                (again.locked(task.history.old.into_iter().chain(task.history.seed.entries())), again);
+        }
+        if is_complete {
+            report.extend(compilers::missing(target, &locked, &solved));
+        }
         let conda = prefixes.first().and_then(|solved| solved.problem.as_ref());
         let context = cuda::Context { system: Some(&solved), conda, is_complete };
         report

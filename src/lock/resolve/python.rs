@@ -54,6 +54,16 @@ impl Solvers<'_> {
             keep.wheels.retain(|wheel| {
                 history.update.is_none_or(|update| !update.names(&wheel.name) && !gone.is_lost(&wheel.name))
             });
+            let builds = keep
+                .wheels
+                .iter_mut()
+                .flat_map(|own| &mut own.build)
+                .chain(keep.sources.iter_mut().flat_map(|own| &mut own.build));
+            for build in builds {
+                build.wheels.retain(|wheel| {
+                    history.update.is_none_or(|update| !update.names(&wheel.name) && !gone.is_lost(&wheel.name))
+                });
+            }
             keep.sources.retain(|source| history.update.is_none_or(|update| !update.names(&source.name)));
             let is_update =
                 history.update.is_some_and(|update| update.missing || update.is_everything() || update.pins);

@@ -110,7 +110,11 @@ impl<'a> Seed<'a> {
                 continue;
             }
             let is_usable = |package: &&conda::Package| {
-                inputs.channels.contains(&package.channel)
+                // A channel that the project never named is one of somebody's .condarc.
+                let is_a_users = *relation != Relation::Stranger
+                    && !theirs.channels.contains(&package.channel)
+                    && requests.users_channels != conda::UsersChannels::Nowhere;
+                (inputs.channels.contains(&package.channel) || is_a_users)
                     && (locked.platform == platform || *package.record.subdir == *"noarch")
             };
             for package in prefix.packages.iter().filter(is_usable) {

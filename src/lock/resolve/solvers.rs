@@ -56,8 +56,10 @@ impl<'a> Solvers<'a> {
         tables: &Tables,
         report: &mut Report,
     ) -> Result<Option<Locked>, Unsolved> {
-        let (image, inputs) =
-            (&request.image, Inputs::of_packages(request.prefixes, request.pythons, &request.policy.driver_cuda));
+        let (image, inputs) = (
+            &request.image,
+            Inputs::of_packages(request.prefixes, request.pythons, request.image.platform, &request.policy.driver_cuda),
+        );
         let mut locked = Locked {
             id: id.to_owned(),
             platform: image.platform,

@@ -1,23 +1,32 @@
 //! All that a project asks of one Python, flattened into lines that keep their positions.
 
+mod outline;
 pub mod parse;
 mod pip;
+mod poetry;
+mod poetry_lock;
 mod project;
 mod pylock;
+mod pyproject;
+pub mod settings;
 mod toml_file;
 mod uv_lock;
+mod uv_table;
+mod workspace;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pep508_rs::{MarkerEnvironment, VersionOrUrl};
+use pep508_rs::{MarkerEnvironment, MarkerTree, VersionOrUrl};
 
 use super::AsPip;
 use super::source::{Location, SourceRequest};
 use crate::diagnostic::{Code, Diagnostic, Edit, Position, Report};
 use crate::model::{Address, Sha256};
 use crate::spec::{self, Root, Text};
+pub use outline::Outline;
 pub use parse::Parsed;
-pub use project::Outline;
+use project::folder_named;
+use settings::{ALL, BuildSettings, Cutoff, Settings, Stated};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
@@ -44,19 +53,38 @@ pub struct Requirements {
     lines: Vec<Line>,
     /// The packages that come from no index.
     pub sources: Vec<SourceRequest>,
-    /// The packages that come from one index alone.
-    pub indexes: BTreeMap<String, Address>,
-    /// The packages of an index to build from their sdist.
+    /// The packages that come from one index alone. Of a package's indexes, the first whose marker holds counts.
+    indexes: BTreeMap<String, Vec<(MarkerTree, Address)>>,
+    /// The packages of an index to build from their sdist, even if they have a wheel.
     pub sdists: BTreeSet<String>,
+    /// The packages that are never installed.
+    pub excluded: BTreeSet<String>,
+    pub settings: Settings,
+    pub builds: BuildSettings,
     /// As uv does in a project: a package comes from the first index that has it. pip takes the best of all.
     pub takes_first_index: bool,
-    pub exclude_newer: Option<String>,
     pub requires_python: Option<Text>,
     /// Set for one call of pip in a Dockerfile.
     pub as_pip: Option<AsPip>,
 }
 
+/// The Python requirements that stand in the files of the `conda` key.
+#[derive(Clone, Copy, Default)]
+pub struct CondaLines<'a> {
+    pub pip: &'a [Text],
+    /// Of a lock that has all that they need.
+    pub locked: &'a [Text],
+}
+
+fn invalid(message: String, at: &Position) -> Diagnostic {
+    Diagnostic::error(Code::RequirementInvalid, message).at(at)
+}
+
 impl Line {
+    fn requirement(kind: Kind, text: &str, at: &Position) -> Self {
+        Self { kind, text: text.to_owned(), parsed: parse::requirement(text).ok(), hashes: Vec::new(), at: at.clone() }
+    }
+
     /// A bare address has it at the start of its file's name.
     fn name(&self) -> String {
         let file = || self.text.split([';', '#', '?']).next()?.rsplit('/').next()?.split('-').next();
@@ -126,6 +154,17 @@ impl Reader<'_> {
         self.all.lines.push(Line { kind: Kind::Option, text, parsed: None, hashes: Vec::new(), at: at.clone() });
     }
 
+    /// Has a package come from the index at `url` where `marker` holds.
+    fn bind(&mut self, name: &str, marker: MarkerTree, url: &str) -> Result<(), Diagnostic> {
+        // Pointing at the line could print a password.
+        let unusable = |why| Diagnostic::error(Code::RequirementInvalid, format!("the index of {name}: {why}"));
+        let (known, url) = (self.all.indexes.entry(name.to_owned()).or_default(), url.parse().map_err(unusable)?);
+        if !marker.is_false() && !known.iter().any(|(other, _)| other.is_true() || *other == marker) {
+            known.push((marker, url));
+        }
+        Ok(())
+    }
+
     fn source(&mut self, request: SourceRequest) {
         match request.read(self.root) {
             Ok(request) => self.all.sources.push(request),
@@ -143,13 +182,12 @@ impl Reader<'_> {
 }
 
 impl Requirements {
-    /// `pip` are the lines of an environment.yml's `pip:` part.
-    pub fn load(root: &Root, spec: &spec::Python, pip: &[Text], report: &mut Report) -> Self {
-        Self::default().read(root, spec, pip, report)
+    pub fn load(root: &Root, spec: &spec::Python, of_conda: CondaLines, report: &mut Report) -> Self {
+        Self::default().read(root, spec, of_conda, report)
     }
 
     pub fn of_call(root: &Root, spec: &spec::Python, pip: &[Text], as_pip: AsPip, report: &mut Report) -> Self {
-        Self { as_pip: Some(as_pip), ..Self::default() }.read(root, spec, pip, report)
+        Self { as_pip: Some(as_pip), ..Self::default() }.read(root, spec, CondaLines { pip, locked: &[] }, report)
     }
 
     /// The lines of several calls, the last one's first.
@@ -161,26 +199,35 @@ impl Requirements {
         })
     }
 
-    fn read(self, root: &Root, spec: &spec::Python, pip: &[Text], report: &mut Report) -> Self {
+    fn read(self, root: &Root, spec: &spec::Python, of_conda: CondaLines, report: &mut Report) -> Self {
         let mut reader = Reader { root, all: self, open: Vec::new(), opened: 0, report };
         spec.project.iter().for_each(|folder| reader.project(folder, spec));
-        for line in pip {
+        for line in of_conda.pip.iter().chain(of_conda.locked) {
             let folder = pip::folder_of(&line.at.file.name);
             reader.line(line, pip::Folders { files: folder, packages: folder }, Kind::Requirement, &line.at);
         }
+        let stated = |line: &Text| Stated::new(line, None, Vec::new());
+        reader.all.settings.of_lock.extend(of_conda.locked.iter().filter(|line| !line.contains("://")).map(stated));
         spec.files.iter().for_each(|path| reader.file(path, "", Kind::Requirement, &path.at));
         for (lines, kind) in [(&spec.packages, Kind::Requirement), (&spec.overrides, Kind::Override)] {
             lines.iter().for_each(|text| reader.line(text, pip::Folders::TOP, kind, &text.at));
         }
         for index in &spec.indexes {
-            reader.all.indexes.extend(index.packages.iter().map(|name| (normal_name(name), index.url.clone())));
+            let everywhere = || vec![(MarkerTree::TRUE, index.url.clone())];
+            reader.all.indexes.extend(index.packages.iter().map(|name| (normal_name(name), everywhere())));
             if index.packages.is_empty() {
                 reader.option(&format!("--extra-index-url {}", index.url), &index.at);
             }
         }
         let mut all = reader.all;
         all.sdists.extend(spec.from_source.iter().map(|name| normal_name(name)));
-        all.exclude_newer = spec.exclude_newer.as_ref().map(|time| time.value.clone()).or(all.exclude_newer);
+        all.builds.unisolated.extend(spec.from_source.iter().map(|name| normal_name(name)));
+        all.settings.cutoffs.all =
+            spec.exclude_newer.as_ref().map(|time| Cutoff::Date(time.value.clone())).or(all.settings.cutoffs.all);
+        all.excluded.extend(spec.exclude.iter().map(|name| normal_name(name)));
+        all.lines.retain(|line| line.kind == Kind::Option || !all.excluded.contains(&line.name()));
+        all.sources.retain(|source| source.name.as_ref().is_none_or(|name| !all.excluded.contains(name)));
+        all.sdists.retain(|name| !all.excluded.contains(name));
         // The spec's own overrides win over those of a project, and over what its uv.lock has pinned.
         let own: BTreeSet<String> = spec.overrides.iter().map(|text| normal_name(text)).collect();
         let is_own = |line: &Line| spec.overrides.iter().any(|text| text.at == line.at);
@@ -208,6 +255,39 @@ impl Requirements {
 
     pub fn options(&self) -> impl Iterator<Item = &str> {
         self.of(Kind::Option)
+    }
+
+    /// Each package that comes from one index alone somewhere, with that index.
+    pub fn bound_anywhere(&self) -> impl Iterator<Item = (&String, &MarkerTree, &Address)> {
+        self.indexes.iter().flat_map(|(name, all)| all.iter().map(move |(marker, url)| (name, marker, url)))
+    }
+
+    pub fn bound(&self, markers: &MarkerEnvironment) -> BTreeMap<String, Address> {
+        let first = |all: &[(MarkerTree, Address)]| {
+            Some(all.iter().find(|(marker, _)| marker.evaluate(markers, &[]))?.1.clone())
+        };
+        self.indexes.iter().filter_map(|(name, all)| Some((name.clone(), first(all)?))).collect()
+    }
+
+    /// The packages for which what another package requires does not count.
+    pub fn waived(&self) -> impl Iterator<Item = String> {
+        self.overrides().map(normal_name).chain(self.excluded.iter().chain(&self.settings.waived).cloned())
+    }
+
+    /// What one isolated build asks of the same indexes. An sdist among `lines` is built beside the others.
+    pub(super) fn for_build(&self, lines: &[String], at: &Position) -> Self {
+        let options = self.lines.iter().filter(|line| line.kind == Kind::Option).cloned();
+        let requirements = lines.iter().map(|text| Line::requirement(Kind::Requirement, text, at));
+        let constraints = self.builds.constraints.iter().map(|text| Line::requirement(Kind::Constraint, text, at));
+        let Settings { cutoffs, logins, uses_keyring, .. } = self.settings.clone();
+        Self {
+            lines: options.chain(requirements).chain(constraints).collect(),
+            indexes: self.indexes.clone(),
+            takes_first_index: self.takes_first_index,
+            settings: Settings { cutoffs, logins, uses_keyring, ..Settings::default() },
+            builds: BuildSettings { unisolated: [ALL.to_owned()].into(), ..BuildSettings::default() },
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -280,8 +360,12 @@ impl Requirements {
         let lines = self.lines.iter().filter(|line| line.parsed.is_some() && line.applies(markers));
         let is_locked = |location: &Location| venv.sources.iter().any(|source| source.location == *location);
         let sources = self.sources.iter().filter(|source| source.applies(markers) && !is_locked(&source.location));
+        let unbuildable = venv.wheels.iter().filter(|wheel| {
+            wheel.is_sdist() && self.builds.forbids(&wheel.name) && !self.sdists.contains(&*wheel.name)
+        });
         lines
             .filter_map(fault)
+            .chain(unbuildable.map(|sdist| format!("{} must have a wheel, and its sdist is locked", sdist.name)))
             .chain(sources.map(|source| format!("{} is asked for, and not locked", source.location)))
             .collect()
     }
@@ -289,7 +373,7 @@ impl Requirements {
     /// The exact pins that `update --pins` may move: those of requirements files and of the spec, without hashes.
     fn movable(&self) -> impl Iterator<Item = (&Line, &str)> {
         let is_the_users = |line: &&Line| {
-            line.hashes.is_empty() && !line.at.file.name.ends_with(".toml") && !line.at.file.name.ends_with("uv.lock")
+            line.hashes.is_empty() && !line.at.file.name.ends_with(".toml") && !line.at.file.name.ends_with(".lock")
         };
         let lines = self
             .lines
@@ -315,13 +399,7 @@ impl Requirements {
     /// The same, with one more requirement.
     pub fn with(&self, text: &str, at: &Position) -> Self {
         let mut more = self.clone();
-        more.lines.push(Line {
-            kind: Kind::Requirement,
-            text: text.to_owned(),
-            parsed: parse::requirement(text).ok(),
-            hashes: Vec::new(),
-            at: at.clone(),
-        });
+        more.lines.push(Line::requirement(Kind::Requirement, text, at));
         more
     }
 

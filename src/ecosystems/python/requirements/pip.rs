@@ -1,5 +1,6 @@
 //! Requirements files, as pip reads them.
 
+use super::settings::ALL;
 use super::{Kind, Line, Reader, parse};
 use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::ecosystems::python::source::SourceRequest;
@@ -106,12 +107,20 @@ impl Reader<'_> {
             "--extra-index-url" | "--no-index" | "--pre" | "--trusted-host" => {
                 self.option(&format!("{flag} {value}"), at)
             }
-            // Source is always built beside the locked wheels.
-            "--only-binary" | "--prefer-binary" | "--require-hashes" | "--no-build-isolation" => {}
+            "--prefer-binary" | "--require-hashes" => {}
+            "--no-build-isolation" => _ = self.all.builds.unisolated.insert(ALL.to_owned()),
+            "--only-binary" if value == ":none:" => self.all.builds.forbidden.clear(),
+            "--only-binary" => {
+                let name = |name: &str| if name == ALL { ALL.to_owned() } else { super::normal_name(name) };
+                self.all.builds.forbidden.extend(value.split(',').map(str::trim).map(name));
+            }
             "--no-binary" if value.starts_with(':') => {
                 self.refuse("this would build every package from source", "name each under `python.from-source`", at);
             }
             "--no-binary" => self.all.sdists.extend(value.split(',').map(|name| super::normal_name(name.trim()))),
+            _ if let Some((name, path)) = value.split_once("file:///").filter(|(name, _)| !name.contains('+')) => {
+                self.absolute_path(name.trim_end_matches([' ', '@']), &format!("/{path}"), at);
+            }
             _ if flag.is_empty() || is_editable => match SourceRequest::parse(value, folders.packages, is_editable, at)
             {
                 Ok(Some(source)) if kind == Kind::Constraint => {
@@ -123,6 +132,18 @@ impl Reader<'_> {
             },
             _ => self.invalid(&format!("`{flag}` is not an option of requirements files"), "remove it", at),
         }
+    }
+
+    /// `pip freeze` writes such a line for a package that was installed from a folder. In a conda prefix, that is a folder
+    /// of the machine that built conda's package.
+    fn absolute_path(&mut self, name: &str, path: &str, at: &Position) {
+        let path = path.split([' ', ';', '#']).next().unwrap_or(path);
+        let help = match (std::path::Path::new(path).strip_prefix(&self.root.0), name) {
+            (Ok(inner), _) => format!("write its path from the project's top: `./{}`", inner.display()),
+            (_, "") => "move it into the project, and write its path from the project's top".to_owned(),
+            _ => format!("write `{name}` or `{name}==VERSION`; `pip list --format=freeze` writes every line so"),
+        };
+        self.refuse(&format!("{path} is a path of one machine, which a lock cannot hold"), &help, at);
     }
 
     /// Of an index, or of a wheel's address.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use pep508_rs::MarkerTree;
 use serde::Deserialize;
 
 use super::pip::{Folders, folder_of};
@@ -111,16 +112,11 @@ impl Reader<'_> {
                     self.all
                         .sdists
                         .extend((package.wheels.is_empty() && package.sdist.is_some()).then(|| name.clone()));
+                    let is_forked = lock.packages.iter().filter(|other| other.name == package.name).count() > 1;
                     if let Some(index) =
                         package.index.as_ref().filter(|_| Some(&package.index) != usual || version.contains('+'))
                     {
-                        let unusable = |why| {
-                            Diagnostic::error(
-                                Code::RequirementInvalid,
-                                format!("the index of {name} in {}: {why}", file.name),
-                            )
-                        };
-                        self.all.indexes.insert(name.clone(), index.parse().map_err(unusable)?);
+                        self.bind(&name, if is_forked { marker } else { MarkerTree::TRUE }, index)?;
                     }
                 }
                 (None, None) => return Err(invalid(format!("{name} has no version and no source"), &package.name)),

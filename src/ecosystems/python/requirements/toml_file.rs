@@ -6,16 +6,12 @@ use pep508_rs::MarkerTree;
 use serde::de::DeserializeOwned;
 
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
+use crate::formats::toml_tree;
 
 pub type Text = toml::Spanned<String>;
 
 pub fn read<T: DeserializeOwned>(file: &Arc<SourceFile>) -> Result<T, Diagnostic> {
-    toml::from_str(&file.text).map_err(|error| {
-        let start = error.span().map_or(0, |span| span.start);
-        let end = file.text.get(start..).and_then(|rest| rest.lines().next()).map_or(start, |line| start + line.len());
-        Diagnostic::error(Code::RequirementInvalid, format!("{} cannot be read: {}", file.name, error.message()))
-            .at(&file.at(start..end))
-    })
+    toml::from_str(&file.text).map_err(|error| toml_tree::unreadable(file, Code::RequirementInvalid, &error))
 }
 
 pub fn at(file: &Arc<SourceFile>, text: &Text) -> Position {
@@ -40,4 +36,21 @@ pub fn on_linux(marker: Option<&str>, is_on: &dyn Fn(&str) -> bool) -> Result<Ma
 /// A requirement that holds where `marker` does.
 pub fn with_marker(requirement: &str, marker: &MarkerTree) -> String {
     marker.try_to_string().map_or(requirement.to_owned(), |marker| format!("{requirement} ; {marker}"))
+}
+
+/// The same line, where `marker` holds too.
+pub fn narrowed(line: &str, marker: &MarkerTree) -> String {
+    let (own, theirs) =
+        line.split_once(';').map_or((line, None), |(own, theirs)| (own.trim_end(), Some(theirs.trim())));
+    match (marker.try_to_string(), theirs) {
+        (None, _) => line.to_owned(),
+        (Some(marker), None) => format!("{own} ; {marker}"),
+        (Some(marker), Some(theirs)) => format!("{own} ; ({theirs}) and ({marker})"),
+    }
+}
+
+/// A `Requires-Dist` line for a need of a package or of its `extra`. `None` if it never holds.
+pub fn edge(named: &str, marker: &MarkerTree, extra: Option<&str>) -> Option<String> {
+    let line = extra.map_or(named.to_owned(), |extra| format!("{named} ; extra == '{extra}'"));
+    (!marker.is_false()).then(|| narrowed(&line, marker))
 }

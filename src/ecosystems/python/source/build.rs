@@ -8,8 +8,12 @@ use serde_json::json;
 use super::{Location, Source};
 use crate::cache::records::{self, Record};
 use crate::diagnostic::Position;
-use crate::ecosystems::python::{self, Requests, Venv, install::indexes};
+use crate::ecosystems::python::{
+    self, BuildEnvironment, Requests, Venv, Wheel,
+    install::{indexes, pin},
+};
 use crate::ecosystems::{Install, lines};
+use crate::formats::shell;
 use crate::model::{Content, Files, KnownVariables, Platform, Sha256, wording};
 
 macro_rules! programs {
@@ -19,6 +23,7 @@ macro_rules! programs {
 /// The programs that note what a build looks for, by their files' names.
 pub const OBSERVERS: &[(&str, &str)] = programs!("observe.py" "observe_imports.py" "seen.py");
 const FOR_KEEPING: &[(&str, &str)] = programs!("keep_wheel.py");
+const FOR_VENVS: &[(&str, &str)] = programs!("share.py");
 const FOR_EDITABLES: &[(&str, &str)] = programs!("editable.py" "make_editable.py");
 
 /// What a build finds around it, apart from the image's files.
@@ -55,6 +60,9 @@ struct Build {
     /// Its folder's files, or its one archive.
     files: Files,
     needed_wheels: Vec<Sha256>,
+    environment: Option<BuildEnvironment>,
+    /// Shell code that sets the project's variables and options for it.
+    settings: String,
 }
 
 #[derive(Clone)]
@@ -77,6 +85,10 @@ pub struct Editable<'a> {
 }
 
 impl Build {
+    fn new(name: String, version: Option<String>, kind: Kind, files: Files) -> Self {
+        Self { name, version, kind, files, needed_wheels: Vec::new(), environment: None, settings: String::new() }
+    }
+
     fn local(name: &str, version: Option<&str>, path: &str, is_editable: bool, read: ReadPackage) -> Result<Self> {
         let (kind, version) = match is_editable {
             _ if path.ends_with(".whl") => (Kind::Wheel, None),
@@ -85,7 +97,7 @@ impl Build {
             false => (Kind::Folder, version),
         };
         let (name, version) = (name.to_owned(), version.map(str::to_owned));
-        Ok(Self { name, version, kind, files: read(path)?, needed_wheels: Vec::new() })
+        Ok(Self::new(name, version, kind, read(path)?))
     }
 
     fn fetched(source: &Source, sha256: &Sha256) -> Self {
@@ -95,13 +107,25 @@ impl Build {
             _ => None,
         };
         let tag = tag.filter(|tag| tag.contains('.') && tag.parse::<pep440_rs::Version>().is_ok());
-        Self {
-            name: source.name.to_string(),
-            version: source.version.as_deref().or(tag).map(str::to_owned),
-            kind: Kind::Archive { subdirectory: source.location.subdirectory().unwrap_or(".").to_owned() },
-            files: Files::from([(source.file_name(), Content::Download(sha256.clone()))]),
-            needed_wheels: Vec::new(),
+        Self::new(
+            source.name.to_string(),
+            source.version.as_deref().or(tag).map(str::to_owned),
+            Kind::Archive { subdirectory: source.location.subdirectory().unwrap_or(".").to_owned() },
+            Files::from([(source.file_name(), Content::Download(sha256.clone()))]),
+        )
+    }
+
+    /// The text of each of the script's files that tell how it is built, by the file's ending.
+    fn instructions(&self) -> Vec<(&'static str, String)> {
+        let mut all = Vec::from_iter((!self.settings.is_empty()).then(|| ("settings.sh", self.settings.clone())));
+        if let Some(BuildEnvironment { wheels, shared }) = &self.environment {
+            let (sdists, wheels): (Vec<&Wheel>, Vec<&Wheel>) = wheels.iter().partition(|wheel| wheel.is_sdist());
+            all.push(("wheels.txt", lines(wheels.into_iter().map(pin))));
+            all.extend((!sdists.is_empty()).then(|| ("sdists.txt", lines(sdists.into_iter().map(pin)))));
+            // With no name, the build sees every package of the image, as one that is no sdist's always does.
+            all.push(("shared.txt", lines(shared.iter().filter(|_| matches!(self.kind, Kind::Sdist(_))))));
         }
+        all
     }
 
     /// `NAME KIND VERSION FILE PATH`, as the script reads it.
@@ -126,12 +150,14 @@ impl Builds {
         surroundings: Surroundings,
         read: ReadPackage,
     ) -> Result<Option<Self>> {
-        let sdists = venv.wheels.iter().filter(|wheel| wheel.is_sdist()).map(|sdist| Build {
-            name: sdist.name.to_string(),
-            version: Some(sdist.version.to_string()),
-            kind: Kind::Sdist(sdist.sha256.clone()),
-            files: Files::from([(sdist.file.to_string(), Content::Download(sdist.sha256.clone()))]),
-            needed_wheels: Vec::new(),
+        let sdists = venv.wheels.iter().filter(|wheel| wheel.is_sdist()).map(|sdist| {
+            let files = Files::from([(sdist.file.to_string(), Content::Download(sdist.sha256.clone()))]);
+            Build::new(
+                sdist.name.to_string(),
+                Some(sdist.version.to_string()),
+                Kind::Sdist(sdist.sha256.clone()),
+                files,
+            )
         });
         let mut packages: Vec<Build> = sdists.collect();
         for source in &venv.sources {
@@ -143,14 +169,21 @@ impl Builds {
             }
         }
         for package in &mut packages {
-            let needed = venv.closure(&package.name);
+            package.environment = venv.builds().find(|(name, _)| ***name == *package.name).map(|(_, own)| own.clone());
+            package.settings = settings(requests, &package.name);
+            let needed = match (&package.environment, &package.kind) {
+                (Some(own), Kind::Sdist(_)) => {
+                    own.shared.iter().flat_map(|name| venv.closure(name).into_iter().chain([&**name])).collect()
+                }
+                _ => venv.closure(&package.name),
+            };
             let wheels = venv.wheels.iter().filter(|wheel| needed.contains(&*wheel.name));
             package.needed_wheels = wheels.map(|wheel| wheel.sha256.clone()).collect();
         }
         // What needs less comes first, which puts each after those that it needs.
         packages.sort_by_cached_key(|package| venv.closure(&package.name).len());
         let (installation, indexes) =
-            (venv.installation(), indexes(&requests.requirements, &Vec::from_iter(&venv.wheels)));
+            (venv.installation(), indexes(&requests.requirements, &Vec::from_iter(venv.files())));
         let (program, site_packages, at) =
             (installation.program, Some(installation.site_packages), position(requests, &packages));
         Ok((!packages.is_empty()).then_some(Self {
@@ -214,6 +247,7 @@ impl Builds {
             let record = records::BuiltWheel {
                 platform: self.surroundings.platform,
                 build: package.line(),
+                instructions: package.instructions(),
                 files: &package.files,
                 interpreter: &self.program,
                 variables: &self.surroundings.image_variables,
@@ -234,11 +268,22 @@ impl Builds {
                 .files
                 .extend(files.iter().map(|(path, content)| (format!("{folder}/{place}/{path}"), content.clone())));
         }
+        for package in &self.packages {
+            let wheels = package.environment.iter().flat_map(|own| &own.wheels);
+            install.files.extend(
+                wheels.map(|wheel| (format!("{folder}/files/{}", wheel.file), Content::Download(wheel.sha256.clone()))),
+            );
+            for (ending, text) in package.instructions() {
+                install.add_text(format!("{folder}/code/{}.{ending}", package.name), text);
+            }
+        }
         for (package, (kept, _)) in self.packages.iter().zip(self.kept_wheels()) {
             install.add_text(format!("{folder}/code/{}.kept", package.name), format!("{kept}\n"));
         }
         let has_editable = self.packages.iter().any(|package| matches!(package.kind, Kind::Editable(_)));
-        let programs = [(is_locked, OBSERVERS), (is_locked, FOR_KEEPING), (has_editable, FOR_EDITABLES)];
+        let has_venv = self.packages.iter().any(|package| package.environment.is_some());
+        let programs =
+            [(has_venv, FOR_VENVS), (is_locked, OBSERVERS), (is_locked, FOR_KEEPING), (has_editable, FOR_EDITABLES)];
         for (name, text) in programs.into_iter().filter(|(is_used, _)| *is_used).flat_map(|(_, programs)| programs) {
             install.add_text(format!("{folder}/programs/{name}"), (*text).to_owned());
         }
@@ -255,8 +300,19 @@ impl Builds {
     }
 }
 
+/// Sets the variables that the project gives a package's build, and makes its options for pip the arguments.
+fn settings(requests: &Requests, name: &str) -> String {
+    let builds = &requests.requirements.builds;
+    let own = builds.of_package.get(name);
+    let variables =
+        own.iter().flat_map(|own| &own.variables).map(|(name, value)| format!("export {name}={}", shell::quote(value)));
+    let options = builds.config_settings.iter().chain(own.iter().flat_map(|own| &own.config_settings));
+    lines(variables.chain(options.map(|pair| format!("set -- \"$@\" --config-settings {}", shell::quote(pair)))))
+}
+
 /// The line that asks for the only package, or else the Python's own place.
 fn position(requests: &Requests, packages: &[Build]) -> Position {
     let only = requests.requirements.sources.first().filter(|_| packages.len() == 1);
-    only.map_or(&requests.spec.at, |source| &source.at).clone()
+    let of_sdist = packages.first().filter(|_| packages.len() == 1).map(|package| requests.position(&package.name));
+    only.map(|source| &source.at).or(of_sdist).unwrap_or(&requests.spec.at).clone()
 }

@@ -1,13 +1,15 @@
 //! What a package's source says that it needs, read from its files without running any of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
-use super::setup_py::{self, Argument};
+use super::setup::requirement_lines;
+use super::setup_py::{Argument, Script};
+use super::{Compiled, Language, Setup};
 use crate::ecosystems::python::normal_name;
 use crate::formats::archive;
 use crate::host::disk;
@@ -22,10 +24,19 @@ pub struct Declared {
     pub build_requires: Vec<String>,
     /// Where only its build tells, a hash of the files that it may read for that. For an archive, of the archive.
     pub files: Option<Sha256>,
+
+    // The fields above make up the checksum in a lock. Those below follow from the same files.
+    #[serde(skip)]
+    pub setup: Setup,
+    /// What its backend will ask for because of the package's settings.
+    #[serde(skip)]
+    asked_by_backend: Vec<String>,
+    #[serde(skip)]
+    pub compiled: Option<Compiled>,
 }
 
 /// The texts of the files that describe a package, by their paths below it.
-type Texts = BTreeMap<String, String>;
+pub(super) type Texts = BTreeMap<String, String>;
 
 /// What a backend asks for only once it runs, and one that is built beside the locked wheels must be given.
 const BACKENDS: [(&str, &[&str]); 3] = [
@@ -57,7 +68,7 @@ impl Declared {
                 texts.insert(name.to_owned(), text(fs_err::File::open(folder.join(&path))?)?);
             }
         }
-        Self::of_texts(&texts)
+        Self::of_texts(&texts, &[])
     }
 
     pub fn of_local_archive(path: &Path) -> Result<Self> {
@@ -78,10 +89,11 @@ impl Declared {
 
     /// A tar or zip archive with one folder at its top.
     pub fn of_archive(path: &Path, subdirectory: Option<&str>) -> Result<Self> {
-        let mut texts = Texts::new();
+        let (mut texts, mut languages) = (Texts::new(), BTreeSet::new());
         let mut add = |name: &str, reader: &mut dyn Read| -> Result<()> {
             let inner = name.trim_start_matches("./").split_once('/').map(|(_, inner)| inner);
             let own = subdirectory.map_or(inner, |folder| inner?.strip_prefix(folder)?.strip_prefix('/'));
+            languages.extend(own.and_then(Language::of_file));
             if let Some(own) = own.filter(|own| describes(own) && texts.len() < 200) {
                 texts.insert(own.to_owned(), text(reader)?);
             }
@@ -104,7 +116,7 @@ impl Declared {
                 add(&name, &mut entry)?;
             }
         }
-        Self::of_texts(&texts)
+        Self::of_texts(&texts, &Vec::from_iter(languages))
     }
 
     fn of_metadata(text: &str) -> Self {
@@ -121,9 +133,9 @@ impl Declared {
         }
     }
 
-    fn of_texts(texts: &Texts) -> Result<Self> {
+    fn of_texts(texts: &Texts, languages: &[Language]) -> Result<Self> {
         let get = |name: &str| texts.get(name).map(String::as_str);
-        if ["PKG-INFO", "pyproject.toml", "setup.py"].iter().all(|name| get(name).is_none()) {
+        if ["PKG-INFO", "pyproject.toml", "setup.py", "setup.cfg"].iter().all(|name| get(name).is_none()) {
             bail!("it has no pyproject.toml and no setup.py");
         }
         let pyproject: toml::Table =
@@ -147,7 +159,9 @@ impl Declared {
             Some(requires) => requires,
             None => ["setuptools", "wheel"].map(str::to_owned).into(),
         };
-        if let Some(Argument::List(requires)) = get("setup.py").map(|text| setup_py::argument(text, "setup_requires")) {
+        if let Some(Argument::List(requires)) =
+            get("setup.py").map(|text| Script::read(text).argument("setup_requires"))
+        {
             own.build_requires.extend(requires);
         }
         let names: Vec<String> = own.build_requires.iter().map(|line| normal_name(line)).collect();
@@ -155,6 +169,14 @@ impl Declared {
             BACKENDS.iter().filter(|(backend, _)| names.iter().any(|name| name == backend)).flat_map(|(_, more)| *more);
         own.build_requires
             .extend(more.filter(|more| !names.iter().any(|name| name == *more)).map(|more| (*more).to_owned()));
+        // Beside a `[project]`, or with another backend, setup.py and setup.cfg may not be all that counts.
+        let backend = pyproject.get("build-system").and_then(|own| own.get("build-backend")?.as_str());
+        let is_setuptools =
+            !pyproject.contains_key("project") && backend.is_none_or(|own| own.starts_with("setuptools"));
+        own.setup = Setup::of(texts);
+        own.setup.requires.take_if(|_| !is_setuptools);
+        own.asked_by_backend = asked_by_backend(&pyproject);
+        own.compiled = Compiled::of(texts, &pyproject, languages);
         own.files = own.requires.is_none().then(|| Sha256::of_value(texts));
         Ok(own)
     }
@@ -169,11 +191,7 @@ impl Declared {
                 .get("file")
                 .and_then(|files| strings(files).or_else(|| Some(vec![files.as_str()?.to_owned()])))?;
             let texts = files.iter().map(|file| texts.get(file)).collect::<Option<Vec<_>>>()?;
-            let lines = texts
-                .into_iter()
-                .flat_map(|text| text.lines())
-                .map(|line| line.split_once(" #").map_or(line, |(own, _)| own).trim());
-            Some(lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::to_owned).collect())
+            Some(texts.into_iter().flat_map(|text| requirement_lines(text)).collect())
         };
         let table = |key: &str| {
             if is_dynamic(key) {
@@ -195,14 +213,15 @@ impl Declared {
     }
 
     fn of_setup_py(text: &str) -> Self {
-        let field = |key| if let Argument::Text(value) = setup_py::argument(text, key) { Some(value) } else { None };
+        let script = Script::read(text);
+        let field = |key| if let Argument::Text(value) = script.argument(key) { Some(value) } else { None };
         let requires = || {
-            let mut all = match setup_py::argument(text, "install_requires") {
+            let mut all = match script.argument("install_requires") {
                 Argument::List(lines) => lines,
                 Argument::Absent => Vec::new(),
                 _ => return None,
             };
-            match setup_py::argument(text, "extras_require") {
+            match script.argument("extras_require") {
                 Argument::Map(extras) => {
                     all.extend(extras.iter().flat_map(|(extra, lines)| lines.iter().map(|line| for_extra(line, extra))))
                 }
@@ -212,6 +231,26 @@ impl Declared {
             field("name").map(|_| all)
         };
         Self { name: field("name"), version: field("version"), requires: requires(), ..Self::default() }
+    }
+
+    pub fn known_name(&self) -> Option<&str> {
+        self.name.as_deref().or(self.setup.requires.as_ref().and(self.setup.name.as_deref()))
+    }
+
+    /// `None` if only running its build tells. A PKG-INFO of an old setuptools lists nothing, whatever is needed.
+    pub fn known_requires(&self) -> Option<&[String]> {
+        let listed = self.requires.as_deref();
+        listed.filter(|lines| !lines.is_empty()).or(self.setup.requires.as_deref()).or(listed)
+    }
+
+    pub fn all_build_requires(&self) -> impl Iterator<Item = String> {
+        let is_new = |line: &&String| !self.build_requires.iter().any(|own| normal_name(own) == normal_name(line));
+        let more = self.setup.build_requires.iter().chain(&self.asked_by_backend).filter(is_new);
+        self.build_requires.iter().chain(more).cloned()
+    }
+
+    pub fn imports_in_setup(&self, module: &str) -> bool {
+        self.setup.imports.iter().any(|own| own == module)
     }
 
     /// Changes whenever what it needs may have.
@@ -231,12 +270,30 @@ impl Declared {
     }
 }
 
+/// scikit-build-core asks for the packages of its metadata providers, and hatchling for those of its hooks.
+fn asked_by_backend(pyproject: &toml::Table) -> Vec<String> {
+    let at = |keys: &[&str]| keys.iter().try_fold(pyproject.get("tool")?, |value, key| value.get(key));
+    let tables = |keys: &[&str]| at(keys).and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::values);
+    let listed = at(&["dynamic-metadata"]).and_then(toml::Value::as_array).into_iter().flatten();
+    let of_provider = |entry: &toml::Value| match entry.get("provider")?.as_str()?.rsplit('.').next()? {
+        "setuptools_scm" => Some("setuptools-scm".to_owned()),
+        "fancy_pypi_readme" => Some("hatch-fancy-pypi-readme".to_owned()),
+        _ => None,
+    };
+    let providers = tables(&["scikit-build", "metadata"]).chain(listed).filter_map(of_provider);
+    let (build, wheel) = (["hatch", "build"], ["hatch", "build", "targets", "wheel"]);
+    let hooks = tables(&["hatch", "build", "hooks"]).chain(tables(&["hatch", "build", "targets", "wheel", "hooks"]));
+    let hooks = hooks.filter(|hook| hook.get("enable-by-default").and_then(toml::Value::as_bool) != Some(false));
+    let lists = hooks.chain(at(&build)).chain(at(&wheel)).filter_map(|own| own.get("dependencies"));
+    providers.chain(lists.chain(at(&["scikit-build", "build", "requires"])).filter_map(strings).flatten()).collect()
+}
+
 fn strings(value: &toml::Value) -> Option<Vec<String>> {
     value.as_array()?.iter().map(|item| Some(item.as_str()?.trim().to_owned())).collect()
 }
 
 /// A line that holds under a heading `extra`, `extra:marker` or `:marker`.
-fn for_extra(line: &str, heading: &str) -> String {
+pub(super) fn for_extra(line: &str, heading: &str) -> String {
     let (own, marker) = line.split_once(';').unwrap_or((line, ""));
     let (extra, more) = heading.split_once(':').unwrap_or((heading, ""));
     let markers =

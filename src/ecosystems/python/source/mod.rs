@@ -4,25 +4,29 @@
 //! the image.
 
 mod build;
+mod compiled;
 mod declared;
 mod git;
 mod location;
 mod resolve;
+mod setup;
 mod setup_py;
 mod used;
 
 use pep508_rs::{MarkerEnvironment, MarkerTree};
 use serde::{Deserialize, Serialize};
 
-use super::normal_name;
 use super::wheel::Word;
+use super::{BuildEnvironment, normal_name};
 use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::model::{Artifact, Ecosystem, Name, Origin, Sha256, redact, without_credentials};
 use crate::spec::Root;
 pub use build::{Builds, Editable, OBSERVERS, Surroundings};
+pub use compiled::{Compiled, Language};
 pub use declared::Declared;
 pub use location::Location;
 pub use resolve::{Probed, Resolved};
+pub use setup::Setup;
 pub use used::FilesUsed;
 
 #[derive(Clone, Debug)]
@@ -64,6 +68,9 @@ pub struct Source {
     /// The locked packages that those two come to.
     #[serde(skip)]
     pub needs: Vec<Name>,
+    /// Where `build_requires` do not fit beside the image's packages, the build gets them for itself.
+    #[serde(skip)]
+    pub build: Option<BuildEnvironment>,
 }
 
 impl SourceRequest {
@@ -129,9 +136,14 @@ impl SourceRequest {
         };
         let mut declared = declared.map_err(unreadable)?;
         if self.has_own_lines {
-            declared.requires = Some(Vec::new());
+            (declared.requires, declared.setup.requires) = (Some(Vec::new()), None);
         }
-        Ok(Self { name: declared.name.as_deref().map(normal_name).or(self.name), declared: Some(declared), ..self })
+        Ok(Self { name: declared.known_name().map(normal_name).or(self.name), declared: Some(declared), ..self })
+    }
+
+    /// Whether only its build tells what it needs.
+    pub fn is_computed(&self) -> bool {
+        self.declared.as_ref().is_some_and(|declared| declared.known_requires().is_none())
     }
 
     pub fn applies(&self, markers: &MarkerEnvironment) -> bool {

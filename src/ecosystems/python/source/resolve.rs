@@ -85,7 +85,10 @@ impl Source {
         let invalid =
             |why: String| Diagnostic::error(Code::RequirementInvalid, format!("{location} cannot be locked: {why}"));
         let mut source = match kept {
-            Some(kept) => kept.clone(),
+            Some(kept) => {
+                let of_folder = request.declared.as_ref().map(|declared| declared.all_build_requires().collect());
+                Self { build_requires: of_folder.unwrap_or(kept.build_requires.clone()), build: None, ..kept.clone() }
+            }
             None => {
                 let (commit, sha256) = match location {
                     Location::Local { .. } => (None, None),
@@ -110,12 +113,11 @@ impl Source {
                 let path = sha256.as_ref().map(|sha256| fetcher.cache.path(crate::cache::Area::Files, sha256));
                 let read = path.map(|path| Declared::of_archive(&path, location.subdirectory())).transpose();
                 let declared = read.map_err(|error| invalid(format!("{error:#}")))?.or(request.declared.clone());
-                let Declared { name, version, requires, build_requires, .. } =
-                    declared.ok_or_else(|| invalid("it was not read".to_owned()))?;
-                let name = normal_name(name.as_deref().or(request.name.as_deref()).unwrap_or(location.stem()))
+                let declared = declared.ok_or_else(|| invalid("it was not read".to_owned()))?;
+                let name = normal_name(declared.known_name().or(request.name.as_deref()).unwrap_or(location.stem()))
                     .parse()
                     .map_err(invalid)?;
-                let version = version.as_deref().and_then(normal_version);
+                let version = declared.version.as_deref().and_then(normal_version);
                 Self {
                     name,
                     version,
@@ -123,9 +125,10 @@ impl Source {
                     commit,
                     sha256,
                     declares,
-                    requires,
-                    build_requires,
+                    requires: declared.known_requires().map(<[String]>::to_vec),
+                    build_requires: declared.all_build_requires().collect(),
                     needs: Vec::new(),
+                    build: None,
                 }
             }
         };

@@ -1,6 +1,6 @@
 //! What uv wrote and said, as values. This is the one place that reads its words.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -44,8 +44,10 @@ pub struct Refusal {
     pub lacks_package: bool,
     pub may_lack_wheel: bool,
     pub names_platform: bool,
-    /// A package that it could have taken as an sdist.
+    /// A package that it would have taken as an sdist, if that were allowed.
     pub only_sdist: Option<String>,
+    /// The minors of the Pythons for which a package that stood in the way has wheels.
+    pub pythons_with_wheels: BTreeSet<u32>,
 }
 
 impl std::fmt::Display for Refusal {
@@ -63,7 +65,7 @@ impl Refusal {
         let says = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
         if says(&[
             "Failed to fetch",
-            "Failed to download",
+            "Failed to download `",
             "network was disabled",
             "Network connectivity is disabled",
             "lack of valid authentication",
@@ -82,6 +84,14 @@ impl Refusal {
                 .nth(1)
                 .and_then(|rest| rest.split('`').next())
                 .map(str::to_owned),
+            pythons_with_wheels: (text
+                .split("Python ABI tag")
+                .skip(1)
+                .filter_map(|rest| rest.trim_start_matches('s').strip_prefix(':'))
+                .take(1))
+            .flat_map(|tags| tags.lines().take(1).flat_map(|line| line.split('`')))
+            .filter_map(|tag| tag.strip_prefix("cp3")?.trim_end_matches('m').parse().ok())
+            .collect(),
             text,
         })
     }
@@ -124,12 +134,19 @@ impl Solution {
                 .is_some_and(|own| version(&own.version) == package.version.as_deref().and_then(version))
         };
         for package in lock.packages.iter().filter(|package| !is_stand_in(package)) {
-            let indexed =
-                if query.sdists.contains_key(&package.name) { package.sdist.as_slice() } else { &package.wheels };
-            for file in indexed.iter().chain(&package.archive) {
+            let wheels = package.wheels.iter().filter(|_| !query.sdists.contains(&package.name));
+            for file in
+                wheels.chain(package.sdist.iter().filter(|_| query.may_build(&package.name))).chain(&package.archive)
+            {
                 let invalid =
                     |why| Diagnostic::error(Code::RequirementInvalid, format!("cannot lock {}: {why}", package.name));
-                files.push(Listed::read(package, file).map_err(invalid)?);
+                // An sdist beside a wheel is rarely taken, so an odd name of one is no error.
+                match Listed::read(package, file) {
+                    Err(_)
+                        if !package.wheels.is_empty()
+                            && package.sdist.as_ref().is_some_and(|sdist| sdist.url == file.url) => {}
+                    listed => files.push(listed.map_err(invalid)?),
+                }
             }
         }
         files.sort_by(|a, b| a.name.cmp(&b.name));
@@ -174,6 +191,10 @@ impl Listed {
         })
     }
 
+    pub fn is_sdist(&self) -> bool {
+        !self.file.ends_with(".whl")
+    }
+
     /// As the lock holds it. If the index gives no hash, that takes a download.
     pub fn hashed(&self, fetcher: &Fetcher) -> Result<Wheel, Diagnostic> {
         let download = || {
@@ -192,6 +213,8 @@ impl Listed {
             sha256,
             url: self.own_address.clone(),
             needs: Vec::new(),
+            build: None,
+            compiled: None,
         })
     }
 

@@ -1,4 +1,4 @@
-//! Packages whose index gives no hashes.
+//! Reading an index's own pages: for packages whose index gives no hashes, and for the wheels that do not fit.
 //!
 //! To write a pylock.toml, uv downloads every file of such a package that fits, each time that it is asked, and keeps
 //! none. So it is kept from listing them, and then shown their links with a made-up hash, only to say which ones fit.
@@ -8,11 +8,13 @@ use anyhow::Result;
 use super::query::PYLOCK;
 use super::{Listed, Query, Solution, Uv};
 use crate::cache::records;
-use crate::ecosystems::python::normal_name;
+use crate::ecosystems::python::other_wheels::OtherWheels;
+use crate::ecosystems::python::{Wheel, normal_name};
 use crate::host::{console, parallel};
 use crate::model::{limits, without_credentials, wording};
 
 const MADE_UP: &str = "0000000000000000000000000000000000000000000000000000000000000000";
+const WITH_INDEXES: [&str; 3] = ["--no-annotate", "--no-header", "--emit-index-annotation"];
 
 struct Hashless {
     name: String,
@@ -39,29 +41,13 @@ impl Uv<'_> {
         if self.index.is_none() && query.bound.is_empty() && !query.requirements.iter().any(has_address) {
             return Ok(None);
         }
-        let Ok((annotated, stderr)) =
-            self.run(query, "chosen.txt", &["--no-annotate", "--no-header", "--emit-index-annotation"])?
-        else {
+        let Ok((annotated, stderr)) = self.run(query, "chosen.txt", &WITH_INDEXES)? else {
             return Ok(None);
         };
-        let settings = &self.fetcher.settings;
-        let pages: Vec<String> = query
-            .requirements
-            .iter()
-            .filter_map(|line| Some(settings.mirrored(line.strip_prefix("--find-links ")?)))
-            .collect();
         let look = |(name, version, index): &(&str, &str, &str)| {
-            let is_page = pages.iter().any(|page| page.trim_end_matches('/') == index.trim_end_matches('/'));
-            let (folder, query) = index.split_at(index.find('?').unwrap_or(index.len()));
-            let page =
-                if is_page { (*index).to_owned() } else { format!("{}/{name}/{query}", folder.trim_end_matches('/')) };
-            let links = self
-                .fetcher
-                .cache
-                .remember(&records::HashlessLinks { page: &page, name, version }, || self.links(&page, name, version));
-            // uv has read that page, so it can still do without this.
-            let links = links.inspect_err(|error| console::detail(format!("{page} is left to uv: {error:#}"))).ok()?;
-            (!links.is_empty()).then(|| Hashless { name: (*name).to_owned(), version: (*version).to_owned(), links })
+            let links = self.release_links(query, name, version, index)?;
+            let lacks_hash = links.iter().any(|link| !link.contains("#sha256="));
+            lacks_hash.then(|| Hashless { name: (*name).to_owned(), version: (*version).to_owned(), links })
         };
         let mut all = chosen(&annotated);
         all.retain(|(name, _, index)| index.starts_with("http") && !query.stand_ins.contains_key(*name));
@@ -91,7 +77,36 @@ impl Uv<'_> {
         Ok(Some(solution))
     }
 
-    /// The links to one version's files, if any lacks its hash. Those that have one keep it.
+    /// The wheels of each sdist's release. They only word findings and guide `init`, so an index that cannot be read has none.
+    pub fn other_wheels(&self, query: &Query, sdists: &[&Wheel]) -> Vec<OtherWheels> {
+        let options = query.requirements.iter().filter(|line| line.starts_with("--")).cloned();
+        let requirements = options.chain(sdists.iter().map(|sdist| sdist.pinned())).collect();
+        let mut alone = Query { requirements, overrides: Vec::new(), no_deps: true, ..query.clone() };
+        alone.bound.retain(|name| sdists.iter().any(|sdist| *sdist.name == **name));
+        let answer = (!sdists.is_empty()).then(|| self.run(&alone, "chosen.txt", &WITH_INDEXES).ok()?.ok()).flatten();
+        let all = answer.as_ref().map_or(Vec::new(), |(annotated, _)| chosen(annotated));
+        parallel::map(sdists, 8, |sdist| {
+            let own = all.iter().find(|(name, ..)| **name == *sdist.name);
+            let links = own.and_then(|(name, version, index)| self.release_links(query, name, version, index));
+            OtherWheels::of(links.iter().flatten().filter_map(|link| link.split(['#', '?']).next()?.rsplit('/').next()))
+        })
+    }
+
+    /// `None` if the page cannot be read. uv has read it, and can still do without this.
+    fn release_links(&self, query: &Query, name: &str, version: &str, index: &str) -> Option<Vec<String>> {
+        let mut pages = query.requirements.iter().filter_map(|line| line.strip_prefix("--find-links "));
+        let is_page =
+            pages.any(|page| self.fetcher.settings.mirrored(page).trim_end_matches('/') == index.trim_end_matches('/'));
+        let (folder, rest) = index.split_at(index.find('?').unwrap_or(index.len()));
+        let page = if is_page { index.to_owned() } else { format!("{}/{name}/{rest}", folder.trim_end_matches('/')) };
+        let links = self
+            .fetcher
+            .cache
+            .remember(&records::ReleaseLinks { page: &page, name, version }, || self.links(&page, name, version));
+        links.inspect_err(|error| console::detail(format!("{page} is left to uv: {error:#}"))).ok()
+    }
+
+    /// The links to one version's files. Those that have a hash keep it.
     fn links(&self, page: &str, name: &str, version: &str) -> Result<Vec<String>> {
         let bytes = self.fetcher.get(page, limits::METADATA_BYTES).map_err(|failure| failure.outage(page))?;
         let (text, base, wanted) =
@@ -107,9 +122,7 @@ impl Uv<'_> {
         let links = anchors
             .captures_iter(&text)
             .filter_map(|link| base.join(&link[1].replace("&amp;", "&").replace("&#43;", "+")).ok());
-        let links: Vec<String> =
-            links.filter(|link| is_its(link) == Some(true)).map(|link| without_credentials(link.as_str())).collect();
-        Ok(if links.iter().all(|link| link.contains("#sha256=")) { Vec::new() } else { links })
+        Ok(links.filter(|link| is_its(link) == Some(true)).map(|link| without_credentials(link.as_str())).collect())
     }
 
     /// Their files that fit.
@@ -122,6 +135,7 @@ impl Uv<'_> {
             requirements: packages.iter().map(|package| format!("{}=={}", package.name, package.version)).collect(),
             page: Some(wording::join(packages.iter().flat_map(|package| &package.links).map(anchor), "\n")),
             sdists: query.sdists.clone(),
+            only_wheels: query.only_wheels.clone(),
             no_deps: true,
             ..Query::new(&Default::default(), &query.interpreter, &[])
         };

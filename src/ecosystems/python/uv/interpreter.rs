@@ -12,7 +12,19 @@ use crate::formats::shell;
 use crate::host::disk;
 use crate::model::Sha256;
 
-/// The path of a program that prints what uv's own query would.
+/// Answers uv's call of an sdist's `prepare_metadata_for_build_wheel` with no more than the sdist's name, version and
+/// Pythons. The script that uv passes names the build's folder in uv's cache, which each release of uv escapes otherwise.
+const IN_PLACE_OF_BUILD: &str = r#"if [ "$1" = -c ]; then
+  [ -f PKG-INFO ] || { echo 'This sdist has no PKG-INFO. Ask for it as NAME @ ADDRESS, and it is asked inside the image.' >&2; exit 1; }
+  own=${2%/metadata_directory*}
+  for own in "$UV_CACHE_DIR"/builds-v*/"${own##*/}"; do folder=$own/metadata_directory/unread.dist-info; done
+  mkdir "$folder" && tr -d '\r' <PKG-INFO | sed -nE '/^$/q; /^(Metadata-Version|Name|Version|Requires-Python):/p' >"$folder/METADATA" &&
+    printf unread.dist-info >"$own/prepare_metadata_for_build_wheel.txt"
+  exit
+fi"#;
+
+/// The path of a program that prints what uv's own query would. It runs no package's code, so uv takes an sdist that it
+/// would have to build for one that needs nothing.
 pub fn describe(interpreter: &Interpreter, cache: &Cache) -> Result<PathBuf> {
     let markers = interpreter.markers().map_err(anyhow::Error::msg)?;
     let (version, machine) = (&interpreter.version, interpreter.platform.machine());
@@ -36,7 +48,7 @@ pub fn describe(interpreter: &Interpreter, cache: &Cache) -> Result<PathBuf> {
         "debug_enabled": false,
         "pointer_size": "64",
     });
-    let text = format!("#!/bin/sh\nprintf '%s\\n' {}\n", shell::quote(&answer.to_string()));
+    let text = format!("#!/bin/sh\n{IN_PLACE_OF_BUILD}\nprintf '%s\\n' {}\n", shell::quote(&answer.to_string()));
     if disk::if_present(fs_err::read(&program))?.as_deref() != Some(text.as_bytes()) {
         disk::write_with(&program, 0o755, |file| Ok(std::io::Write::write_all(file, text.as_bytes())?))?;
     }

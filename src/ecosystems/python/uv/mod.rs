@@ -3,6 +3,7 @@
 mod answer;
 mod hashless;
 mod interpreter;
+pub mod logins;
 mod program;
 mod query;
 
@@ -15,8 +16,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::Wheel;
+use super::requirements::settings::ALL;
 use super::source::Source;
+use super::{Requirements, Wheel};
 use crate::cache::Area;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::Fetcher;
@@ -52,10 +54,11 @@ pub fn users_index(fetcher: &Fetcher) -> Option<String> {
 }
 
 impl<'a> Uv<'a> {
-    pub fn find(fetcher: &'a Fetcher) -> Result<Self> {
+    pub fn find(fetcher: &'a Fetcher, requirements: &Requirements) -> Result<Self> {
+        logins::learn(fetcher, requirements);
         Ok(Self {
             fetcher,
-            program: program::find(fetcher)?,
+            program: program::find(fetcher, requirements.settings.need_recent_uv())?,
             index: users_index(fetcher),
             must_refresh: AtomicBool::new(false),
         })
@@ -66,7 +69,8 @@ impl<'a> Uv<'a> {
         Self { must_refresh: AtomicBool::new(!self.fetcher.settings.offline), ..self }
     }
 
-    /// Fails if uv or an index is out of order. A refusal is an answer.
+    /// Fails if uv or an index is out of order. A refusal is an answer. A solution may lack what an sdist needs, unless
+    /// the query states that.
     pub fn compile(&self, query: &Query) -> Result<Result<Solution, Refusal>> {
         if let Some(solution) = self.solve_around_hashless(query)? {
             return Ok(Ok(solution));
@@ -97,12 +101,8 @@ impl<'a> Uv<'a> {
     /// The text of the file `output`, and what uv said.
     fn run(&self, query: &Query, output: &str, flags: &[&str]) -> Result<Result<(String, String), Refusal>> {
         let scratch = self.fetcher.cache.scratch()?;
-        let ended = self
-            .command(query, scratch.path())?
-            .args(["--output-file", output])
-            .args(flags)
-            .output()
-            .context("cannot run uv")?;
+        let mut command = self.command(query, scratch.path())?;
+        let ended = command.args(["--output-file", output]).args(flags).output().context("cannot run uv")?;
         let stderr = redact(&String::from_utf8_lossy(&ended.stderr));
         if !ended.status.success() {
             return Ok(Err(Refusal::read(&stderr)?));
@@ -127,17 +127,18 @@ impl<'a> Uv<'a> {
             "--color",
             "never",
             "--no-python-downloads",
-            "--only-binary",
-            ":all:",
+            // uv then hands a build straight to the stand-in for Python, and installs nothing for it.
+            "--no-build-isolation",
             "--index-strategy",
             if query.as_pip { "unsafe-best-match" } else { "first-index" },
         ]);
         command.arg("--python").arg(interpreter::describe(interpreter, &self.fetcher.cache)?);
         command.args(["--python-platform", &format!("{}-{system}", interpreter.platform.machine())]);
-        command.args(query.exclude_newer.iter().map(|time| format!("--exclude-newer={time}")));
         // A date without a time ends where the host's day does.
         command.env("TZ", "UTC");
-        command.args(query.sdists.keys().flat_map(|name| ["--no-binary", name]));
+        command.args(query.sdists.iter().flat_map(|name| ["--no-binary", name]));
+        let only_wheels = query.only_wheels.iter().filter(|name| *name == ALL || !query.sdists.contains(*name));
+        command.args(only_wheels.flat_map(|name| ["--only-binary", name]));
         let switches = [
             (query.no_deps, "--no-deps"),
             (settings.offline, "--offline"),

@@ -31,11 +31,14 @@ const PACKAGES: [(&str, &str, &str); 2] = [
 /// The first with every flag that is used here.
 const OLDEST: [u32; 2] = [0, 8];
 /// The first that may ask an interpreter more than pinforge's stand-in for one can answer.
-const UNTRIED: [u32; 2] = [0, 14];
+const UNTRIED: [u32; 2] = [0, 15];
 
-pub fn find(fetcher: &Fetcher) -> Result<PathBuf> {
+/// The first that knows every key of `tool.uv` that is passed on.
+const RECENT: [u32; 2] = [0, 12];
+
+pub fn find(fetcher: &Fetcher, must_be_recent: bool) -> Result<PathBuf> {
     let on_path = PathBuf::from("uv");
-    match version(&on_path) {
+    match version(&on_path).filter(|version| !must_be_recent || version.parts() >= &RECENT[..]) {
         Some(version) if version.parts() < &UNTRIED[..] => Ok(on_path),
         Some(_) => set_up(fetcher).or_else(|error| {
             console::detail(format!("the uv on PATH is used, although it is newer than any that was tried: {error:#}"));

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
+use crate::ecosystems::python::requirements::settings::{ALL, Cutoff, Cutoffs, Stated};
 use crate::ecosystems::python::requirements::{Parsed, parse};
 use crate::ecosystems::python::source::Source;
 use crate::ecosystems::python::{Distribution, Interpreter, Requests, Requirements, Wheel, normal_name};
@@ -22,14 +23,20 @@ pub struct Query {
     pub constraints: Vec<String>,
     pub overrides: Vec<String>,
     pub interpreter: Interpreter,
-    /// The packages to take as sdists, each with what it needs. Telling uv that keeps it from building them to find out.
-    pub sdists: BTreeMap<String, Vec<String>>,
+    /// The packages to take as sdists, even if they have a wheel.
+    pub sdists: BTreeSet<String>,
+    /// The packages that may not be taken as sdists.
+    pub only_wheels: BTreeSet<String>,
+    /// Of several entries for one version, the first counts.
+    pub stated: Vec<Stated>,
+    /// More keys of uv.toml.
+    pub settings: BTreeMap<&'static str, String>,
     pub stand_ins: BTreeMap<String, StandIn>,
     /// The packages that come from one index alone.
     pub indexes: BTreeMap<String, Address>,
     /// Those of them that are known to be needed. uv binds only a package that is asked for by name.
     pub bound: BTreeSet<String>,
-    pub exclude_newer: Option<String>,
+    pub cutoffs: Cutoffs,
     /// A page of links to read in place of every index.
     pub page: Option<String>,
     pub no_deps: bool,
@@ -69,21 +76,33 @@ impl Query {
                 .zip(markers.as_ref())
                 .is_some_and(|(parsed, markers)| parsed.evaluate_markers(markers, &[]))
         };
+        let indexes = markers.as_ref().map_or(BTreeMap::new(), |markers| requirements.bound(markers));
+        // An override that never holds takes a package out of everything that needs it.
+        let excluded = requirements.excluded.iter().map(|name| format!("{name} ; sys_platform == 'never'"));
+        let settings = &requirements.settings;
         Self {
             requirements: requirements.options().chain(requirements.requirements()).map(str::to_owned).collect(),
             constraints: requirements.constraints().map(str::to_owned).collect(),
-            overrides: requirements.overrides().map(str::to_owned).collect(),
+            overrides: requirements.overrides().map(str::to_owned).chain(excluded).collect(),
             interpreter: interpreter.clone(),
-            sdists: requirements.sdists.iter().map(|name| (name.clone(), Vec::new())).collect(),
+            sdists: requirements.sdists.clone(),
+            only_wheels: requirements.builds.forbidden.clone(),
+            stated: settings
+                .of_lock
+                .iter()
+                .map(|own| Stated { is_of_lock: true, ..own.clone() })
+                .chain(settings.restated.clone())
+                .collect(),
+            settings: settings.for_uv.clone(),
             stand_ins: BTreeMap::new(),
-            indexes: requirements.indexes.clone(),
             bound: requirements
                 .requirements()
                 .filter(applies)
                 .map(normal_name)
-                .filter(|name| requirements.indexes.contains_key(name))
+                .filter(|name| indexes.contains_key(name))
                 .collect(),
-            exclude_newer: requirements.exclude_newer.clone(),
+            indexes,
+            cutoffs: settings.cutoffs.clone(),
             page: None,
             no_deps: false,
             as_pip: !requirements.takes_first_index,
@@ -98,17 +117,30 @@ impl Query {
             requirements: requests.requirements.options().map(str::to_owned).chain(pins).collect(),
             constraints: Vec::new(),
             overrides: Vec::new(),
-            sdists: wheels
-                .iter()
-                .filter(|wheel| wheel.is_sdist())
-                .map(|wheel| (wheel.name.to_string(), Vec::new()))
-                .collect(),
+            sdists: BTreeSet::new(),
+            stated: Vec::new(),
+            settings: BTreeMap::new(),
             bound: BTreeSet::new(),
             no_deps: true,
             ..Self::new(&requests.requirements, interpreter, &[])
         };
-        query.bind(wheels.iter().map(|wheel| &*wheel.name));
+        query.hold_to(wheels);
         query
+    }
+
+    /// Readies it for packages that are locked already. A locked sdist stays one, and needs what the lock says.
+    pub fn hold_to(&mut self, wheels: &[Wheel]) {
+        self.cutoffs = self.cutoffs.dated();
+        self.bind(wheels.iter().map(|wheel| &*wheel.name));
+        for sdist in wheels.iter().filter(|wheel| wheel.is_sdist()) {
+            self.sdists.insert(sdist.name.to_string());
+            let needs = sdist.needs.iter().map(ToString::to_string).collect();
+            self.stated.insert(0, Stated::new(&sdist.name, Some(&sdist.version), needs));
+        }
+    }
+
+    pub fn may_build(&self, name: &str) -> bool {
+        self.sdists.contains(name) || !(self.only_wheels.contains(name) || self.only_wheels.contains(ALL))
     }
 
     /// Binds those of `names` that have an index of their own, and says whether any was new.
@@ -127,7 +159,8 @@ impl Query {
             }
             _ => line.clone(),
         };
-        let requires = source.requires.iter().flatten().chain(&source.build_requires).map(by_name).collect();
+        let for_build = source.build_requires.iter().filter(|_| source.build.is_none());
+        let requires = source.requires.iter().flatten().chain(for_build).map(by_name).collect();
         let line =
             if extras.is_empty() { source.name.to_string() } else { format!("{}[{}]", source.name, extras.join(",")) };
         let name = source.name.to_string();
@@ -138,6 +171,7 @@ impl Query {
         }
         self.requirements.push(line);
         self.sdists.remove(&name);
+        self.stated.retain(|own| own.name != name);
         self.stand_ins.insert(
             name,
             StandIn { version: source.version.as_deref().unwrap_or("0").to_owned(), requires, is_held: true },
@@ -170,21 +204,7 @@ impl Query {
             arguments.extend(["--overrides", "overrides.txt"]);
         }
 
-        // JSON strings and lists of them are TOML too.
-        let metadata = |name: &str, version: Option<&str>, needs: &[String]| {
-            let version = version.map_or(String::new(), |version| format!("version = {}\n", json!(version)));
-            format!("[[dependency-metadata]]\nname = {}\n{version}requires-dist = {}\n", json!(name), json!(needs))
-        };
-        let sdists = self.sdists.iter().map(|(name, needs)| metadata(name, None, needs));
-        let stand_ins = self.stand_ins.iter().map(|(name, own)| metadata(name, Some(&own.version), &own.requires));
-        let linked = self
-            .page
-            .iter()
-            .flat_map(|_| &self.requirements)
-            .map(|line| normal_name(line))
-            .filter(|name| !self.sdists.contains_key(name));
-        let linked = linked.map(|name| metadata(&name, None, &[]));
-        fs_err::write(folder.join("uv.toml"), wording::join(sdists.chain(stand_ins).chain(linked), ""))?;
+        fs_err::write(folder.join("uv.toml"), self.config(settings))?;
         if let Some(page) = &self.page {
             fs_err::write(folder.join("links.html"), page)?;
             arguments.extend(["--no-index", "--find-links", "links.html"]);
@@ -208,9 +228,11 @@ impl Query {
                 json!(names)
             );
             for (name, url) in &bound {
+                let cutoff = self.indexes.get(*name).and_then(|own| self.cutoffs.indexes.get(&**own));
+                let cutoff = cutoff.map_or(String::new(), |own| format!("exclude-newer = {}\n", as_toml(own)));
                 let (name, url) = (json!(name), json!(url));
                 text += &format!(
-                    "[tool.uv.sources.{name}]\nindex = {name}\n[[tool.uv.index]]\nname = {name}\nurl = {url}\nexplicit = true\n"
+                    "[tool.uv.sources.{name}]\nindex = {name}\n[[tool.uv.index]]\nname = {name}\nurl = {url}\nexplicit = true\n{cutoff}"
                 );
             }
             fs_err::write(folder.join("pyproject.toml"), text)?;
@@ -233,6 +255,46 @@ impl Query {
             format!("lock-version = \"1.0\"\ncreated-by = \"pinforge\"\npackages = [{kept}]"),
         )?;
         Ok((arguments, addresses))
+    }
+
+    /// The text of uv.toml. JSON's strings and lists are TOML too.
+    fn config(&self, settings: &Settings) -> String {
+        let mut text = wording::join(self.settings.iter().map(|(key, value)| format!("{key} = {value}\n")), "");
+        let all = self.cutoffs.all.iter().filter(|own| **own != Cutoff::Never);
+        text.extend(all.map(|own| format!("exclude-newer = {}\n", as_toml(own))));
+        text.extend(
+            self.cutoffs
+                .packages
+                .iter()
+                .map(|(name, own)| format!("exclude-newer-package.{} = {}\n", json!(name), as_toml(own))),
+        );
+        for (number, (url, own)) in self.cutoffs.indexes.iter().enumerate() {
+            text += &format!(
+                "[[index]]\nname = \"dated-{number}\"\nurl = {}\nexplicit = true\nexclude-newer = {}\n",
+                json!(settings.mirrored(url)),
+                as_toml(own)
+            );
+        }
+        let stand_ins =
+            self.stand_ins.iter().map(|(name, own)| Stated::new(name, Some(&own.version), own.requires.clone()));
+        let linked = self.page.iter().flat_map(|_| &self.requirements).map(|line| Stated::new(line, None, Vec::new()));
+        for own in stand_ins.chain(self.stated.iter().cloned()).chain(linked) {
+            let version = own.version.map_or(String::new(), |version| format!("version = {}\n", json!(version)));
+            text += &format!(
+                "[[dependency-metadata]]\nname = {}\n{version}requires-dist = {}\nprovides-extras = {}\n",
+                json!(own.name),
+                json!(own.requires),
+                json!(own.extras)
+            );
+        }
+        text
+    }
+}
+
+fn as_toml(cutoff: &Cutoff) -> String {
+    match cutoff {
+        Cutoff::Date(text) | Cutoff::Span(text) => json!(text).to_string(),
+        Cutoff::Never => "false".to_owned(),
     }
 }
 

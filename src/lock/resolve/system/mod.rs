@@ -12,7 +12,6 @@ use super::{Resolver, Task};
 use crate::cuda::{Finding, Tables};
 use crate::diagnostic::{Diagnostic, Edit, Position, Report};
 use crate::ecosystems::base::Record;
-use crate::ecosystems::python;
 use crate::ecosystems::system::{self, Database, PythonNeed};
 use crate::fetch::Fetcher;
 use crate::lock::Locked;
@@ -106,13 +105,13 @@ impl Offer {
     }
 
     /// The error for the first of these Pythons that the distribution cannot give.
-    pub fn check_pythons(&self, pythons: &[&python::Requests], base: &Record) -> Result<(), Diagnostic> {
-        for need in pythons.iter().map(|python| python.system_need()) {
+    pub fn check_pythons(&self, pythons: &[PythonNeed], base: &Record) -> Result<(), Diagnostic> {
+        for need in pythons {
             let help = "write `from: base` for the Python that it has, or `from: conda`";
             base.need_installer().map_err(|refusal| refusal.help(help).at(&need.at))?;
             match self {
                 Self::Nothing => {}
-                Self::Apt(offer) => offer.check_python(&need)?,
+                Self::Apt(offer) => offer.check_python(need)?,
             }
         }
         Ok(())
@@ -124,15 +123,14 @@ impl Offer {
         &self,
         task: &Task,
         base: &Record,
-        pythons: &[&python::Requests],
+        pythons: &[PythonNeed],
         tables: &Tables,
         edits: &mut Vec<Edit>,
         report: &mut Report,
     ) -> Option<Solved<'_>> {
-        let pythons: Vec<PythonNeed> = pythons.iter().map(|python| python.system_need()).collect();
         Some(match self {
             Self::Nothing => Solved::Nothing,
-            Self::Apt(offer) => Solved::Apt(Box::new(offer.solve(task, base, &pythons, tables, edits, report)?)),
+            Self::Apt(offer) => Solved::Apt(Box::new(offer.solve(task, base, pythons, tables, edits, report)?)),
         })
     }
 

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::cuda_fix::artifacts;
-use crate::cuda::{Component, Part, Stack, Tables, is_system_toolkit};
+use crate::cuda::{Component, Part, SYSTEM_TOOLKIT_STARTS, Stack, Tables, is_system_toolkit};
 use crate::ecosystems::apt::pins::entries;
 use crate::ecosystems::apt::solve::Problem;
 use crate::ecosystems::apt::{List, Package};
@@ -17,7 +17,7 @@ pub fn steer(problem: &mut Problem, tables: &Tables, task: &Task, lists: &[List]
     let environment = &task.target.environment;
     let cuda = environment.cuda.as_deref().cloned().unwrap_or_else(spec::Cuda::default);
     let has_toolkit = || {
-        problem.universe.names().any(is_system_toolkit)
+        SYSTEM_TOOLKIT_STARTS.iter().flat_map(|start| problem.universe.names_starting(start)).any(is_system_toolkit)
             || problem.universe.installed().any(|old| is_system_toolkit(old.name()))
     };
     if environment.cuda.is_none() && !base.env.is_set("CUDA_VERSION") && !has_toolkit() {

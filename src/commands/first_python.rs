@@ -1,0 +1,138 @@
+//! Chooses the Python of a first spec, by asking uv alone.
+
+use std::collections::BTreeSet;
+
+use super::Context;
+use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::ecosystems::python::source::Language;
+use crate::ecosystems::python::trial::{Solved, Trial};
+use crate::ecosystems::python::{self, Interpreter};
+use crate::host::console;
+use crate::model::{Libc, Number, wording};
+use crate::project::Project;
+use crate::project::starter::Starter;
+use crate::spec::{BaseSpec, Root};
+
+/// Where the base is an image, the oldest that most wheels are built for.
+const ANY_GLIBC: u32 = 28;
+
+pub struct Chosen {
+    pub starter: Starter,
+    /// What the user should know of the choice.
+    pub findings: Vec<Diagnostic>,
+    /// The name and version of each Python package that it would lock.
+    pub packages: Vec<(String, String)>,
+}
+
+/// The project that a first spec would make.
+pub fn load(root: &Root, starter: &Starter) -> Result<Project, Report> {
+    let mut root = root.clone();
+    starter.files().iter().for_each(|(name, text)| root.1.put(root.0.join(name), text.as_bytes()));
+    Project::at(root)
+}
+
+/// The first of `versions` for which every package has a wheel, or else the one for which the fewest lack one. If none
+/// solves, the first one's refusal.
+fn best(
+    context: &Context,
+    starter: &Starter,
+    project: &Project,
+    versions: &[Number],
+) -> Option<Result<(Number, Solved), Diagnostic>> {
+    let target = project.targets().next()?;
+    let requests = target.environment.venvs.first().filter(|own| !own.requirements.is_empty())?;
+    let of_release =
+        if let BaseSpec::Bootstrap(release) = &starter.base { Number::leading(release.glibc()) } else { None };
+    let libc = Libc::Glibc { glibc: of_release.map_or(ANY_GLIBC, |own| own.minor()) };
+    let (mut pending, mut found, mut refusal) = (versions.to_vec(), None::<(Number, Solved)>, None);
+    while !pending.is_empty() {
+        let version = pending.remove(0);
+        console::status("Trying", format!("the requirements with Python {version}"));
+        let interpreter = Interpreter { version: version.clone().into(), patch: 99, platform: target.platform, libc };
+        match (python::Solver { fetcher: &context.fetcher, requests, interpreter }).trial() {
+            Ok(Trial::Solved(solved))
+                if found.as_ref().is_none_or(|(_, old)| solved.without_wheel.len() < old.without_wheel.len()) =>
+            {
+                let mended = |version: &Number| {
+                    solved.without_wheel.iter().filter(|(_, minors)| minors.contains(&version.minor())).count()
+                };
+                pending.retain(|version| mended(version) > 0);
+                pending.sort_by_key(|version| std::cmp::Reverse(mended(version)));
+                found = Some((version, solved));
+            }
+            Ok(Trial::Solved(_)) => {}
+            Ok(Trial::Refused { why, with_wheels, depends_on_python }) => {
+                pending.retain(|version| {
+                    depends_on_python && (with_wheels.is_empty() || with_wheels.contains(&version.minor()))
+                });
+                refusal = refusal.or(Some(why));
+            }
+            Err(error) if found.is_none() => {
+                return Some(Err(Diagnostic::from(&error).unchecked("which Python suits the requirements")));
+            }
+            Err(error) => console::detail(format!("Python {version} is passed over: {error:#}")),
+        }
+    }
+    found.map(Ok).or(refusal.map(Err))
+}
+
+/// `project` is what `starter` loads as.
+pub fn choose(context: &Context, root: &Root, mut starter: Starter, project: &Project) -> Chosen {
+    let versions: Vec<Number> = starter.python.iter().flat_map(|python| &python.choices).flatten().cloned().collect();
+    let mut answer = best(context, &starter, project, &versions);
+    if let Some(Err(refusal)) = &answer
+        && refusal.is_error()
+        && let Some((plain, parts)) = starter.without_tests()
+        && let Some(Ok(found)) = load(root, &plain).ok().and_then(|project| best(context, &plain, &project, &versions))
+    {
+        console::detail(&refusal.message);
+        (starter, answer) = (plain, Some(Ok(found)));
+        starter.left_out.push(format!("{parts}, since no versions meet that and the other requirements"));
+    }
+    let (version, solved) = match answer {
+        Some(Ok(found)) => found,
+        other => {
+            return Chosen {
+                starter,
+                findings: other.and_then(Result::err).map(Diagnostic::softened).into_iter().collect(),
+                packages: Vec::new(),
+            };
+        }
+    };
+    starter.python.iter_mut().for_each(|python| python.version = Some(version.clone()));
+    starter.has_cpp_sdists = solved.languages.contains(&Language::Cpp);
+    let minors: BTreeSet<u32> = solved.without_wheel.iter().flat_map(|(_, minors)| minors).copied().collect();
+    let findings = solved.without_wheel.first().map(|_| {
+        let names = wording::some_of(solved.without_wheel.iter().map(|(sdist, _)| sdist), 5);
+        let message = format!(
+            "no wheel of {names} fits Python {version}, so each is built from source, which is slow and may fail"
+        );
+        let pythons = wording::join(minors.iter().map(|minor| format!("3.{minor}")), ", ");
+        Diagnostic::warning(Code::NoWheel, message).help(format!(
+            "there are wheels for Python {pythons}, which the project or its other requirements rule out"
+        ))
+    });
+    Chosen { starter, findings: findings.into_iter().collect(), packages: solved.packages }
+}
+
+/// The frameworks that an image with no `cuda` key will have only for the CPU. `wheels` are its Python packages.
+pub fn cpu_frameworks(project: &Project, wheels: &[(String, String)]) -> Vec<String> {
+    let has = |start: &str| wheels.iter().any(|(name, _)| name.starts_with(start));
+    let is_for_cpu = |(name, version): &&(String, String)| match &**name {
+        "torch" => version.ends_with("+cpu") || (!version.contains('+') && !has("nvidia-") && version.starts_with('2')),
+        "jaxlib" => !has("jax-cuda") && !version.contains('+'),
+        "tensorflow" => !has("nvidia-"),
+        _ => false,
+    };
+    let requests: Vec<_> =
+        project.environments.iter().flat_map(|own| &own.prefixes).flat_map(|prefix| &prefix.packages).collect();
+    let asks_for_cuda = requests.iter().any(|request| request.text.contains("cuda") || request.name.ends_with("-gpu"));
+    let of_conda = requests
+        .iter()
+        .filter(|request| !asks_for_cuda && ["pytorch", "tensorflow", "jax", "jaxlib"].contains(&&*request.name));
+    let names: BTreeSet<String> = of_conda
+        .map(|request| request.name.clone())
+        .chain(wheels.iter().filter(is_for_cpu).map(|(name, _)| name.clone()))
+        .collect();
+    names.into_iter().collect()
+}

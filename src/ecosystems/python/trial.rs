@@ -1,0 +1,71 @@
+//! How well a Python suits a project's requirements. It asks uv alone, and locks nothing.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::sdists::Sdists;
+use super::solve::{Scope, ask};
+use super::source::{Language, Resolved};
+use super::uv::Uv;
+use super::{Keep, Solver, Wheel, failure};
+use crate::diagnostic::Diagnostic;
+
+pub enum Trial {
+    Solved(Solved),
+    Refused {
+        why: Diagnostic,
+        /// The minors of the Pythons for which a package that stood in the way has wheels. Empty if uv names none.
+        with_wheels: BTreeSet<u32>,
+        /// Another Python could end it.
+        depends_on_python: bool,
+    },
+}
+
+#[derive(Default)]
+pub struct Solved {
+    /// The name and version of each package.
+    pub packages: Vec<(String, String)>,
+    /// Each sdist whose release has wheels for other Pythons, with the minors of those.
+    pub without_wheel: Vec<(Wheel, BTreeSet<u32>)>,
+    /// Those that the sdists are compiled from.
+    pub languages: BTreeSet<Language>,
+}
+
+impl Solver<'_> {
+    pub fn trial(&self) -> Result<Trial> {
+        let (requirements, keep) = (&self.requests.requirements, Keep::default());
+        let markers = self.interpreter.markers().map_err(anyhow::Error::msg)?;
+        let resolved = Resolved::of(self.fetcher, &requirements.sources, &keep, &markers)?;
+        let (uv, mut query) =
+            (Uv::find(self.fetcher, requirements)?, self.query(&resolved, &keep, None, Scope::ToRun)?);
+        let mut read = Sdists::default();
+        let (solution, sdists) = loop {
+            let solution = match ask(&uv, &mut query)? {
+                Ok(solution) => solution,
+                Err(refusal) => {
+                    return Ok(Trial::Refused {
+                        why: failure::unsolvable(self.requests, &refusal),
+                        depends_on_python: refusal.may_lack_wheel || refusal.text.contains("python_"),
+                        with_wheels: refusal.pythons_with_wheels,
+                    });
+                }
+            };
+            let sdists = self.sdists_of(&solution, &[])?;
+            if !read.read(self, &sdists, &mut query)? {
+                break (solution, sdists);
+            }
+        };
+        let mut packages: Vec<_> =
+            solution.files.iter().map(|own| (own.name.to_string(), own.version.to_string())).collect();
+        packages.dedup();
+        let mut solved = Solved { packages, ..Solved::default() };
+        solved.languages.extend(sdists.iter().filter_map(|sdist| Some(read.get(sdist)?.compiled?.language)));
+        let sdists: Vec<&Wheel> = sdists.iter().filter(|sdist| !requirements.sdists.contains(&*sdist.name)).collect();
+        for (sdist, others) in sdists.iter().zip(uv.other_wheels(&query, &sdists)) {
+            let pythons = others.pythons(&self.interpreter);
+            solved.without_wheel.extend((!pythons.is_empty()).then(|| ((*sdist).clone(), pythons)));
+        }
+        Ok(Trial::Solved(solved))
+    }
+}
