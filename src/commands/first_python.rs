@@ -32,19 +32,19 @@ pub fn load(root: &Root, starter: &Starter) -> Result<Project, Report> {
 }
 
 /// The first of `versions` for which every package has a wheel, or else the one for which the fewest lack one. If none
-/// solves, the first one's refusal.
+/// solves, the first whose refusal is not about the Python.
 fn best(
     context: &Context,
     starter: &Starter,
     project: &Project,
     versions: &[Number],
-) -> Option<Result<(Number, Solved), Diagnostic>> {
+) -> Option<(Number, Result<Solved, Diagnostic>)> {
     let target = project.targets().next()?;
     let requests = target.environment.venvs.first().filter(|own| !own.requirements.is_empty())?;
     let of_release =
         if let BaseSpec::Bootstrap(release) = &starter.base { Number::leading(release.glibc()) } else { None };
     let libc = Libc::Glibc { glibc: of_release.map_or(ANY_GLIBC, |own| own.minor()) };
-    let (mut pending, mut found, mut refusal) = (versions.to_vec(), None::<(Number, Solved)>, None);
+    let (mut pending, mut found, mut refusals) = (versions.to_vec(), None::<(Number, Solved)>, Vec::new());
     while !pending.is_empty() {
         let version = pending.remove(0);
         console::status("Trying", format!("the requirements with Python {version}"));
@@ -61,45 +61,42 @@ fn best(
                 found = Some((version, solved));
             }
             Ok(Trial::Solved(_)) => {}
-            Ok(Trial::Refused { why, with_wheels, depends_on_python }) => {
-                pending.retain(|version| {
-                    depends_on_python && (with_wheels.is_empty() || with_wheels.contains(&version.minor()))
-                });
-                refusal = refusal.or(Some(why));
+            // Any conflict may end with another Python, since a package may need other versions there.
+            Ok(Trial::Refused { why, with_wheels, is_about_python, is_final }) => {
+                pending
+                    .retain(|version| !is_final && (with_wheels.is_empty() || with_wheels.contains(&version.minor())));
+                refusals.push((is_about_python, version, why));
             }
             Err(error) if found.is_none() => {
-                return Some(Err(Diagnostic::from(&error).unchecked("which Python suits the requirements")));
+                return Some((version, Err(Diagnostic::from(&error).unchecked("which Python suits the requirements"))));
             }
             Err(error) => console::detail(format!("Python {version} is passed over: {error:#}")),
         }
     }
-    found.map(Ok).or(refusal.map(Err))
+    let refusal = refusals.into_iter().min_by_key(|(is_about_python, ..)| *is_about_python);
+    found.map(|(version, solved)| (version, Ok(solved))).or(refusal.map(|(_, version, why)| (version, Err(why))))
 }
 
 /// `project` is what `starter` loads as.
 pub fn choose(context: &Context, root: &Root, mut starter: Starter, project: &Project) -> Chosen {
     let versions: Vec<Number> = starter.python.iter().flat_map(|python| &python.choices).flatten().cloned().collect();
     let mut answer = best(context, &starter, project, &versions);
-    if let Some(Err(refusal)) = &answer
+    if let Some((_, Err(refusal))) = &answer
         && refusal.is_error()
         && let Some((plain, parts)) = starter.without_tests()
-        && let Some(Ok(found)) = load(root, &plain).ok().and_then(|project| best(context, &plain, &project, &versions))
+        && let Some(found @ (_, Ok(_))) =
+            load(root, &plain).ok().and_then(|project| best(context, &plain, &project, &versions))
     {
         console::detail(&refusal.message);
-        (starter, answer) = (plain, Some(Ok(found)));
+        (starter, answer) = (plain, Some(found));
         starter.left_out.push(format!("{parts}, since no versions meet that and the other requirements"));
     }
-    let (version, solved) = match answer {
-        Some(Ok(found)) => found,
-        other => {
-            return Chosen {
-                starter,
-                findings: other.and_then(Result::err).map(Diagnostic::softened).into_iter().collect(),
-                packages: Vec::new(),
-            };
-        }
-    };
+    let Some((version, answer)) = answer else { return Chosen { starter, findings: Vec::new(), packages: Vec::new() } };
     starter.python.iter_mut().for_each(|python| python.version = Some(version.clone()));
+    let solved = match answer {
+        Ok(solved) => solved,
+        Err(refusal) => return Chosen { starter, findings: vec![refusal.softened()], packages: Vec::new() },
+    };
     starter.has_cpp_sdists = solved.languages.contains(&Language::Cpp);
     let minors: BTreeSet<u32> = solved.without_wheel.iter().flat_map(|(_, minors)| minors).copied().collect();
     let findings = solved.without_wheel.first().map(|_| {

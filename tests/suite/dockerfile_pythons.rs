@@ -79,11 +79,12 @@ fn a_folder_on_the_path_is_judged_by_what_may_have_filled_it_and_not_by_its_name
 #[test]
 fn an_sdist_is_an_error_only_if_its_backend_cannot_do_without_a_compiler() {
     let project = with_wheels();
-    for (name, requires) in [("strict", "meson-python"), ("lenient", "cython")] {
+    for (name, backend) in [("strict", "mesonpy"), ("lenient", "setuptools.build_meta")] {
         project.wheel(&format!("{name} 1 cp310-cp310-manylinux2014_x86_64"), "");
         let files = [
             ("PKG-INFO", format!("Metadata-Version: 2.2\nName: {name}\nVersion: 1\n")),
-            ("pyproject.toml", format!("[build-system]\nrequires = ['{requires}']\n")),
+            ("pyproject.toml", format!("[build-system]\nrequires = []\nbuild-backend = '{backend}'\n")),
+            ("fast.c", String::new()),
         ];
         let sdist = zip(&files.map(|(path, text)| (format!("{name}-1/{path}"), text)));
         project.python_file(name, &format!("{name}-1.zip"), sdist);

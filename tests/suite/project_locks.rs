@@ -106,6 +106,17 @@ fn a_member_has_its_workspaces_sources_and_lock() {
 }
 
 #[test]
+fn a_folder_whose_version_is_computed_keeps_the_extras_that_are_asked_of_it() {
+    let project = given!(stand_in());
+    let core = "[project]\nname = 'core'\ndynamic = ['version']\noptional-dependencies = {all = ['core[fast]'], fast = ['quick']}\n";
+    project.write("core/pyproject.toml", &format!("{core}[build-system]\nrequires = []\n"));
+    project.write("app/pyproject.toml", &(head("app", "'core[all]>=1'") + "[build-system]\nrequires = []\n"));
+    project.spec("python: {packages: [./app, ./core]}");
+    project.run("lock --deny warnings").ok();
+    assert_eq!(project.listed().join(" "), "app=1 core= lib=2 quick=1");
+}
+
+#[test]
 fn what_the_spec_adds_to_a_lock_is_solved_on_top_of_it() {
     let project = given!(stand_in());
     project.wheel("app 1; Provides-Extra: more; Requires-Dist: lib; Requires-Dist: other if extra == 'more'", "");
@@ -145,6 +156,10 @@ fn poetrys_table_is_read_and_its_lock_decides() {
     project.run("lock --deny warnings").ok();
     assert_eq!(project.listed().join(" "), "lib=1 quick=1 tester=2");
     project.run("why quick").ok().says("pyproject.toml:7");
+    // Poetry takes what the project's oldest Python can have.
+    project.wheel("quick 1.5; Requires-Python: >=3.11", "");
+    project.run("update").ok();
+    assert!(project.listed().contains(&"quick=1".to_owned()));
 
     ["quick 2; Requires-Dist: linter", "lib 1.5"].iter().for_each(|line| project.wheel(line, ""));
     let package = |name: &str, version: &str, more: &str| {

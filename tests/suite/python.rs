@@ -115,14 +115,9 @@ fn an_index_gets_its_password_and_the_project_does_not() {
 #[test]
 fn what_pip_would_do_otherwise_is_said() {
     let project = given!(stand_in());
-    sdist(&project, "unused");
-    ["app 1", "app 2; Requires-Dist: source"].iter().for_each(|wheel| project.wheel(wheel, ""));
+    project.wheel("app 1", "");
     project.spec("python: {packages: ['app[sokcs]']}");
-    project
-        .run("check")
-        .ok()
-        .says("app is held back at 1, because 2 needs source")
-        .says("does not have an extra named `sokcs`");
+    project.run("check").ok().says("does not have an extra named `sokcs`");
     project.spec("python: {requirements: [requirements.txt]}");
     let wheel = project.server.state().files["/files/app-1-py3-none-any.whl"].clone();
     for (hash, code) in [("0".repeat(64), 1), (crate::support::sha256(&*wheel), 0)] {
@@ -161,7 +156,7 @@ fn wheels_and_an_sdist_are_installed_offline_and_no_code_runs_on_the_host() {
     let mark = format!("/tmp/{}", project.tag("built").replace(':', "-"));
     sdist(&project, &mark);
     project.wheel("lib 1", "");
-    project.spec("python: {packages: [source]}");
+    project.spec("python: {packages: [source, --only-binary source]}");
     project.run("check").ends(1).says("error[no-wheel]: source has only an sdist").says("from-source: [source]");
     project.spec("apt: {sources: [$TOY]}\npython: [{packages: [source], from-source: [source]}, {venv: /opt/second, packages: [lib]}]");
     project.run("build").ok().says("Passed /opt/second has the locked wheels");

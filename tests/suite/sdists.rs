@@ -95,6 +95,24 @@ fn the_newest_release_is_locked_though_it_needs_an_sdist_and_no_code_runs() {
 }
 
 #[test]
+fn an_sdist_with_no_pkg_info_is_read_from_its_setup_py() {
+    let project = given!(stand_in(""));
+    for (name, needs) in [("plain", "['lib']"), ("computed", "compute()")] {
+        let setup = format!("setup(name='{name}', install_requires={needs})");
+        project.python_file(
+            name,
+            &format!("{name}-1.tar.gz"),
+            gzip(&tar(&[("code/setup.py".to_owned(), setup.into(), 0o644)])),
+        );
+    }
+    project.spec("python: {packages: [plain]}");
+    project.run("lock").ok();
+    assert_eq!(project.listed().join(" "), "lib=2 plain=1");
+    project.spec("python: {packages: [computed]}");
+    project.run("lock").ends(1).says("ask for it as `computed @ ADDRESS`");
+}
+
+#[test]
 fn a_build_that_lacks_its_compiler_is_told_and_one_that_has_it_gets_pythons_headers() {
     let project = given!(stand_in("gcc 12; Provides: c-compiler\nlibc6-dev 1\npython3-dev 3.11.2-1"));
     project.wheel("native 1 cp310-cp310-manylinux2014_x86_64", "");

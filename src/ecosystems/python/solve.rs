@@ -141,9 +141,14 @@ impl Solver<'_> {
         }
         query.requirements.extend(resolved.wheels.iter().cloned());
         query.no_deps = requirements.as_pip.is_some_and(|pip| pip.no_deps);
-        for (source, extras, _) in &resolved.sources {
+        for ((source, ..), extras) in
+            resolved.sources.iter().zip(resolved.extras(requirements.requirements(), &markers))
+        {
             let is_apart = requirements.as_pip.is_some() || (scope == Scope::ToRun && self.can_be_built_apart(source));
-            query.add_source(&Source { build: is_apart.then(Default::default), ..source.clone() }, extras);
+            query.add_source(
+                &Source { build: is_apart.then(Default::default), ..source.clone() },
+                &Vec::from_iter(extras),
+            );
         }
         Ok(query)
     }
@@ -159,6 +164,7 @@ impl Solver<'_> {
     ) -> Result<Choice> {
         let (installed, mut sdists) =
             (installed.filter(|_| self.requests.requirements.as_pip.is_none()), Sdists::default());
+        self.prefer_as_poetry(uv, query)?;
         // That spares uv from fetching them.
         let kept = keep.iter().filter(|wheel| wheel.is_sdist() && self.fetcher.seems_present(&wheel.sha256));
         sdists.read(self, &kept.cloned().collect::<Vec<_>>(), query)?;
@@ -177,6 +183,23 @@ impl Solver<'_> {
             wheels.iter_mut().for_each(|wheel| wheel.compiled = sdists.get(wheel).and_then(|own| own.compiled));
             return Ok(Choice { solution, wheels, sdists });
         }
+    }
+
+    /// Poetry takes the versions that the project's oldest Python can have, so uv is first asked for those.
+    fn prefer_as_poetry(&self, uv: &Uv, query: &mut Query) -> Result<()> {
+        let oldest = self.requests.requirements.settings.oldest_python.as_ref();
+        let Some(version) = oldest.filter(|oldest| oldest.minor() < self.interpreter.version.minor()) else {
+            return Ok(());
+        };
+        let mut own = Query {
+            interpreter: Interpreter { version: version.clone(), patch: 99, ..self.interpreter.clone() },
+            ..query.clone()
+        };
+        if let Ok(solution) = ask(uv, &mut own)? {
+            query.preferred =
+                solution.files.iter().map(|listed| (listed.name.to_string(), listed.version.to_string())).collect();
+        }
+        Ok(())
     }
 
     /// A finding for each sdist that nobody has asked for, and whose release has wheels for other images.

@@ -17,8 +17,10 @@ pub enum Trial {
         why: Diagnostic,
         /// The minors of the Pythons for which a package that stood in the way has wheels. Empty if uv names none.
         with_wheels: BTreeSet<u32>,
-        /// Another Python could end it.
-        depends_on_python: bool,
+        /// A package has nothing for this Python.
+        is_about_python: bool,
+        /// No other Python could end it.
+        is_final: bool,
     },
 }
 
@@ -46,7 +48,8 @@ impl Solver<'_> {
                 Err(refusal) => {
                     return Ok(Trial::Refused {
                         why: failure::unsolvable(self.requests, &refusal),
-                        depends_on_python: refusal.may_lack_wheel || refusal.text.contains("python_"),
+                        is_about_python: refusal.may_lack_wheel,
+                        is_final: refusal.is_syntax || refusal.lacks_package,
                         with_wheels: refusal.pythons_with_wheels,
                     });
                 }

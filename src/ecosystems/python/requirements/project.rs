@@ -77,7 +77,14 @@ impl Reader<'_> {
         if let Some(poetry) = project.poetry.as_ref().filter(|_| uv_lock.is_none()) {
             match &poetry_lock {
                 Some(file) => self.poetry_lock(file, &project, &wanted, &choice)?,
-                None => self.poetry_sources(poetry, &choice)?,
+                None => {
+                    self.poetry_sources(poetry, &choice)?;
+                    let range = self.all.requires_python.as_ref().filter(|_| self.all.as_pip.is_none());
+                    let mut versions = (8..100).map(|minor| format!("3.{minor}"));
+                    let oldest =
+                        range.and_then(|range| versions.find(|version| super::Outline::allows(range, version)));
+                    self.all.settings.oldest_python = oldest.and_then(|version| version.parse().ok());
+                }
             }
         } else if let Some(file) = &poetry_lock {
             self.poetry_lock(file, &project, &wanted, &choice)?;

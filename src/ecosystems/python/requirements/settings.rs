@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::normal_name;
-use crate::model::{Sha256, VariableName};
+use crate::model::{PythonVersion, Sha256, VariableName};
 
 /// Stands for every package in a set of names, as it does for pip.
 pub const ALL: &str = ":all:";
@@ -61,6 +61,8 @@ pub struct Settings {
     pub waived: BTreeSet<String>,
     /// Packages whose own metadata has been set aside.
     pub with_other_needs: BTreeSet<String>,
+    /// For a Poetry project with no lock.
+    pub oldest_python: Option<PythonVersion>,
     pub logins: Vec<IndexLogin>,
     pub uses_keyring: bool,
 }

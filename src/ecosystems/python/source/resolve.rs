@@ -1,5 +1,7 @@
 //! From requests for source to what the lock holds of each.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use pep508_rs::MarkerEnvironment;
 use serde::{Deserialize, Serialize};
@@ -24,7 +26,7 @@ impl Probed {
     /// Whether the lock holds what the build has said.
     pub fn agrees_with(&self, source: &Source) -> bool {
         // A set's order is the same in every run, and that of a build's lines may not be.
-        let lines = |lines: &[String]| lines.iter().cloned().collect::<std::collections::BTreeSet<_>>();
+        let lines = |lines: &[String]| lines.iter().cloned().collect::<BTreeSet<_>>();
         normal_name(&self.name) == *source.name
             && source.requires.as_deref().map(lines) == Some(lines(&self.requires_dist))
     }
@@ -75,6 +77,42 @@ impl Resolved {
             all.sources.push((source, request.extras, request.at));
         }
         Ok(all)
+    }
+
+    /// The extras of each source that its own request, one of `lines`, or a source asks for, by the source's place.
+    pub fn extras<'a>(
+        &self,
+        lines: impl Iterator<Item = &'a str>,
+        markers: &MarkerEnvironment,
+    ) -> Vec<BTreeSet<String>> {
+        let mut all: Vec<BTreeSet<String>> =
+            self.sources.iter().map(|(_, extras, _)| extras.iter().cloned().collect()).collect();
+        let parsed = |lines: &mut dyn Iterator<Item = &str>| {
+            lines.filter_map(|line| parse::requirement(line).ok()).collect::<Vec<_>>()
+        };
+        let of_project = parsed(&mut lines.map(|line| line as &str));
+        let of_sources: Vec<_> = self
+            .sources
+            .iter()
+            .map(|(own, ..)| parsed(&mut own.requires.iter().flatten().map(String::as_str)))
+            .collect();
+        loop {
+            let applying = of_sources.iter().zip(&all).flat_map(|(lines, extras)| {
+                let extras: Vec<_> = extras.iter().filter_map(|extra| extra.parse().ok()).collect();
+                lines.iter().filter(move |line| line.evaluate_markers(markers, &extras))
+            });
+            let applying: Vec<&Parsed> =
+                applying.chain(of_project.iter().filter(|line| line.evaluate_markers(markers, &[]))).collect();
+            let mut has_grown = false;
+            for line in applying {
+                if let Some(place) = self.sources.iter().position(|(own, ..)| *own.name == *line.name.as_ref()) {
+                    line.extras.iter().for_each(|extra| has_grown |= all[place].insert(extra.to_string()));
+                }
+            }
+            if !has_grown {
+                return all;
+            }
+        }
     }
 }
 

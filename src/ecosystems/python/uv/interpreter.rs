@@ -14,12 +14,17 @@ use crate::model::Sha256;
 
 /// Answers uv's call of an sdist's `prepare_metadata_for_build_wheel` with no more than the sdist's name, version and
 /// Pythons. The script that uv passes names the build's folder in uv's cache, which each release of uv escapes otherwise.
+/// uv unpacks an sdist into `NAME/VERSION/ID/src`.
 const IN_PLACE_OF_BUILD: &str = r#"if [ "$1" = -c ]; then
-  [ -f PKG-INFO ] || { echo 'This sdist has no PKG-INFO. Ask for it as NAME @ ADDRESS, and it is asked inside the image.' >&2; exit 1; }
-  own=${2%/metadata_directory*}
+  own=${2%/metadata_directory*} release=${PWD%/*/src}
   for own in "$UV_CACHE_DIR"/builds-v*/"${own##*/}"; do folder=$own/metadata_directory/unread.dist-info; done
-  mkdir "$folder" && tr -d '\r' <PKG-INFO | sed -nE '/^$/q; /^(Metadata-Version|Name|Version|Requires-Python):/p' >"$folder/METADATA" &&
-    printf unread.dist-info >"$own/prepare_metadata_for_build_wheel.txt"
+  mkdir "$folder" || exit
+  if [ -f PKG-INFO ]; then
+    tr -d '\r' <PKG-INFO | sed -nE '/^$/q; /^(Metadata-Version|Name|Version|Requires-Python):/p'
+  else
+    printf 'Metadata-Version: 1.0\nName: %s\nVersion: %s\n' "$(basename "${release%/*}")" "${release##*/}"
+  fi >"$folder/METADATA"
+  printf unread.dist-info >"$own/prepare_metadata_for_build_wheel.txt"
   exit
 fi"#;
 

@@ -43,6 +43,8 @@ pub struct Query {
     /// pip takes the best version of all indexes. Told to do the same, uv says nothing of one that refuses it.
     pub as_pip: bool,
     pub keep: Vec<Wheel>,
+    /// The version to take, where it fits, of each package that is neither kept nor installed.
+    pub preferred: BTreeMap<String, String>,
 }
 
 /// An empty wheel that uv takes for a package which is installed already, or will be built from source.
@@ -107,6 +109,7 @@ impl Query {
             no_deps: false,
             as_pip: !requirements.takes_first_index,
             keep: keep.to_vec(),
+            preferred: BTreeMap::new(),
         }
     }
 
@@ -240,14 +243,12 @@ impl Query {
             addresses.extend(bound.into_iter().map(|(_, url)| url));
         }
 
-        let installed = self.stand_ins.iter().filter(|(name, _)| !self.keep.iter().any(|wheel| *wheel.name == ***name));
-        let kept = self
-            .keep
-            .iter()
-            .map(|wheel| (&*wheel.name, &*wheel.version))
-            .chain(installed.map(|(name, own)| (&**name, &*own.version)));
+        let mut kept: BTreeMap<&str, &str> =
+            self.preferred.iter().map(|(name, version)| (&**name, &**version)).collect();
+        kept.extend(self.stand_ins.iter().map(|(name, own)| (&**name, &*own.version)));
+        kept.extend(self.keep.iter().map(|wheel| (&*wheel.name, &*wheel.version)));
         let kept = wording::join(
-            kept.map(|(name, version)| format!("{{name = {}, version = {}}}", json!(name), json!(version))),
+            kept.iter().map(|(name, version)| format!("{{name = {}, version = {}}}", json!(name), json!(version))),
             ", ",
         );
         fs_err::write(
