@@ -369,6 +369,11 @@ records! {
         name: &'a Sha256,
     }
 
+    /// What the sdists need that these indexes have given. Each is read again before it is locked.
+    SdistsRead, 1, Hint {
+        indexes: &'a [String],
+    }
+
     LayerDescriptions, 1, Hint {
         image_id: &'a str,
     }

@@ -161,7 +161,7 @@ fn poetrys_table_is_read_and_its_lock_decides() {
     project.run("update").ok();
     assert!(project.listed().contains(&"quick=1".to_owned()));
 
-    ["quick 2; Requires-Dist: linter", "lib 1.5"].iter().for_each(|line| project.wheel(line, ""));
+    ["quick 2; Requires-Dist: linter", "lib 1.5", "lib 0.5"].iter().for_each(|line| project.wheel(line, ""));
     let package = |name: &str, version: &str, more: &str| {
         let file = format!("{name}-{version}-py3-none-any.whl");
         let hash = sha256(&project.server.state().files[&format!("/files/{file}")][..]);
@@ -172,6 +172,7 @@ fn poetrys_table_is_read_and_its_lock_decides() {
     let lock = [
         package("lib", "1", "markers = 'python_version < \"3.12\"'"),
         package("lib", "2", "markers = 'python_version >= \"3.12\"'"),
+        package("lib", "0.5", ""),
         // The lock has not got what the index says that this needs.
         package("quick", "2", "[package.dependencies]\nlib = '*'"),
         "[metadata]\nlock-version = '2.1'\n".to_owned(),

@@ -10,18 +10,16 @@ use crate::fetch::{Fetcher, Wanted};
 use crate::host::parallel;
 use crate::model::{Sha256, without_credentials};
 
-fn address_key<'a>(fetcher: &Fetcher, requests: &Requests, wheel: &'a Sha256) -> records::WheelAddress<'a> {
+/// The user's index and the project's.
+pub(super) fn indexes(fetcher: &Fetcher, requests: &Requests) -> Vec<String> {
     let requirements = &requests.requirements;
     let of_project =
         requirements.options().map(str::to_owned).chain(requirements.bound_anywhere().map(|(.., url)| url.to_string()));
-    records::WheelAddress {
-        indexes: uv::users_index(fetcher)
-            .map(|index| without_credentials(&index))
-            .into_iter()
-            .chain(of_project)
-            .collect(),
-        wheel,
-    }
+    uv::users_index(fetcher).map(|index| without_credentials(&index)).into_iter().chain(of_project).collect()
+}
+
+fn address_key<'a>(fetcher: &Fetcher, requests: &Requests, wheel: &'a Sha256) -> records::WheelAddress<'a> {
+    records::WheelAddress { indexes: indexes(fetcher, requests), wheel }
 }
 
 pub(super) fn remember(fetcher: &Fetcher, requests: &Requests, sha256: &Sha256, url: &str) -> Result<()> {

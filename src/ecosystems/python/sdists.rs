@@ -6,29 +6,64 @@ use super::requirements::settings::Stated;
 use super::source::Declared;
 use super::uv::{Query, Solution};
 use super::{Solver, Wheel, download};
+use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::host::parallel;
 use crate::model::limits;
 
-/// The sdists that have been read in one solve.
-#[derive(Default)]
-pub(super) struct Sdists(Vec<(Wheel, Declared)>);
+/// Of each sdist that is remembered, its name, its version and what it needs.
+type Remembered = Vec<(String, String, Vec<String>)>;
+
+/// The sdists of one solve.
+pub(super) struct Sdists {
+    read: Vec<(Wheel, Declared)>,
+    /// What earlier solves have read. It is stated so that uv need not fetch them again, and is checked if uv takes one.
+    unchecked: Vec<Stated>,
+}
 
 impl Sdists {
-    pub fn get(&self, sdist: &Wheel) -> Option<&Declared> {
-        self.0.iter().find(|(own, _)| own.sha256 == sdist.sha256).map(|(_, declared)| declared)
+    pub fn new(solver: &Solver, query: &mut Query) -> Self {
+        let known: Remembered = solver
+            .fetcher
+            .cache
+            .recall(&records::SdistsRead { indexes: &download::indexes(solver.fetcher, solver.requests) })
+            .unwrap_or_default();
+        let known = known.into_iter().filter(|(name, ..)| {
+            query.stated.iter().all(|own| own.name != *name) && !query.stand_ins.contains_key(name)
+        });
+        let unchecked: Vec<Stated> =
+            known.map(|(name, version, requires)| Stated::new(&name, Some(&version), requires)).collect();
+        query.stated.extend(unchecked.iter().cloned());
+        Self { read: Vec::new(), unchecked }
     }
 
-    /// Reads those that are new, and states what they need in `query`. Says whether that adds to what uv has known.
-    pub fn read(&mut self, solver: &Solver, sdists: &[Wheel], query: &mut Query) -> Result<bool> {
-        let (requirements, mut has_news) = (&solver.requests.requirements, false);
+    pub fn get(&self, sdist: &Wheel) -> Option<&Declared> {
+        self.read.iter().find(|(own, _)| own.sha256 == sdist.sha256).map(|(_, declared)| declared)
+    }
+
+    /// Reads those of a solution's `sdists` that are new, and states in `query` what they need. Says whether uv has
+    /// thought otherwise.
+    pub fn read(&mut self, solver: &Solver, solution: &Solution, sdists: &[Wheel], query: &mut Query) -> Result<bool> {
+        let (requirements, cache) = (&solver.requests.requirements, &solver.fetcher.cache);
+        let is_chosen = |own: &mut Stated| {
+            solution
+                .files
+                .iter()
+                .any(|listed| *listed.name == *own.name && own.version.as_deref() == Some(&listed.version))
+        };
+        let assumed: Vec<Stated> = self.unchecked.extract_if(.., is_chosen).collect();
+        query.stated.retain(|own| !assumed.contains(own));
+        // A wheel has its own metadata.
+        let mut has_news = assumed.iter().any(|own| sdists.iter().all(|sdist| *sdist.name != *own.name));
+        let mut remembered = Remembered::new();
         let unread: Vec<&Wheel> = sdists.iter().filter(|sdist| self.get(sdist).is_none()).collect();
         for (sdist, declared) in
             unread.iter().zip(parallel::map(&unread, parallel::cores(), |sdist| solver.read_sdist(sdist)))
         {
             let (declared, at) = (declared?, solver.requests.position(&sdist.name));
-            if self.0.len() >= limits::SDISTS_READ {
-                let message = format!("{} sdists were read without an answer, the last of them {sdist}", self.0.len());
+            if self.read.len() >= limits::SDISTS_READ {
+                let message =
+                    format!("{} sdists were read without an answer, the last of them {sdist}", self.read.len());
                 return Err(Diagnostic::exceeded(message)
                     .help(format!("give {} a lower bound", sdist.name))
                     .at(at)
@@ -53,10 +88,25 @@ impl Sdists {
                 let to_run = stated.map(|own| &own.requires[..]).or(declared.known_requires()).ok_or_else(unknown)?;
                 let requires: Vec<String> =
                     to_run.iter().cloned().chain(declared.all_build_requires().filter(|_| is_beside)).collect();
-                has_news |= !requires.is_empty();
+                has_news |=
+                    requires != assumed.iter().find(|own| own.name == *sdist.name).map_or(&[][..], |own| &own.requires);
+                remembered.extend(
+                    (!is_beside).then(|| (sdist.name.to_string(), sdist.version.to_string(), requires.clone())),
+                );
                 query.stated.insert(0, Stated::new(&sdist.name, Some(&sdist.version), requires));
             }
-            self.0.push(((*sdist).clone(), declared));
+            self.read.push(((*sdist).clone(), declared));
+        }
+        if !remembered.is_empty() {
+            let mut earlier: Remembered = cache
+                .recall(&records::SdistsRead { indexes: &download::indexes(solver.fetcher, solver.requests) })
+                .unwrap_or_default();
+            earlier.retain(|(name, version, _)| remembered.iter().all(|new| (&new.0, &new.1) != (name, version)));
+            remembered.extend(earlier.into_iter().take(limits::SDISTS_READ));
+            cache.record(
+                &records::SdistsRead { indexes: &download::indexes(solver.fetcher, solver.requests) },
+                &remembered,
+            )?;
         }
         Ok(has_news)
     }

@@ -162,19 +162,16 @@ impl Solver<'_> {
         installed: Option<&Installed>,
         report: &mut Report,
     ) -> Result<Choice> {
-        let (installed, mut sdists) =
-            (installed.filter(|_| self.requests.requirements.as_pip.is_none()), Sdists::default());
+        let installed = installed.filter(|_| self.requests.requirements.as_pip.is_none());
+        let mut sdists = Sdists::new(self, query);
         self.prefer_as_poetry(uv, query)?;
-        // That spares uv from fetching them.
-        let kept = keep.iter().filter(|wheel| wheel.is_sdist() && self.fetcher.seems_present(&wheel.sha256));
-        sdists.read(self, &kept.cloned().collect::<Vec<_>>(), query)?;
         loop {
             let solution = match (ask(uv, query)?, installed) {
                 (Ok(solution), _) => solution,
                 (Err(refusal), Some(installed)) => replace::release(uv, query, self.requests, installed, &refusal)?,
                 (Err(refusal), None) => return Err(failure::explain(uv, query, self.requests, &refusal).into()),
             };
-            if sdists.read(self, &self.sdists_of(&solution, keep)?, query)? {
+            if sdists.read(self, &solution, &self.sdists_of(&solution, keep)?, query)? {
                 continue;
             }
             let best = solution.files.chunk_by(|a, b| a.name == b.name).filter_map(|files| self.best_file(files, keep));

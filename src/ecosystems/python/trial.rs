@@ -41,7 +41,7 @@ impl Solver<'_> {
         let resolved = Resolved::of(self.fetcher, &requirements.sources, &keep, &markers)?;
         let (uv, mut query) =
             (Uv::find(self.fetcher, requirements)?, self.query(&resolved, &keep, None, Scope::ToRun)?);
-        let mut read = Sdists::default();
+        let mut read = Sdists::new(self, &mut query);
         let (solution, sdists) = loop {
             let solution = match ask(&uv, &mut query)? {
                 Ok(solution) => solution,
@@ -55,7 +55,7 @@ impl Solver<'_> {
                 }
             };
             let sdists = self.sdists_of(&solution, &[])?;
-            if !read.read(self, &sdists, &mut query)? {
+            if !read.read(self, &solution, &sdists, &mut query)? {
                 break (solution, sdists);
             }
         };

@@ -215,6 +215,21 @@ impl Poetry {
         Ok(all)
     }
 
+    /// The names of the sources that a dependency may come from, with these extras.
+    pub fn sources_of(&self, name: &str, choice: &Choice) -> Vec<&str> {
+        let may_hold = |constraint: &&Node| {
+            let is_on = |extra: &str| choice.extras.contains(extra);
+            marker_of(constraint)
+                .and_then(|own| toml_file::on_linux(own.as_deref(), &is_on))
+                .is_ok_and(|own| !own.is_false())
+        };
+        let own = self.entries(&["dependencies"]).filter(|entry| normal_name(&entry.key) == name);
+        own.flat_map(|entry| entry.node.items())
+            .filter(may_hold)
+            .filter_map(|constraint| constraint.text_of("source"))
+            .collect()
+    }
+
     /// Whether `poetry install` leaves a group out.
     pub fn is_optional_group(&self, name: &str) -> bool {
         self.entries(&["group"]).any(|group| normal_name(&group.key) == name && is_optional(&group.node))

@@ -53,16 +53,13 @@ fn stated(package: &Node, name: &str, version: &str) -> Result<Stated, String> {
     Ok(own)
 }
 
-/// Where one of several versions of a package is installed. A lock of Poetry 1 does not say, so there it is the newest
-/// that the Python allows.
-fn marker(package: &Node, newer: &MarkerTree, choice: &Choice) -> Result<MarkerTree, String> {
+/// Where one of several versions of a package may be installed. A lock of Poetry 1 says only which Pythons it allows.
+fn marker(package: &Node, choice: &Choice) -> Result<MarkerTree, String> {
     let on_linux =
         |marker: Option<&str>| toml_file::on_linux(marker, &|extra| choice.extras.contains(&normal_name(extra)));
     let is_chosen = |group: &str| group == "main" || choice.groups.contains(&normal_name(group));
     let Some(groups) = package.get("groups") else {
-        let mut own = on_linux(poetry::python_marker(package.text_of("python-versions").unwrap_or("*"))?.as_deref())?;
-        own.and(newer.negate());
-        return Ok(own);
+        return on_linux(poetry::python_marker(package.text_of("python-versions").unwrap_or("*"))?.as_deref());
     };
     let mut all = MarkerTree::FALSE;
     for group in groups.items().iter().filter_map(Node::text).filter(|group| is_chosen(group)) {
@@ -119,11 +116,23 @@ impl Reader<'_> {
         let mut reached = BTreeSet::new();
         while let Some(name) = pending.pop() {
             let Some(versions) = by_name.get_mut(&name).filter(|_| reached.insert(name.clone())) else { continue };
-            versions.sort_by(|a, b| b.1.cmp(&a.1));
-            let mut newer = MarkerTree::FALSE;
+            // Where the markers of two versions overlap, the project's own line and source choose, and then the newer wins.
+            let lines: Vec<_> = wanted
+                .iter()
+                .filter(|text| normal_name(text) == name)
+                .filter_map(|text| parse::requirement(text).ok())
+                .collect();
+            let sources = project.poetry.as_ref().map_or(Vec::new(), |poetry| poetry.sources_of(&name, choice));
+            versions.sort_by_cached_key(|(package, version)| {
+                let is_asked = lines.iter().any(|line| allows(line, &version.to_string()));
+                let source = package.path(&["source", "reference"]).and_then(Node::text);
+                std::cmp::Reverse((is_asked, source.is_some_and(|own| sources.contains(&own)), version.clone()))
+            });
+            let mut taken = MarkerTree::FALSE;
             for (package, version) in versions.iter() {
-                let own = marker(package, &newer, choice).map_err(|why| invalid(why, &package.at))?;
-                newer.or(own.clone());
+                let mut own = marker(package, choice).map_err(|why| invalid(why, &package.at))?;
+                own.and(taken.negate());
+                taken.or(own.clone());
                 if versions.len() == 1 || !own.is_false() {
                     self.poetry_package(
                         package,
