@@ -31,7 +31,7 @@ pub fn load(root: &Root, starter: &Starter) -> Result<Project, Report> {
     Project::at(root)
 }
 
-/// The first of `versions` for which every package has a wheel, or else the one for which the fewest lack one. If none
+/// The first of `versions` that suits every package, or else the one that suits the most. If none
 /// solves, the first whose refusal is not about the Python.
 fn best(
     context: &Context,
@@ -51,10 +51,10 @@ fn best(
         let interpreter = Interpreter { version: version.clone().into(), patch: 99, platform: target.platform, libc };
         match (python::Solver { fetcher: &context.fetcher, requests, interpreter }).trial() {
             Ok(Trial::Solved(solved))
-                if found.as_ref().is_none_or(|(_, old)| solved.without_wheel.len() < old.without_wheel.len()) =>
+                if found.as_ref().is_none_or(|(_, old)| solved.misfits.len() < old.misfits.len()) =>
             {
                 let mended = |version: &Number| {
-                    solved.without_wheel.iter().filter(|(_, minors)| minors.contains(&version.minor())).count()
+                    solved.misfits.iter().filter(|(_, minors)| minors.contains(&version.minor())).count()
                 };
                 pending.retain(|version| mended(version) > 0);
                 pending.sort_by_key(|version| std::cmp::Reverse(mended(version)));
@@ -98,16 +98,11 @@ pub fn choose(context: &Context, root: &Root, mut starter: Starter, project: &Pr
         Err(refusal) => return Chosen { starter, findings: vec![refusal.softened()], packages: Vec::new() },
     };
     starter.has_cpp_sdists = solved.languages.contains(&Language::Cpp);
-    let minors: BTreeSet<u32> = solved.without_wheel.iter().flat_map(|(_, minors)| minors).copied().collect();
-    let findings = solved.without_wheel.first().map(|_| {
-        let names = wording::some_of(solved.without_wheel.iter().map(|(sdist, _)| sdist), 5);
-        let message = format!(
-            "no wheel of {names} fits Python {version}, so each is built from source, which is slow and may fail"
-        );
-        let pythons = wording::join(minors.iter().map(|minor| format!("3.{minor}")), ", ");
-        Diagnostic::warning(Code::NoWheel, message).help(format!(
-            "there are wheels for Python {pythons}, which the project or its other requirements rule out"
-        ))
+    let findings = solved.misfits.first().map(|_| {
+        let names = wording::some_of(solved.misfits.iter().map(|(name, _)| name), 5);
+        let message = format!("with Python {version}, {names} must be built from source, which is slow and may fail");
+        Diagnostic::warning(Code::NoWheel, message)
+            .help("no Python that the project allows does better; loosen the pin, or allow an older Python")
     });
     Chosen { starter, findings: findings.into_iter().collect(), packages: solved.packages }
 }

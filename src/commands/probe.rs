@@ -224,8 +224,10 @@ fn run(context: &Context, plan: &Plan, image: String, files: &Files, exec: &Exec
     container.unpack(FOLDER, |out| render::write_files(out, named, &fetched, scratch.path()))?;
     let output = container.run(exec, TIME_LIMIT)?;
     if output.code != Some(0) {
-        let lines: Vec<&str> = output.stderr.trim().lines().collect();
-        return Ok(Err(wording::join(&lines[lines.len().saturating_sub(25)..], "\n")));
+        // pip follows the build's own output with advice of its own.
+        let own = output.stderr.rsplit_once("[end of output]").map_or(&*output.stderr, |(own, _)| own);
+        let lines: Vec<&str> = own.trim().lines().collect();
+        return Ok(Err(wording::join(&lines[lines.len().saturating_sub(12)..], "\n")));
     }
     Ok(Ok(serde_json::from_slice(
         &container

@@ -19,7 +19,7 @@ const FOR_SETUP: [(&str, &str); 5] = [
     ("numpy", "numpy"),
     ("Cython", "cython"),
     ("pybind11", "pybind11"),
-    ("pkg_resources", "\"setuptools<81\""),
+    ("pkg_resources", "\"setuptools<82\""),
 ];
 /// Those that the most packages have wheels for come first.
 const PYTHONS: [&str; 7] = ["3.13", "3.12", "3.11", "3.10", "3.14", "3.9", "3.8"];
@@ -233,6 +233,8 @@ impl Starter {
             keys.extend(list("groups", own.default_groups.iter().chain(&own.test_groups).collect()));
             keys.extend(list("extras", own.test_extras.iter().collect()));
             let imported = FOR_SETUP.iter().filter(|(module, _)| own.setup_imports.iter().any(|own| own == module));
+            // With a lock, the project's own tool has chosen the versions.
+            let imported = imported.filter(|(_, package)| own.lock.is_none() || !package.contains('<'));
             packages.extend(imported.map(|(_, package)| (*package).to_owned()));
         }
         keys.extend(list("requirements", files.requirements.iter().chain(&files.for_tests).collect()));

@@ -108,7 +108,7 @@ fn a_member_has_its_workspaces_sources_and_lock() {
 #[test]
 fn a_folder_whose_version_is_computed_keeps_the_extras_that_are_asked_of_it() {
     let project = given!(stand_in());
-    let core = "[project]\nname = 'core'\ndynamic = ['version']\noptional-dependencies = {all = ['core[fast]'], fast = ['quick']}\n";
+    let core = "[project]\nname = 'core'\ndynamic = ['version']\noptional-dependencies = {all = ['core[extra]'], extra = ['quick']}\n";
     project.write("core/pyproject.toml", &format!("{core}[build-system]\nrequires = []\n"));
     project.write("app/pyproject.toml", &(head("app", "'core[all]>=1'") + "[build-system]\nrequires = []\n"));
     project.spec("python: {packages: [./app, ./core]}");

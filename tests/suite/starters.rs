@@ -110,6 +110,13 @@ fn the_python_is_one_for_which_the_pins_have_wheels_and_few_others_are_tried() {
     said.never_says("Reading").never_says("warning");
     assert!(project.read("pinforge.yaml").contains("version: \"3.10\""));
 
+    let setup = "def version():\n    exec(text)\n    return locals()['version']\nsetup(version=version())";
+    crate::sdists::sdist(&project, "aged", "1", &[("setup.py", setup)]);
+    project.write("requirements.txt", "aged\n");
+    Ran::of(project.program("rm").args(["-r", "pinforge.yaml", "packages"])).ok();
+    project.run("init").ok().never_says("warning");
+    assert!(project.read("pinforge.yaml").contains("version: \"3.12\""));
+
     // uv's refusal does not say that another Python would end it.
     project.wheel("picky 1; Requires-Dist: lib>=2 if python_version >= '3.12'", "");
     project.write("requirements.txt", "picky\n");

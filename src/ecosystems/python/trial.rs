@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::sdists::Sdists;
 use super::solve::{Scope, ask};
-use super::source::{Language, Resolved};
+use super::source::{Declared, Language, Resolved};
 use super::uv::Uv;
 use super::{Keep, Solver, Wheel, failure};
 use crate::diagnostic::Diagnostic;
@@ -28,8 +28,9 @@ pub enum Trial {
 pub struct Solved {
     /// The name and version of each package.
     pub packages: Vec<(String, String)>,
-    /// Each sdist whose release has wheels for other Pythons, with the minors of those.
-    pub without_wheel: Vec<(Wheel, BTreeSet<u32>)>,
+    /// Each package that is built from source and that other Pythons suit better, with the minors of those. Either its
+    /// release has wheels for them, or its setup.py fails on this one.
+    pub misfits: Vec<(String, BTreeSet<u32>)>,
     /// Those that the sdists are compiled from.
     pub languages: BTreeSet<Language>,
 }
@@ -65,9 +66,18 @@ impl Solver<'_> {
         let mut solved = Solved { packages, ..Solved::default() };
         solved.languages.extend(sdists.iter().filter_map(|sdist| Some(read.get(sdist)?.compiled?.language)));
         let sdists: Vec<&Wheel> = sdists.iter().filter(|sdist| !requirements.sdists.contains(&*sdist.name)).collect();
+        let older_pythons = |declared: &Declared| {
+            Some((0..=declared.setup.last_python.filter(|last| *last < self.interpreter.version.minor())?).collect())
+        };
+        for source in &requirements.sources {
+            solved.misfits.extend(
+                source.declared.as_ref().and_then(older_pythons).map(|pythons| (source.location.to_string(), pythons)),
+            );
+        }
         for (sdist, others) in sdists.iter().zip(uv.other_wheels(&query, &sdists)) {
             let pythons = others.pythons(&self.interpreter);
-            solved.without_wheel.extend((!pythons.is_empty()).then(|| ((*sdist).clone(), pythons)));
+            let pythons = Some(pythons).filter(|own| !own.is_empty()).or_else(|| older_pythons(read.get(sdist)?));
+            solved.misfits.extend(pythons.map(|pythons| (sdist.to_string(), pythons)));
         }
         Ok(Trial::Solved(solved))
     }

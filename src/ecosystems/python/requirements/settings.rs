@@ -93,7 +93,8 @@ impl Stated {
     pub fn new(name: &str, version: Option<&str>, requires: Vec<String>) -> Self {
         let tests =
             requires.iter().filter_map(|line| Some(line.split_once(';')?.1)).flat_map(|own| own.split("extra").skip(1));
-        let extras = tests.filter_map(|test| test.split(['\'', '"']).nth(1)).map(normal_name).collect();
+        let named = tests.filter_map(|test| test.trim_start().strip_prefix("==")?.split(['\'', '"']).nth(1));
+        let extras = named.map(normal_name).filter(|name| !name.is_empty()).collect();
         Self { name: normal_name(name), version: version.map(str::to_owned), requires, extras, is_of_lock: false }
     }
 }

@@ -16,6 +16,8 @@ pub struct Setup {
     pub extras: Vec<String>,
     /// The top-level modules that setup.py imports outside any block.
     pub imports: Vec<String>,
+    /// The minor of the last Python that runs setup.py, where its text shows one.
+    pub last_python: Option<u32>,
 }
 
 /// Each section's keys, with their values' lines.
@@ -103,6 +105,7 @@ impl Setup {
             requires_python: text("options", "python_requires"),
             build_requires: lines("setup_requires").into_iter().flatten().collect(),
             extras: names.iter().map(|name| super::normal_name(name)).filter(|name| !name.is_empty()).collect(),
+            last_python: script.as_ref().and_then(Script::last_python),
             imports: script.iter().flat_map(Script::imports).collect(),
         }
     }

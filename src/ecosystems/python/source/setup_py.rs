@@ -67,6 +67,18 @@ impl<'a> Script<'a> {
         self.statements.iter().flat_map(|(_, own)| own.windows(3).filter_map(key)).collect()
     }
 
+    /// The minor of the last Python that runs it, where it shows one. 3.12 has no `imp`, and from 3.13 on, what `exec`
+    /// sets in a function is not in its `locals()`.
+    pub fn last_python(&self) -> Option<u32> {
+        let read_back = [Token::Word("locals"), Token::Sign('('), Token::Sign(')'), Token::Sign('[')];
+        let reads_locals = self
+            .statements
+            .iter()
+            .any(|(indentation, own)| *indentation > 0 && own.windows(4).any(|four| four == read_back));
+        let of_imp = self.imports().iter().any(|module| module == "imp").then_some(11);
+        of_imp.or((reads_locals && self.has_word("exec")).then_some(12))
+    }
+
     /// The top-level modules that it imports outside any block.
     pub fn imports(&self) -> Vec<String> {
         let module = |(indentation, own): &(usize, Vec<Token>)| match &own[..] {
