@@ -184,7 +184,7 @@ records! {
     }
 
     /// What a package's build says that it needs. For a folder it carries the files that the build has used.
-    ComputedMetadata, 1, Validated {
+    ComputedMetadata, 2, Validated {
         /// The [`StageImage`] that the build ran in.
         image: &'a Sha256,
         interpreter: &'a str,

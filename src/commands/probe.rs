@@ -81,7 +81,10 @@ pub(super) fn resolve(context: &Context, project: &Project, old: &Lock, targets:
                 false => ask(context, project, &resolution.lock, &question, &may_run),
             };
             match reply {
-                Ok(Some(probed)) if probed.agrees_with(source) => {}
+                Ok(Some(probed)) if probed.agrees_with(source) => {
+                    let asked = requests.requirements.sources.iter().filter(|own| own.location == source.location);
+                    findings.extend(asked.flat_map(|request| probed.unknown_extras(request)));
+                }
                 Ok(Some(probed)) => {
                     news = Some(Answer {
                         entry: lock::key(target),

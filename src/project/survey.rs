@@ -1,11 +1,12 @@
 //! The files of dependencies that a folder has, and which of them a first spec takes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::diagnostic::{Code, Diagnostic, Report, SourceFile};
 use crate::ecosystems::conda::{self, pixi};
 use crate::ecosystems::python::Outline;
+use crate::model::wording;
 use crate::spec::Root;
 
 /// How many folders down such files are looked for.
@@ -284,20 +285,23 @@ impl Survey {
             .map(|own| own.folder.clone())
             .or(self.conda.as_ref().map(|own| own.path[..own.path.rfind('/').map_or(0, |end| end + 1)].to_owned()));
         let (near, far): (Vec<&Found>, Vec<&Found>) = rest.partition(|own| Some(&own.folder) == folder.as_ref());
+        let mut by_reason = BTreeMap::<String, Vec<&String>>::new();
         for own in near {
             let why = match (&self.conda, project.and_then(|own| own.lock), own.kind) {
-                (.., Kind::Foreign) => "pinforge does not read it".to_owned(),
+                (.., Kind::Foreign) => "pinforge does not read that format".to_owned(),
                 (Some(conda), ..) => format!("{} describes the environment", conda.path),
                 (_, Some(lock), _) => format!("{lock} decides the versions"),
                 (.., Kind::Requirements) => {
-                    "its name does not say that it is needed; `python.requirements` takes it".to_owned()
+                    "nothing in the name says that it is needed; `python.requirements` takes such a file".to_owned()
                 }
-                _ => "the Python files describe the environment; `conda.files` takes it".to_owned(),
+                _ => "the Python files describe the environment; `conda.files` takes such a file".to_owned(),
             };
-            self.left_out.push(format!("{}, since {why}", own.path));
+            by_reason.entry(why).or_default().push(&own.path);
         }
+        let line = |(why, paths): (String, Vec<&String>)| format!("{}, since {why}", wording::join(paths, ", "));
+        self.left_out.extend(by_reason.into_iter().map(line));
         if !far.is_empty() {
-            let paths = crate::model::wording::some_of(far.iter().map(|own| &own.path), 40);
+            let paths = wording::some_of(far.iter().map(|own| &own.path), 40);
             self.left_out.push(format!("{paths}, in other folders"));
         }
     }

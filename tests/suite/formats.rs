@@ -33,6 +33,11 @@ fn a_lock_of_version_2_opens_whole() {
 }
 
 #[test]
+fn a_lock_of_version_3_opens_whole() {
+    opens_whole(&Project::of_format("3"), "app=1 built=1 helper=2");
+}
+
+#[test]
 fn a_lock_of_version_1_becomes_the_newest_when_it_changes_and_loses_nothing() {
     let project = Project::of_format("1");
     let before = project.run("list dev --offline --format json").ok().listed();

@@ -120,6 +120,8 @@ fn a_build_tells_its_needs_in_the_image_sees_the_locked_wheels_and_is_not_repeat
     assert!(first.starts_with("1 9.0;9.0+PTX 0."), "{first}");
     spec(", extra");
     assert_eq!(built(), first);
+    spec(", \"./ext[tset]\"");
+    project.run("lock").ok().says("own does not have an extra named `tset`");
 }
 
 #[test]

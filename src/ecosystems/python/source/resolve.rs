@@ -11,7 +11,7 @@ use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::ecosystems::python::requirements::{Parsed, parse};
 use crate::ecosystems::python::{Keep, normal_name};
 use crate::fetch::{Fetcher, Wanted};
-use crate::model::limits;
+use crate::model::{limits, wording};
 
 /// What a package's own build has said of it, in an image.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -20,9 +20,25 @@ pub struct Probed {
     pub version: String,
     #[serde(default)]
     pub requires_dist: Vec<String>,
+    #[serde(default)]
+    pub provides_extra: Vec<String>,
 }
 
 impl Probed {
+    /// A warning for each extra that `request` asks for and the package does not have.
+    pub fn unknown_extras(&self, request: &SourceRequest) -> Vec<Diagnostic> {
+        let known: BTreeSet<String> = self.provides_extra.iter().map(|own| normal_name(own)).collect();
+        let warning = |extra: &String| {
+            let help = match known.is_empty() {
+                true => "drop it, since the package has no extras".to_owned(),
+                false => format!("its extras are {}", wording::some_of(&known, 20)),
+            };
+            let message = format!("{} does not have an extra named `{extra}`", self.name);
+            Diagnostic::warning(Code::RequirementInvalid, message).help(help).at(&request.at)
+        };
+        request.extras.iter().filter(|extra| !known.contains(&normal_name(extra))).map(warning).collect()
+    }
+
     /// Whether the lock holds what the build has said.
     pub fn agrees_with(&self, source: &Source) -> bool {
         // A set's order is the same in every run, and that of a build's lines may not be.

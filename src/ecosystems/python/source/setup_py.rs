@@ -56,11 +56,11 @@ impl<'a> Script<'a> {
         self.tokens().filter_map(|token| if let Token::Text(text) = token { Some(*text) } else { None })
     }
 
-    /// The strings that it gives a value in some map.
+    /// The strings that it gives a value in some map, and that could name an extra.
     pub fn keys(&self) -> Vec<String> {
         let key = |three: &[Token]| match three {
             [Token::Text(key), Token::Sign(':'), _] | [Token::Text(key), Token::Sign(']'), Token::Sign('=')] => {
-                Some((*key).to_owned())
+                key.starts_with(char::is_alphanumeric).then(|| (*key).to_owned())
             }
             _ => None,
         };
