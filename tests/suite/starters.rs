@@ -64,7 +64,7 @@ fn the_projects_own_files_are_taken_up() {
     locks(&project, "native=1 python=3.10.1");
 
     project.write("environment.yml", "dependencies: [python=3.12]\n");
-    init(&project, "", "").ok().says("Left out requirements.txt");
+    init(&project, "", "").ok().says("Left out pyproject.toml, requirements.txt, since");
     locks(&project, "python=3.12.1");
     project.run("init").ends(2).says("exists already");
 }
