@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::formats::archive::Node;
-use crate::model::{Files, KnownVariables, Ownership, Platform, Reference, Sha256, Variables};
+use crate::model::{FetchForm, Files, KnownVariables, Ownership, Patch, Platform, Reference, Sha256, Variables};
 
 /// When a kept record may stand in for making it again.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,7 +79,7 @@ pub enum Method {
 // Images.
 records! {
     /// The engine's image after one stage of a plan. The key is the image's name there.
-    StageImage, 1, Derived {
+    StageImage, 2, Derived {
         platform: Platform,
         parent: Option<&'a Sha256>,
         /// The image that the stage copies from.
@@ -117,12 +117,33 @@ records! {
 // Layers. Each value is a list of layers, whose archives are in the cache by their hashes.
 records! {
     /// What a command has changed in a container.
-    ScriptLayers, 1, Derived {
+    ScriptLayers, 2, Derived {
         image: ImageView<'a>,
         files: &'a Files,
         command: &'a [String],
         arguments: &'a Variables,
         description: &'a str,
+    }
+
+    /// What a step of the spec has changed. Its cache folders, its secrets' values and its network are not looked into.
+    StepLayers, 1, Derived {
+        image: ImageView<'a>,
+        /// Its operation's key, which holds its script, its variables and all that it fetches.
+        step: &'a Sha256,
+        description: &'a str,
+    }
+
+    /// Names the engine's volume for one of the `caches` of steps. It has no value.
+    StepFolder, 1, Hint {
+        /// pinforge's own, whose pruning removes the volume.
+        cache: &'a Path,
+        path: &'a str,
+    }
+
+    /// That a step's download can be unpacked, and takes its patches.
+    FetchUnpacks, 1, Derived {
+        download: &'a Option<(Sha256, FetchForm)>,
+        patches: &'a [Patch],
     }
 
     /// The files or the bytecode of wheels that the host unpacks.

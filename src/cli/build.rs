@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Build every layer again
     #[arg(long)]
     no_cache: bool,
+    /// Write the layers that took work, and built wheels, to a team's cache in this repository
+    #[arg(long, value_name = "REPOSITORY")]
+    cache_to: Option<crate::model::Reference>,
     /// The engine's network for steps that ask for one, such as `host`
     #[arg(long)]
     network: Option<String>,
@@ -101,7 +104,8 @@ impl Testing {
 
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
-        let options = build::Options { no_cache: self.no_cache, network: self.network.clone() };
+        let cache_to = self.cache_to.clone().or(context.fetcher.settings.cache_to.clone());
+        let options = build::Options { no_cache: self.no_cache, network: self.network.clone(), cache_to };
         let pipeline = Pipeline { options, testing: self.testing.options(), jobs: self.jobs.get(), reuse: true };
         let request = commands::build::Request {
             environments: &self.environments,

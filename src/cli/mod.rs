@@ -67,6 +67,9 @@ struct Global {
     /// Take files from this bundle first
     #[arg(long, global = true, value_name = "DIR")]
     vendor: Option<PathBuf>,
+    /// Take the layers that took work from a team's cache in this repository, where it has them
+    #[arg(long, global = true, value_name = "REPOSITORY")]
+    cache_from: Vec<crate::model::Reference>,
     /// Fail if the lock would have to change
     #[arg(long, global = true)]
     locked: bool,
@@ -139,6 +142,7 @@ impl Command {
             locked: global.locked,
             no_engine: matches!(self, Self::Build(arguments) if arguments.no_engine),
             platforms: global.platform.clone(),
+            cache_from: global.cache_from.clone(),
         };
         let context = || Context::new(options);
         match self {

@@ -34,7 +34,7 @@ pub fn prune(context: &Context, age: Duration, size: Option<Size>) -> Result<Pru
     match (!old.is_empty()).then(|| context.engine.get()) {
         Some(Ok(engine)) => {
             engine.sweep()?;
-            for hash in old.iter().filter(|hash| engine.untag(&Reference::layer(hash))) {
+            for hash in old.iter().filter(|hash| engine.untag(&Reference::layer(hash)) && engine.remove_volume(hash)) {
                 fs_err::remove_file(cache.path(Area::Images, hash))?;
                 images += 1;
             }

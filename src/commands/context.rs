@@ -23,6 +23,8 @@ pub struct Options {
     pub no_engine: bool,
     /// Empty for all.
     pub platforms: Vec<Platform>,
+    /// They are read before those of the settings.
+    pub cache_from: Vec<crate::model::Reference>,
 }
 
 pub struct Context {
@@ -35,6 +37,7 @@ impl Context {
     pub fn new(options: Options) -> Result<Self> {
         let vendor = options.vendor.as_deref().map(Bundle::open).transpose()?;
         let mut settings = Settings::load(options.offline)?;
+        settings.cache_from.splice(..0, options.cache_from.clone());
         system::add_host_mirrors(&mut settings);
         let engine = match options.no_engine {
             true => LazyEngine::refused(

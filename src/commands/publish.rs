@@ -205,7 +205,7 @@ pub fn without_engine(
 ) -> Result<Vec<Built>> {
     let Names { request, project, .. } = names;
     let templates = Templates::load(project)?;
-    let maker = LayerMaker::new(context.locator(), &templates, request.pipeline.options.no_cache, false);
+    let maker = LayerMaker::new(&project.root, context.locator(), &templates, request.pipeline.options.clone(), false);
     let (_, plans) = checked_plans(context, project, targets, findings, &mut |plan| maker.fetch(plan))?;
     let mut graph = Graph::new(&templates, &context.fetcher.settings, Method::NoEngine)?;
     let nodes = plans.iter().map(|checked| graph.of(&checked.plan)).collect::<Result<Vec<_>>>()?;

@@ -10,9 +10,9 @@ use crate::ci::session::{self, Session};
 use crate::container::engine::{Engine, Image, gpus};
 use crate::cuda::{self, Layout, Stack, Tables};
 use crate::diagnostic::Diagnostic;
-use crate::image::plan::Plan;
+use crate::image::plan::{Plan, compiler_cache};
 use crate::lock::inventory::Inspector;
-use crate::model::{Number, wording};
+use crate::model::{CacheFolder, Number, wording};
 use crate::project::Project;
 
 /// What the caller asks of a container, for `run` and `job` alike.
@@ -65,7 +65,7 @@ impl Container {
     ) -> Result<Session<'a>> {
         let own = self.options.clone();
         let kept = below.ports.iter().filter(|port| !own.ports.iter().any(|other| other.container == port.container));
-        let options = session::Options {
+        let mut options = session::Options {
             ports: kept.chain(&own.ports).copied().collect(),
             user: own.user.or(below.user),
             gpus: own.gpus.or(below.gpus),
@@ -93,7 +93,12 @@ impl Container {
             )?)?;
         }
         findings.flush();
+        let for_compilers = built.as_ref().map_or(Vec::new(), |(plan, _)| plan.compiler_cache_variables());
+        let folder_of_compilers =
+            CacheFolder { name: Some("compiler".to_owned()), path: compiler_cache::FOLDER.to_owned() };
+        options.caches.extend(for_compilers.first().map(|_| folder_of_compilers));
         let mut session = Session::start(engine, &context.fetcher.cache, &image, folder, &options)?;
+        for_compilers.iter().for_each(|(name, value)| session.set_variable(name, value));
         let has_editable = |plan: &Plan| !crate::image::build::checkout::editables(plan).is_empty();
         // Nothing tells whether a finished image has an editable package, and the variable does no harm without one.
         let top = match built {

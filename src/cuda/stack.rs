@@ -165,7 +165,7 @@ impl Stack {
                 }
                 Ecosystem::Python => wheels.push(artifact.clone()),
                 Ecosystem::Conda => conda.push(artifact.clone()),
-                Ecosystem::Tool => {}
+                Ecosystem::Tool | Ecosystem::Fetch => {}
             }
         }
         let mut toolkits = Vec::from_iter(super::conda::toolkit(&conda, tables));

@@ -179,6 +179,12 @@ codes! {
     ToolMismatch "tool-mismatch" Project
         "A tool's address is gone, or serves bytes that have not the SHA-256 in the spec."
         "Correct the address. Change the hash only when you know why the file has changed."
+    FetchInvalid "fetch-invalid" Project
+        "What a step fetches is not at its address, cannot be unpacked, or does not take a patch."
+        "Correct the entry, or the patch. [Fetching](fetching.md) describes both."
+    StepUnlocked "step-unlocked" Project
+        "A step has a network, so what it downloads is not in the lock."
+        "List the downloads under the step's `fetch`, and drop `network`."
     RequirementInvalid "requirement-invalid" Project
         "A line of a requirements file is not valid, or cannot be locked without running code."
         "Mend the line. [Python](python.md) says which forms can be locked."

@@ -71,6 +71,7 @@ pub(super) struct Keys {
     labels: Mapping,
     /// Each with the folder that it runs in.
     pub(super) steps: Vec<(Mapping, String)>,
+    pub(super) fetches: super::convert_fetches::Fetches,
     user: Option<String>,
     entrypoint: Option<Value>,
     cmd: Option<Value>,
@@ -310,7 +311,8 @@ impl Converter<'_> {
             keys.env.retain(|name, value| name != "VIRTUAL_ENV" || value != folder);
         }
         // A spec has one working directory for all its steps.
-        let step = |(mut step, folder): (Mapping, String)| {
+        let step = |(number, (mut step, folder)): (usize, (Mapping, String))| {
+            keys.fetches.finish(number, &mut step);
             if folder != workdir
                 && let Some(Value::String(script)) = step.get_mut("run")
             {
@@ -337,7 +339,7 @@ impl Converter<'_> {
             ("python", python),
             ("env", keys.env.into()),
             ("workdir", value(Some(&workdir).filter(|folder| *folder != "/"))),
-            ("steps", Value::Sequence(keys.steps.into_iter().map(step).collect())),
+            ("steps", Value::Sequence(keys.steps.into_iter().enumerate().map(step).collect())),
             ("labels", keys.labels.into()),
             ("user", value(keys.user)),
             ("entrypoint", value(keys.entrypoint)),

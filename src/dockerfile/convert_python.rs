@@ -66,8 +66,12 @@ impl Keys {
             }
             PythonAction::Pip(pip) if !is_known(&pip.python) => Some("its Python is made by a step"),
             PythonAction::Pip(pip) if pip.is_conditional => Some("it may not run, or may be allowed to fail"),
-            PythonAction::Pip(pip) if pip.is_unusual || pip.no_deps || !pip.uninstalls.is_empty() => {
-                Some("a lock has no way to say what its options do")
+            PythonAction::Pip(pip) if !pip.fits_a_spec() => Some("a lock has no way to say what its options do"),
+            PythonAction::Pip(pip)
+                if !pip.uninstalls.is_empty()
+                    && !self.pythons.iter().any(|own| own.python == pip.python && !own.calls.is_empty()) =>
+            {
+                Some("it removes packages of the image beneath")
             }
             PythonAction::Pip(pip) if pip.entries.iter().any(|entry| entry.line(root).is_none()) => {
                 Some("its files are not in the project")
@@ -159,6 +163,11 @@ impl Keys {
                 _ => None,
             };
             report.extend(changed.map(|message| Diagnostic::warning(Code::NotFollowed, message).at(&own.at)));
+            if from != "apt" && own.calls.iter().any(|call| !call.uninstalls.is_empty()) {
+                let message =
+                    "what pip uninstalls here is no longer installed, but it stays if the base or conda has it";
+                report.push(Diagnostic::warning(Code::NotFollowed, message).at(&own.at));
+            }
             let list = format!(
                 "packages/{name}{}.requirements.txt",
                 if number == 0 { String::new() } else { format!("-{}", number + 1) }
@@ -180,6 +189,7 @@ impl Keys {
                 ("requirements", value(requirements)),
                 ("packages", value(others)),
                 ("overrides", value(overrides)),
+                ("exclude", value(own.excluded())),
             ]));
         }
         if all.len() == 1 { all.remove(0) } else { Value::Sequence(all) }
@@ -187,6 +197,21 @@ impl Keys {
 }
 
 impl Installed {
+    /// What `uninstall` and `--no-deps` leave out, unless a later call names the package again.
+    fn excluded(&self) -> Vec<String> {
+        let mut all: Vec<String> = Vec::new();
+        for call in &self.calls {
+            for entry in &call.entries {
+                let Entry::Requirement(text) = &entry.value else { continue };
+                let (name, needs) = (normal_name(text), format!("{}/*", normal_name(text)));
+                all.retain(|old| *old != name && *old != needs);
+                all.extend(call.no_deps.then_some(needs));
+            }
+            all.extend(call.uninstalls.iter().map(|name| normal_name(name)));
+        }
+        all
+    }
+
     /// The project's requirements files, the requirements that are written out, the other lines, and the pins with which
     /// a later call replaces what an earlier file has pinned.
     fn lines(&self, root: &Root) -> (Vec<String>, Vec<String>, Vec<String>, Vec<String>) {
@@ -229,6 +254,7 @@ impl Installed {
                 }
             }
 
+            listed.retain(|old| call.uninstalls.iter().all(|name| normal_name(name) != normal_name(old)));
             listed.retain(|old| is_own(old) || !pinned_now.contains(&normal_name(old)));
             pinned_before.extend(pinned_now);
         }

@@ -4,6 +4,7 @@ use serde_yaml::Value;
 
 use super::action::{Action, Event};
 use super::convert::{Converter, map, value};
+use super::convert_fetches::Called;
 use super::parts::Parts;
 use super::python_action::PythonAction;
 use super::secrets;
@@ -46,7 +47,13 @@ impl Converter<'_> {
     pub(super) fn run(&mut self, run: &Run, mut events: Vec<Event>, at: &Position) {
         let Run { script, offset, .. } = run;
         let parts = Parts::of(script);
-        let mut kept = Vec::new();
+        let (mut kept, mut called) = (Vec::new(), std::mem::take(&mut self.follower.seen.called));
+        // An address that is made of a secret has been followed without it.
+        if self.secrets.iter().any(|name| script.contains(name))
+            || events.iter().any(|own| matches!(own.action, Action::Unread(_)))
+        {
+            called.iter_mut().for_each(Called::obscure);
+        }
         for range in parts.ranges.iter().cloned() {
             let actions: Vec<Event> = events.extract_if(.., |event| range.contains(&event.root)).collect();
             let is_script = actions.iter().any(|event| event.at.file.name != at.file.name);
@@ -74,8 +81,9 @@ impl Converter<'_> {
                 format!("this stays a step, whose packages are not locked: {obstacle}"),
             );
             self.report.extend(calls_pip.then(|| unlocked.at(&place)));
-            kept.push(script[range].trim());
+            kept.push(self.keys.fetches.part(self.keys.steps.len(), script, range, &called));
         }
+        let kept: Vec<&str> = kept.iter().map(String::as_str).collect();
         // Alone, these leave nothing behind.
         let is_idle = |command: &&str| {
             let is_plain = !command.contains(['(', '`', '>', '|', ';', '&', '\n']);

@@ -60,6 +60,7 @@ impl Follower {
         given: &Variables,
         report: &mut Report,
     ) -> Vec<Event> {
+        self.seen.called.clear();
         match item {
             Item::Arg(text) => {
                 self.seen.note(text);

@@ -6,6 +6,7 @@ mod apt_stage;
 pub mod check;
 mod conda_call;
 pub mod convert;
+mod convert_fetches;
 mod convert_python;
 mod convert_steps;
 mod documents;

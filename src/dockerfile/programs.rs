@@ -42,6 +42,7 @@ fn compare_versions(one: &str, operator: &str, other: &str) -> Option<bool> {
 impl Walk<'_> {
     pub fn program(&mut self, call: &Call) -> Outcome {
         let line = Line::new(call, &[]);
+        self.follower.seen.called.push(super::convert_fetches::Called::of(call, self.root));
         let Some(program) = call.program() else {
             self.follower.seen.unseen.run(None);
             return Outcome { status: Status::Presumed, output: self.other("", call, &line) };

@@ -80,6 +80,17 @@ pub struct Pip {
     pub is_conditional: bool,
 }
 
+impl Pip {
+    /// Whether keys can say what its options do. `exclude` can leave out the needs only of packages that are named.
+    pub fn fits_a_spec(&self) -> bool {
+        let is_named = |entry: &Spanned<Entry>| match &entry.value {
+            Entry::Requirement(text) => !text.contains([':', '/']),
+            other => matches!(other, Entry::Option(_)),
+        };
+        !self.is_unusual && (!self.no_deps || (self.project.is_none() && self.entries.iter().all(is_named)))
+    }
+}
+
 #[derive(Clone)]
 pub struct Project {
     pub folder: PathBuf,

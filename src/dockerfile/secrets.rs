@@ -83,7 +83,7 @@ fn asked(action: Action, context: &Root) -> Vec<String> {
         Action::Source(entry, _) => [entry.url, entry.suite].into_iter().chain(entry.components).collect(),
         Action::Preset(_, url) => url.iter().map(ToString::to_string).collect(),
         Action::Python(PythonAction::Venv(venv)) => vec![venv.folder, format!("{:?}", venv.of)],
-        Action::Python(PythonAction::Pip(pip)) if !pip.is_unusual && !pip.no_deps && !pip.is_conditional => {
+        Action::Python(PythonAction::Pip(pip)) if pip.fits_a_spec() && !pip.is_conditional => {
             let chosen = pip.project.into_iter().flat_map(|project| [project.groups, project.extras]).flatten();
             pip.entries.iter().filter_map(|entry| entry.line(&context.0)).chain(chosen).collect()
         }

@@ -36,6 +36,8 @@ pub struct Seen {
     pub temporaries: usize,
     pub pythons: super::pythons::Pythons,
     pub unseen: super::unseen::Unseen,
+    /// The programs that the last RUN has called.
+    pub called: Vec<super::convert_fetches::Called>,
 }
 
 impl Seen {
@@ -65,7 +67,7 @@ pub struct Walk<'a> {
     offset: usize,
     /// The command at hand.
     pub at: Position,
-    root: usize,
+    pub root: usize,
     pub certainty: Certainty,
     /// The context's files by their paths in the image, as they were when they were last read.
     sources: BTreeMap<String, Arc<SourceFile>>,

@@ -3,6 +3,7 @@
 pub mod apt;
 pub mod base;
 pub mod conda;
+pub mod fetches;
 mod launcher;
 pub mod python;
 mod script;

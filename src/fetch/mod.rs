@@ -1,6 +1,7 @@
 //! Downloads, vendor bundles, and the settings that say how to reach a server.
 
 mod download;
+pub mod git;
 mod http;
 mod ranged;
 pub mod settings;

@@ -69,7 +69,7 @@ impl Fetcher {
         if response.status() == StatusCode::NOT_MODIFIED {
             return Ok(None);
         }
-        console::status("Fetching", format!("{label}, since its index gives no hash"));
+        console::status("Fetching", format!("{label}, to learn its hash"));
         let (validator, scratch) = (Validator::of(response.headers()), self.cache.scratch().map_err(local)?);
         let (path, bar) = (scratch.path().join("download"), console::bar(label, response.content_length()));
         let mut file = fs_err::File::create(&path).map_err(Failure::Local)?;

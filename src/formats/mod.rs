@@ -2,6 +2,8 @@
 
 pub mod contents;
 
+pub mod cargo_lock;
+
 pub mod toml_tree;
 
 pub mod yaml;

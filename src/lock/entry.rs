@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Inputs;
 use crate::ecosystems::base::Record;
-use crate::ecosystems::{conda, python, system};
+use crate::ecosystems::{conda, fetches, python, system};
 use crate::model::{Libc, Number, Origin, Platform, PythonVersion};
 use crate::project::Target;
 
@@ -24,6 +24,8 @@ pub struct Locked {
     pub system: system::Locked,
     pub prefixes: Vec<conda::Prefix>,
     pub venvs: Vec<python::Venv>,
+    /// In the order of their names.
+    pub fetches: Vec<fetches::Locked>,
 }
 
 impl Locked {
@@ -107,6 +109,7 @@ impl Locked {
                 .collect()
         };
         (&self.inputs, &self.system, &self.prefixes) == (&other.inputs, &other.system, &other.prefixes)
+            && self.fetches == other.fetches
             && self.base.is_same(&other.base)
             && files(self) == files(other)
     }

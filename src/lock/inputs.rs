@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Locked;
-use crate::ecosystems::{conda, python, system, tools};
+use crate::ecosystems::{conda, fetches, python, system, tools};
 use crate::model::{Number, Platform, wording};
 use crate::project::Target;
 
@@ -18,6 +18,7 @@ pub struct Inputs {
     pub prefixes: Vec<conda::Inputs>,
     pub pythons: Vec<python::Inputs>,
     pub tools: Vec<tools::Locked>,
+    pub fetches: Vec<fetches::Inputs>,
 }
 
 impl Inputs {
@@ -39,6 +40,7 @@ impl Inputs {
             cuda: ranges.filter_map(|(key, range)| Some((key.to_owned(), range.as_ref()?.value.to_string()))).collect(),
             system: system::Inputs::of(environment, &environment.system, target.platform),
             tools,
+            fetches: environment.fetches().into_iter().map(fetches::Inputs::of).collect(),
             ..Self::of_packages(&environment.prefixes, &environment.venvs, target.platform, &environment.driver_cuda)
         }
     }
@@ -97,6 +99,7 @@ impl Inputs {
         let mut all: Vec<(String, Vec<String>)> = [
             ("base", texts([&self.base])),
             ("cuda", texts(self.cuda.iter().map(|(key, range)| format!("{key} {range}")))),
+            ("fetch", texts(&self.fetches)),
             ("tools", texts(self.tools.iter().map(tool))),
         ]
         .map(|(name, values)| (name.to_owned(), values))

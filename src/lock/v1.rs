@@ -161,7 +161,17 @@ impl File {
                 }
             };
             let venvs = entry.pythons.iter().zip(&inputs.pythons).map(venv).collect();
-            Ok(Locked { id, platform, inputs, base, parent, system: apt.into(), prefixes: Vec::new(), venvs })
+            Ok(Locked {
+                id,
+                platform,
+                inputs,
+                base,
+                parent,
+                system: apt.into(),
+                prefixes: Vec::new(),
+                venvs,
+                fetches: Vec::new(),
+            })
         };
         let mut lock = file::assemble(&self.environments, |entry| entry.parent.as_ref(), read)?;
         if !self.is_one_side {
@@ -211,6 +221,7 @@ impl Entry {
             prefixes: Vec::new(),
             pythons: (0..self.pythons.len()).map(|index| self.python(index, venv(index))).collect::<Result<_, _>>()?,
             tools,
+            fetches: Vec::new(),
         })
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Inputs, Key, Lock, Locked, file};
 use crate::ecosystems::base::Record;
 use crate::ecosystems::system::{self, Database};
-use crate::ecosystems::{Sealed, apt, conda, python, tools};
+use crate::ecosystems::{Sealed, apt, conda, fetches, python, tools};
 use crate::model::{ImageRecord, KnownVariables, Libc, Os, Platform, Variables};
 
 const HEADER: &str = "# Written by pinforge. After a merge, with or without conflicts, run `pinforge lock`.\n";
@@ -42,6 +42,8 @@ struct Tables {
     python: Sealed<python::wire::File>,
     #[serde(skip_serializing_if = "Sealed::is_empty")]
     source: Sealed<python::source::Source>,
+    #[serde(skip_serializing_if = "Sealed::is_empty")]
+    fetch: Sealed<fetches::Locked>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,6 +63,8 @@ struct Entry {
     python: Vec<python::wire::Section>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     tools: Vec<tools::Locked>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    fetch: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -120,6 +124,7 @@ pub fn write(lock: &Lock) -> Result<String> {
                 })
                 .collect(),
             tools: inputs.tools.clone(),
+            fetch: locked.fetches.iter().map(|own| file.files.fetch.add(&own.asked.name, own.clone())).collect(),
         };
         file.environments.entry(locked.id.clone()).or_default().insert(locked.platform, entry);
     }
@@ -156,6 +161,7 @@ impl File {
         self.files.python.share(&mut other.files.python);
         self.files.conda.share(&mut other.files.conda);
         self.files.source.share(&mut other.files.source);
+        self.files.fetch.share(&mut other.files.fetch);
         self.pythons.share(&mut other.pythons);
         self.bases.share(&mut other.bases);
         self.keys.share(&mut other.keys);
@@ -200,7 +206,12 @@ impl File {
                 pythons: &self.pythons,
             };
             let (pythons, venvs) = entry.python.iter().map(|section| section.read(tables(), damage)).unzip();
+            let fetch = |key: &String| {
+                self.files.fetch.get(key).map(|(_, own)| own.clone()).map_err(|why| damage.push(why)).ok()
+            };
+            let fetches: Vec<fetches::Locked> = entry.fetch.iter().filter_map(fetch).collect();
             let inputs = Inputs {
+                fetches: fetches.iter().map(|own| own.asked.clone()).collect(),
                 base: entry.from.clone(),
                 cuda: entry.cuda.clone(),
                 system: system::Inputs { apt: apt_inputs },
@@ -208,7 +219,7 @@ impl File {
                 pythons,
                 tools: entry.tools.clone(),
             };
-            Ok(Locked { id, platform, inputs, base, parent, system: apt.into(), prefixes, venvs })
+            Ok(Locked { id, platform, inputs, base, parent, system: apt.into(), prefixes, venvs, fetches })
         };
         let mut lock = file::assemble(&self.environments, |entry| entry.parent.as_ref(), read)?;
         if !self.is_one_side && lock.flaws.is_empty() {
@@ -220,14 +231,16 @@ impl File {
                         .files()
                         .chain(entry.conda.iter().flat_map(conda::wire::Section::files))
                         .chain(entry.python.iter().flat_map(python::wire::Section::files))
+                        .chain(entry.fetch.iter().map(String::as_str))
                 })
                 .collect();
-            let Tables { apt, conda, python, source } = &self.files;
+            let Tables { apt, conda, python, source, fetch } = &self.files;
             let strays = apt
                 .keys()
                 .chain(conda.keys())
                 .chain(python.keys())
                 .chain(source.keys())
+                .chain(fetch.keys())
                 .chain(self.pythons.keys())
                 .filter(|key| !used.contains(key));
             file::note_strays(&mut lock, strays.filter_map(|key| key.split('#').next()));

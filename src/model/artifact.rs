@@ -13,10 +13,12 @@ pub enum Ecosystem {
     Conda,
     Python,
     Tool,
+    /// What a step fetches. It is there for that step alone, and what the step makes of it stays.
+    Fetch,
 }
 
 impl Ecosystem {
-    pub const ALL: [Self; 4] = [Self::Apt, Self::Conda, Self::Python, Self::Tool];
+    pub const ALL: [Self; 5] = [Self::Apt, Self::Conda, Self::Python, Self::Tool, Self::Fetch];
 
     /// Whether its packages are those of a distribution.
     pub fn is_system(self) -> bool {

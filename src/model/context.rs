@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Platform, Sha256, User, checked_string, has_query};
+use super::{Platform, Sha256, StepFetches, User, checked_string, has_query};
 
 /// Each file by its path.
 pub type Files = BTreeMap<String, Content>;
@@ -38,6 +38,8 @@ pub enum Content {
     Rootfs(Vec<Sha256>, Platform),
     /// These conda packages' files as one archive.
     Conda(CondaPrefix),
+    /// All that one step fetches, unpacked and patched, as one archive.
+    Fetches(StepFetches),
 }
 
 #[derive(Clone, Serialize)]
@@ -64,6 +66,7 @@ impl Content {
             Self::Download(sha256) => std::slice::from_ref(sha256),
             Self::Rootfs(debs, _) => debs,
             Self::Conda(prefix) => &prefix.files,
+            Self::Fetches(fetches) => fetches.downloads(),
             _ => &[],
         }
     }

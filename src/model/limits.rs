@@ -28,6 +28,8 @@ pub const TEMPLATE_PARTIALS: usize = 1000;
 pub const SOLVER_STEPS: u64 = 300_000;
 /// Sdists whose files are read in one solve.
 pub const SDISTS_READ: usize = 300;
+/// Below one fetched repository, at every depth.
+pub const SUBMODULES: usize = 1000;
 /// Work on one shell script and all that it calls: a step is a command, or 512 bytes of text handled.
 pub const SHELL_STEPS: usize = 200_000;
 /// How deep a script's blocks, substitutions and calls may nest.

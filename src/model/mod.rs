@@ -7,6 +7,7 @@ mod checked;
 mod compiler;
 mod context;
 mod digest;
+mod fetches;
 mod framework;
 mod image;
 pub mod limits;
@@ -30,6 +31,7 @@ pub(crate) use checked::{as_string, checked_string};
 pub use compiler::Compiler;
 pub use context::{CondaPrefix, Content, FileMode, Files, Ownership};
 pub use digest::{Hasher, Sha256};
+pub use fetches::{Crate, FetchForm, GitAddress, GitRef, Patch, StepFetch, StepFetches};
 pub use framework::{FrameworkName, is_cpu_build_of_conda};
 pub use image::{Blob, ImageConfig, ImageRecord, LayerSize, Manifest, Packaging};
 pub use name::{
@@ -38,7 +40,7 @@ pub use name::{
 pub use number::{Number, Operator, Range};
 pub use os::{Os, Release};
 pub use platform::Platform;
-pub use python::{Installation, Libc, Provider, PythonVersion, distribution_of};
+pub use python::{Exclusion, Installation, Libc, Provider, PythonVersion, distribution_of};
 pub use reference::Reference;
 pub use resources::{CacheFolder, Gpus, Mount, Port, RunAs, Size};
 pub use secret::{KnownSecrets, has_credentials, has_query, mask, redact, without_credentials};

@@ -4,6 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Number, as_string};
 
+super::checked_string!(
+    /// A package's name, or `NAME/*` for all that the package needs.
+    Exclusion,
+    |text| text.strip_suffix("/*").unwrap_or(text).parse::<super::Name>().map(drop)
+);
+
 /// A major and minor, as `3.12`, or `3.13t` for a build without the GIL.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PythonVersion {

@@ -139,6 +139,7 @@ pub fn load(
         let of_system = venvs.iter().filter(|venv| venv.provider == Some(Provider::Apt));
         let needs = system::Needs {
             unpackers: tools::unpackers(&declared.tools),
+            compiler_cache: declared.compiler_cache.as_ref().map(|own| (own.value, own.at.clone())),
             pythons: of_system.map(|venv| venv.system_need(None)).collect(),
         };
         let system = lists.requests(&declared, &needs, &mut report);

@@ -34,6 +34,7 @@ pub struct Environment {
     pub labels: Vec<(Line, Line)>,
     pub entrypoint: Option<Vec<String>>,
     pub cmd: Option<Vec<String>>,
+    pub compiler_cache: Option<Spanned<schema::CompilerCache>>,
     pub steps: Vec<Step>,
     pub tests: Vec<Test>,
 }
@@ -72,6 +73,8 @@ impl Environment {
         platforms.dedup();
         let unexplained = keys.allow.iter().filter(|allow| allow.reason.trim().is_empty());
         report.extend(unexplained.map(|allow| invalid("`allow` needs a reason", &allow.at)));
+        let steps: Vec<_> = keys.steps.into_iter().filter_map(|step| report.keep(Step::check(root, step))).collect();
+        report.extend(super::Fetch::clashes(&steps));
         Some(Self {
             name: name.clone(),
             id: if cell.name().is_empty() { name.to_string() } else { format!("{name}:{}", cell.name()) },
@@ -100,7 +103,8 @@ impl Environment {
             labels: keys.labels.0,
             entrypoint: keys.entrypoint.map(command),
             cmd: keys.cmd.map(command),
-            steps: keys.steps.into_iter().filter_map(|step| report.keep(Step::check(root, step))).collect(),
+            compiler_cache: keys.compiler_cache,
+            steps,
             tests: keys.tests.into_iter().filter_map(|test| report.keep(Test::check(root, test))).collect(),
             base: report.keep(base(name, at, keys.base))?,
         })
@@ -123,6 +127,14 @@ impl Environment {
             &mut Report::default(),
         )?;
         Some(Self { base, ..own })
+    }
+
+    /// What its steps fetch, each name once.
+    pub fn fetches(&self) -> Vec<&super::Fetch> {
+        let mut all: Vec<_> = self.steps.iter().filter_map(Step::as_run).flat_map(|run| &run.fetches).collect();
+        all.sort_by_key(|own| &own.name);
+        all.dedup_by_key(|own| &own.name);
+        all
     }
 
     /// The environments that it starts from or copies from.

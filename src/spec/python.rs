@@ -19,7 +19,7 @@ pub struct Python {
     pub files: Vec<Text>,
     pub packages: Vec<Text>,
     pub overrides: Vec<Text>,
-    pub exclude: Vec<Name>,
+    pub exclude: Vec<crate::model::Exclusion>,
     pub indexes: Vec<Spanned<schema::Index>>,
     pub exclude_newer: Option<Text>,
     /// By a package's name in its normal form.

@@ -77,6 +77,8 @@ pub struct Environment {
     pub entrypoint: Option<Either<String, Vec<String>>>,
     /// The image's default command: a list of words, or text for `sh -c`.
     pub cmd: Option<Either<String, Vec<String>>>,
+    /// Install `ccache` or `sccache`, have steps, `run` and `job` compile through it, and keep its folder.
+    pub compiler_cache: Option<Spanned<CompilerCache>>,
     /// What to do after the packages, wheels and tools are installed.
     pub steps: Vec<Spanned<Step>>,
     /// What must hold before the image is tagged.
@@ -206,8 +208,8 @@ pub struct Python {
     pub packages: Vec<Text>,
     /// Requirements that replace whatever else asks for their packages.
     pub overrides: Vec<Text>,
-    /// Packages that are never installed, whatever needs them.
-    pub exclude: Vec<Name>,
+    /// Packages that are never installed, whatever needs them. `NAME/*` installs NAME without its needs, as `--no-deps` does.
+    pub exclude: Vec<crate::model::Exclusion>,
     /// More indexes.
     pub indexes: Vec<Spanned<Index>>,
     /// A date such as `2026-06-01`, or a time. Files that were uploaded later are not chosen.
@@ -318,6 +320,47 @@ pub struct Step {
     pub caches: Vec<ImagePath>,
     /// Secrets, each a name or a map, readable at `/run/secrets/<id>` during this script alone. A name is read from the host's variable of that name.
     pub secrets: Vec<Either<VariableName, Secret>>,
+    /// Let `build --cache-to` write this step's layer although the step has `secrets`.
+    pub share: bool,
+    /// Repositories, files and crates that are locked, and that this script alone is given.
+    pub fetch: Vec<Spanned<Fetch>>,
+}
+
+/// Something that a step needs from elsewhere: `git`, `url`, or `cargo` alone.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Fetch {
+    /// What the lock and `update` call it.
+    pub name: Name,
+    /// A repository's address. It comes with its submodules, and a `git clone` of it in the step needs no network.
+    pub git: Option<crate::model::GitAddress>,
+    /// Its branch, tag or commit. Default: its head.
+    pub r#ref: Option<crate::model::GitRef>,
+    /// A file's address.
+    pub url: Option<Address>,
+    /// That file's hash. Default: that of the file which is found when it is first locked.
+    pub sha256: Option<Sha256>,
+    /// Unpack the file, as a tar or zip archive.
+    #[serde(default)]
+    pub extract: bool,
+    /// How many leading folders to drop from the archive's paths.
+    #[serde(default)]
+    pub strip: u32,
+    /// Where the step finds it. It is removed after the step.
+    pub dest: Option<ImagePath>,
+    /// Patches of the project, which are applied to `dest` in this order as by `git apply`.
+    #[serde(default)]
+    pub patches: Vec<Text>,
+    /// A Cargo.lock whose crates are fetched too: a path in the repository or archive, or with neither, in the project.
+    pub cargo: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum CompilerCache {
+    Ccache,
+    Sccache,
 }
 
 /// What a `copy` step copies.

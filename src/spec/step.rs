@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Root, Text, schema};
+use super::{Fetch, Root, Text, schema};
 use crate::diagnostic::{Diagnostic, Position};
 use crate::formats::yaml::de::{Either, Spanned};
 use crate::formats::yaml::invalid;
@@ -21,6 +21,9 @@ pub struct Run {
     pub env: Vec<(VariableName, Line)>,
     pub caches: Vec<ImagePath>,
     pub secrets: Vec<Secret>,
+    /// Whether a team's cache may hold its layer.
+    pub may_be_shared: bool,
+    pub fetches: Vec<Fetch>,
 }
 
 #[derive(Clone, Debug)]
@@ -56,18 +59,20 @@ impl Step {
     }
 
     pub(super) fn check(root: &Root, Spanned { value: keys, at }: Spanned<schema::Step>) -> Result<Self, Diagnostic> {
-        let has_run_keys =
-            keys.network || !keys.env.0.is_empty() || !keys.caches.is_empty() || !keys.secrets.is_empty();
+        let lists = [keys.env.0.len(), keys.caches.len(), keys.secrets.len(), keys.fetch.len()];
+        let has_run_keys = keys.network || keys.share || lists != [0; 4];
         match (keys.run, keys.copy) {
             (Some(script), None) => Ok(Self::Run(Run {
                 script,
                 network: keys.network,
                 env: keys.env.0,
                 caches: keys.caches,
+                may_be_shared: keys.share || keys.secrets.is_empty(),
+                fetches: keys.fetch.into_iter().map(|own| Fetch::check(root, own)).collect::<Result<_, _>>()?,
                 secrets: keys.secrets.into_iter().map(secret).collect(),
             })),
             (None, Some(_)) if has_run_keys => {
-                Err(invalid("`network`, `env`, `caches` and `secrets` belong to a `run` step", &at))
+                Err(invalid("`network`, `env`, `caches`, `secrets`, `share` and `fetch` belong to a `run` step", &at))
             }
             (None, Some(schema::Copy { src, dest, environment, owner, mode })) => {
                 let path = src.parse().map_err(|why: String| invalid(why, &src.at))?;

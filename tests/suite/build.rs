@@ -204,18 +204,27 @@ fn users_text_arrives_as_the_same_text() {
 #[test]
 fn a_secret_reaches_its_step_and_nothing_else() {
     let project = given!(engine::project(""));
-    project.spec("steps: [{run: 'cat /run/secrets/TOKEN; sha256sum </run/secrets/TOKEN >/seen', secrets: [TOKEN]}]");
-    project.run("build").ends(1).says("the secret `TOKEN` has no value");
-    Ran::of(project.command("build --verbose").env("TOKEN", "hunter2")).ok().never_says("hunter2");
-    let tag = project.tag("dev");
-    assert_eq!(inside(&tag, "cut -c-64 /seen; ls /run/secrets/* 2>/dev/null || :"), sha256("hunter2"));
-    assert!(!(docker(&format!("history --no-trunc {tag}")) + &project.read("pinforge.lock")).contains("hunter2"));
+    for settings in ["", "build-from-dockerfile: true"] {
+        project.settings(settings);
+        let spec =
+            |last: &str| project.spec(&format!("steps: [{{run: 'cat /run/secrets/TOKEN; {last}', secrets: [TOKEN]}}]"));
+        spec("false");
+        Ran::of(project.command("build").env("TOKEN", "hunter2")).ends(1).says("is not shown").never_says("hunter2");
+        spec("sha256sum </run/secrets/TOKEN >/seen");
+        project.run("build").ends(1).says("the secret `TOKEN` has no value");
+        Ran::of(project.command("build --verbose").env("TOKEN", "hunter2")).ok().never_says("hunter2");
+        let tag = project.tag("dev");
+        assert_eq!(inside(&tag, "cut -c-64 /seen; ls /run/secrets/* 2>/dev/null || :"), sha256("hunter2"));
+        assert!(!(docker(&format!("history --no-trunc {tag}")) + &project.read("pinforge.lock")).contains("hunter2"));
+    }
 }
 
 #[test]
-fn a_secret_and_the_hosts_network_are_refused_together() {
+fn a_secret_and_the_hosts_network_are_refused_together_only_in_a_dockerfile() {
     let project = given!(engine::project(""));
     project.spec("steps: [{run: 'true', secrets: [PATH], network: true}]");
+    project.run("build --network host").ok();
+    project.settings("build-from-dockerfile: true");
     project.run("build --network host").ends(2).says("only the engine's default network");
 }
 

@@ -185,7 +185,7 @@ fn the_cuda_rules_see_a_dockerfiles_wheels() {
 #[test]
 fn a_conversion_names_what_it_cannot_lock() {
     let project = with_wheels();
-    let calls = "RUN pip install lib==1\nRUN pip install --no-deps old\nRUN micromamba create -y -p /opt/e zlib=1";
+    let calls = "RUN pip install lib==1\nRUN pip install --target /t old\nRUN micromamba create -y -p /opt/e zlib=1";
     check(&project, "python3-venv", &format!("{VENV}{calls}"));
     project
         .run("init --from Dockerfile")
@@ -193,7 +193,25 @@ fn a_conversion_names_what_it_cannot_lock() {
         .says("this stays a step, whose packages are not locked")
         .says("Dockerfile:6");
     let spec = project.read("pinforge.yaml");
-    assert!(spec.contains("prefix: /opt/e") && spec.contains("zlib=1") && spec.contains("--no-deps old"), "{spec}");
+    assert!(spec.contains("prefix: /opt/e") && spec.contains("zlib=1") && spec.contains("--target /t old"), "{spec}");
+}
+
+#[test]
+fn a_conversion_excludes_what_no_deps_and_uninstall_leave_out() {
+    let project = given!(engine::with_tools("")).with_python_index();
+    let wheels = [
+        "alone 1; Requires-Dist: absent",
+        "app 1; Requires-Dist: full; Requires-Dist: lib",
+        "full 1",
+        "lib 1",
+        "slim 1",
+    ];
+    wheels.iter().for_each(|line| project.wheel(line, ""));
+    let calls = "pip install app && pip uninstall -y full && pip install slim && pip install --no-deps alone";
+    project.write("Dockerfile", &format!("FROM $BASE\nRUN python3 -m venv /v\nENV PATH=/v/bin:$PATH\nRUN {calls}\n"));
+    project.run("init --from Dockerfile").ok().never_says("stays a step");
+    project.run("build").ok();
+    assert_eq!(inside(&project.tag("devel"), "pip freeze"), "alone==1\napp==1\nlib==1\nslim==1");
 }
 
 #[test]

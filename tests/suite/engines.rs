@@ -66,6 +66,7 @@ fn an_engine_of_api_1_53_is_asked_for_nothing_that_it_deprecates() {
         path @ ("/session" | "/grpc") => asked.send(path.to_owned()).ok().map(|()| (404, "gone".into())),
         _ => None,
     });
+    project.settings("build-from-dockerfile: true");
     project.spec("steps: [{run: 'echo plain >/plain'}, {run: 'wc -c </run/secrets/TOKEN >/seen', secrets: [TOKEN]}]");
     Ran::of(project.command("build").env("TOKEN", "hunter2")).ok();
     assert_eq!(engine::inside(&project.tag("dev"), "cat /plain /seen"), "plain\n7");

@@ -68,3 +68,13 @@ fn a_runtime_image_is_under_a_tenth_of_its_devel_image() {
         .says("needs libcudart.so.12")
         .says("pinforge add conda:cuda-cudart -e runtime");
 }
+
+#[test]
+#[ignore = "heavy: 200 MB of downloads"]
+fn a_fetched_library_is_patched_and_gives_one_id() {
+    let project = given!(example("fetch"));
+    let id = |flags: &str| {
+        project.run(&format!("build --deny warnings --format json {flags}")).ok().json()["images"][0]["id"].clone()
+    };
+    assert_eq!(id(""), id("--no-cache"));
+}

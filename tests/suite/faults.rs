@@ -107,6 +107,12 @@ fn a_full_disk_is_named_and_loses_nothing() {
 fn an_engine_that_goes_away_is_named_and_the_next_build_resumes() {
     let mut project = given!(engine::project("extra 1"));
     project.spec("apt: {sources: [$TOY], packages: [extra]}\nsteps: [{run: echo late}]");
+    project.engine = Some(crate::engines::relay(|sent| sent.windows(9).any(|part| part == b"echo late")));
+    project.run("build").ends(3).says("error[no-engine]");
+    project.engine = None;
+    project.run("build").ok().says("echo late").never_says("dev: 1 package");
+
+    project.settings("build-from-dockerfile: true");
     project.engine = Some(crate::engines::relay(|sent| sent.windows(13).any(|part| part == b"target=step-1")));
     project.run("build").ends(3).says("error[no-engine]").says("resumes from the last finished layer");
     project.engine = None;

@@ -40,7 +40,7 @@ fn files_go_onto_a_registrys_base_and_only_what_is_new_is_sent() {
     project.spec("apt: {sources: [$TOY], packages: [extra]}");
     run(&push).ends(3).says("cannot be built with no engine: the script for 1 package");
     project.spec("steps: [{run: 'true'}]");
-    run(&push).ends(3).says("the step `true` needs BuildKit");
+    run(&push).ends(3).says("the step `true` must run in the image");
 }
 
 #[test]

@@ -88,8 +88,14 @@ fn an_unlocked_render_sets_the_paths_of_what_the_lists_name() {
     let extra = "python: {version: 3.12, packages: ['cuda-toolkit[cudart, nvcc]==12.9.1']}";
     assert!(dockerfile("debian:13", extra).contains("python3.12/site-packages/nvidia/cuda_nvcc/bin"));
     let wheels = "python: {packages: [nvidia-cuda-nvcc==13.0.88, nvidia-cudnn-cu13]}";
-    let text = dockerfile("{bootstrap: debian/trixie}", wheels);
-    assert!(text.contains("python3.13/site-packages/nvidia/cu13/bin") && text.contains("nvidia/cudnn/lib"), "{text}");
+    let project = unlocked("{bootstrap: debian/trixie}", wheels);
+    let text = project.read("docker/dev/Dockerfile") + &project.read("docker/dev/steps/gather-cuda.sh");
+    assert!(
+        text.contains("python3.13/site-packages/nvidia/cu13")
+            && text.contains("/usr/local/cuda/bin:")
+            && text.contains("nvidia/cudnn/lib"),
+        "{text}"
+    );
     assert!(!dockerfile("debian:13", wheels).contains("site-packages"));
 }
 

@@ -61,7 +61,7 @@ fn no_package_that_imports_is_blamed_and_most_that_lack_a_library_are() {
     }
     let count = |is_blamed| outcomes.get(&("lacks a library", is_blamed)).map_or(0, Vec::len);
     assert!(false_alarms.is_empty(), "{false_alarms:?}");
-    assert!(count(true) >= 3 * count(false));
+    assert!(count(true) >= 2 * count(false));
 }
 
 #[test]

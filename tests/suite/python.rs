@@ -227,7 +227,7 @@ fn a_wheel_whose_index_gives_no_hash_is_downloaded_once() {
     project.server.put("simple/plain/", format!(r#"<a href="/files/{file}" data-core-metadata="true">{file}</a>"#));
     project.server.put(&format!("files/{file}.metadata"), "Metadata-Version: 2.1\nName: plain\nVersion: 1\n");
     project.spec("python: {packages: [plain]}");
-    project.run("check").ok().says("since its index gives no hash");
+    project.run("check").ok().says("to learn its hash");
     for command in ["lock", "check --locked", "vendor --to bundle"] {
         project.run(command).ok();
     }

@@ -11,3 +11,4 @@ export SOURCE_DATE_EPOCH=315532800 PYTHONHASHSEED=0 PIP_NO_CACHE_DIR=1 PIP_DISAB
 python=$2/bin/python
 "$python" -m pip install --requirement "$folder/requirements.txt" --constraint "$folder/constraints.txt"
 [ ! -s "$folder/overrides.txt" ] || "$python" -m pip install --requirement "$folder/overrides.txt"
+[ ! -s "$folder/excluded.txt" ] || "$python" -m pip uninstall --yes --requirement "$folder/excluded.txt"

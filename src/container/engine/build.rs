@@ -61,6 +61,14 @@ pub enum Cause {
 }
 
 impl BuildFailure {
+    /// For a step with secrets, which it may have printed.
+    pub fn without_output(mut self) -> Self {
+        if let Self::Step(failure) = &mut self {
+            failure.output = vec!["(the output of a step with secrets is not shown)".to_owned()];
+        }
+        self
+    }
+
     pub(super) fn step(reason: &str, output: Vec<String>) -> Self {
         let signs = [
             ("exec format error", Cause::OtherProcessor),
@@ -68,6 +76,10 @@ impl BuildFailure {
             ("resolv", Cause::NoNetwork),
             ("network is unreachable", Cause::NoNetwork),
             ("bad address", Cause::NoNetwork),
+            ("failed to connect", Cause::NoNetwork),
+            ("unable to look up", Cause::NoNetwork),
+            ("name resolution", Cause::NoNetwork),
+            ("failed to clone", Cause::NoNetwork),
         ];
         let said = format!("{reason}\n{}", output.join("\n")).to_lowercase();
         let cause = signs.into_iter().find(|(words, _)| said.contains(words)).map(|(_, cause)| cause);

@@ -19,7 +19,7 @@ use tokio::io::AsyncWrite;
 use super::stream::Receiver;
 use super::{Bind, Engine, cause, failed, is_missing, signals};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::model::{Gpus, Size, limits};
+use crate::model::{Gpus, Sha256, Size, limits};
 
 const LABEL: &str = "pinforge.container";
 const LINKS_FOLLOWED: usize = 16;
@@ -30,6 +30,9 @@ pub(super) const PID_FILE: &str = "/dev/shm/.pinforge-pid";
 pub struct ContainerSpec {
     pub image: String,
     pub mounts: Vec<Bind>,
+    pub volumes: Vec<Volume>,
+    /// A folder that is on no disk.
+    pub in_memory: Option<String>,
     pub network: Option<String>,
     pub gpus: Option<Gpus>,
     pub shm_size: Option<Size>,
@@ -40,6 +43,18 @@ pub struct ContainerSpec {
     pub hostname: Option<String>,
     /// Every command is in these groups too.
     pub groups: Vec<u32>,
+}
+
+/// A folder that the engine keeps.
+#[derive(Clone)]
+pub struct Volume {
+    /// What it is known by. With none, it goes with the container.
+    pub hash: Option<Sha256>,
+    pub path: String,
+}
+
+fn volume_name(hash: &Sha256) -> String {
+    format!("pinforge-{hash}")
 }
 
 #[derive(Clone, Default)]
@@ -147,12 +162,20 @@ impl Engine {
             read_only: Some(mount.read_only),
             ..Default::default()
         };
+        let volume = |own: &Volume| models::Mount {
+            typ: Some(models::MountType::VOLUME),
+            source: own.hash.as_ref().map(volume_name),
+            target: Some(own.path.clone()),
+            volume_options: Some(models::MountVolumeOptions { no_copy: Some(true), ..Default::default() }),
+            ..Default::default()
+        };
         let devices = spec.gpus.as_ref().map(|gpus| self.device_request(gpus)).transpose()?;
         Ok(HostConfig {
             auto_remove: Some(true),
             // Something must reap what a command leaves behind. Podman often lacks its init program.
             init: Some(!self.is_podman),
-            mounts: Some(spec.mounts.iter().map(bind).collect()),
+            mounts: Some(spec.mounts.iter().map(bind).chain(spec.volumes.iter().map(volume)).collect()),
+            tmpfs: spec.in_memory.clone().map(|path| HashMap::from([(path, "mode=755".to_owned())])),
             network_mode: spec.network.clone(),
             device_requests: devices.map(|request| vec![request]),
             shm_size: spec.shm_size.map(|size| size.0),
@@ -203,6 +226,13 @@ impl Engine {
             container.device_env = container.first_variables()?;
         }
         Ok(container)
+    }
+
+    /// Returns whether the engine has no such volume now; one that is in use stays.
+    pub fn remove_volume(&self, hash: &Sha256) -> bool {
+        let removed =
+            self.runtime.block_on(self.docker.remove_volume(&volume_name(hash), None::<query::RemoveVolumeOptions>));
+        removed.as_ref().err().is_none_or(is_missing)
     }
 
     /// Removes containers that a killed pinforge created and never started, the one case that the engine does not clear.

@@ -26,7 +26,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::model::{Number, Platform, wording};
 pub use bind::Bind;
 pub use build::{BuildFailure, BuildRequest, Cause, Event, Secret};
-pub use container::{Container, ContainerSpec, Exec, Output};
+pub use container::{Container, ContainerSpec, Exec, Output, Volume};
 pub use images::Image;
 pub use pipe::Unsuccessful;
 pub use ports::Published;

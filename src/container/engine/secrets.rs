@@ -67,7 +67,7 @@ impl Engine {
         };
         built.map_err(|error| match error {
             bollard::grpc::error::GrpcError::TonicStatus { err } => {
-                BuildFailure::step(err.message(), vec!["(the output of a step with secrets is not shown)".to_owned()])
+                BuildFailure::step(err.message(), Vec::new()).without_output()
             }
             other => BuildFailure::Engine(Diagnostic::error(Code::NoEngine, format!("cannot build: {other}"))),
         })

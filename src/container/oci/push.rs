@@ -25,6 +25,13 @@ impl Registry<'_> {
         }
     }
 
+    pub fn has_manifest(&self) -> Result<bool, Diagnostic> {
+        match self.call(|| self.manifest_request(Method::HEAD, self.reference.tag())) {
+            Err(Failure::NotFound) => Ok(false),
+            other => other.map(|_| true).map_err(|failure| self.refusal(failure)),
+        }
+    }
+
     fn start_upload(&self, query: &str) -> Result<HeaderMap, Failure> {
         let post = || Request {
             method: Method::POST,

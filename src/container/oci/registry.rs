@@ -143,7 +143,7 @@ impl<'a> Registry<'a> {
         }
     }
 
-    fn manifest_request(&self, method: Method, name: &str) -> Request {
+    pub(super) fn manifest_request(&self, method: Method, name: &str) -> Request {
         let accept = [OCI_INDEX, DOCKER_LIST, OCI_MANIFEST, DOCKER_MANIFEST].join(", ");
         Request { method, headers: vec![("Accept", accept)], ..self.request(&format!("manifests/{name}")) }
     }

@@ -54,7 +54,7 @@ impl Version {
     pub fn of(package: &Artifact) -> Option<Self> {
         let upstream = match package.ecosystem {
             Ecosystem::Apt => package.version.parse::<apt::Version>().ok()?.upstream().to_owned(),
-            Ecosystem::Conda | Ecosystem::Python | Ecosystem::Tool => return None,
+            Ecosystem::Conda | Ecosystem::Python | Ecosystem::Tool | Ecosystem::Fetch => return None,
         };
         Some(Self { full: package.version.clone(), upstream })
     }

@@ -23,6 +23,7 @@ pub struct Needs {
     /// The formats of the archives that tools come in, and where each tool is declared.
     pub unpackers: Vec<(Compression, Position)>,
     pub pythons: Vec<PythonNeed>,
+    pub compiler_cache: Option<(spec::CompilerCache, Position)>,
 }
 
 /// A format that tar and gzip, which every base has, cannot unpack alone.
@@ -75,7 +76,15 @@ impl Needs {
             Request::implied(name, at)
         };
         let unpackers = List::new("unpackers", self.unpackers.iter().filter_map(unpacker).collect(), None);
-        vec![unpackers, PythonNeed::apt_list(&self.pythons)]
+        let compiler_cache = self.compiler_cache.iter().filter_map(|(program, at)| match program {
+            spec::CompilerCache::Ccache => Request::implied("ccache", at),
+            spec::CompilerCache::Sccache => Request::implied("sccache", at),
+        });
+        vec![
+            unpackers,
+            PythonNeed::apt_list(&self.pythons),
+            List::new("compiler-cache", compiler_cache.collect(), None),
+        ]
     }
 }
 

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use crate::diagnostic::{Code, Diagnostic, SourceFile};
 use crate::formats::yaml;
 use crate::formats::yaml::de::{self, Spanned};
-use crate::model::{Address, redact};
+use crate::model::{Address, Reference, redact};
 pub use condarc::Condarc;
 pub use credentials::{Credential, split as split_credential};
 
@@ -30,6 +30,9 @@ struct File {
     conda_channel_alias: Option<Spanned<String>>,
     timeout: Option<u32>,
     build_from_dockerfile: bool,
+    cache_from: Option<de::Either<Reference, Vec<Reference>>>,
+    cache_to: Option<Reference>,
+    crate_downloads: Option<Address>,
 }
 
 pub struct Settings {
@@ -48,6 +51,11 @@ pub struct Settings {
     pub snapshots: bool,
     /// Whether the engine builds every stage, and the host writes no layer.
     pub builds_from_dockerfile: bool,
+    /// The repositories of a team's cache that are read, and the one that `build` writes.
+    pub cache_from: Vec<Reference>,
+    pub cache_to: Option<Reference>,
+    /// The address below which crates are found, in place of the one that their index names.
+    pub crate_downloads: Option<Address>,
     mirrors: Vec<(Address, Address)>,
     machine_mirrors: Vec<(Address, Address)>,
     credentials: RwLock<Vec<(String, Credential)>>,
@@ -126,6 +134,13 @@ impl Settings {
             registry_mirrors: file.registry_mirrors,
             snapshots: file.snapshots.unwrap_or(true),
             builds_from_dockerfile: file.build_from_dockerfile,
+            cache_from: match file.cache_from {
+                None => Vec::new(),
+                Some(de::Either::Short(one)) => vec![one],
+                Some(de::Either::Long(all)) => all,
+            },
+            cache_to: file.cache_to,
+            crate_downloads: file.crate_downloads,
             mirrors,
             machine_mirrors: Vec::new(),
             credentials: RwLock::new(credentials),

@@ -174,7 +174,7 @@ impl<'a> LayerWriter<'a> {
         self.enter(path, Node::Link(target.to_owned()))?.map_or(Ok(()), |name| self.append_link(header, &name, target))
     }
 
-    fn hard_link(&mut self, path: &str, stat: Stat, target: &str) -> io::Result<()> {
+    pub fn hard_link(&mut self, path: &str, stat: Stat, target: &str) -> io::Result<()> {
         let target = self.place(target)?;
         let node = self.own.0.get(&target).filter(|node| matches!(node, Node::File | Node::Link(_))).cloned();
         let node = node.ok_or_else(|| invalid(format!("{path} is a hard link to a file that its layer lacks")))?;

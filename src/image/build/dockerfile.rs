@@ -5,15 +5,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::graph::Stage;
-use super::{Builder, Node, failure};
-use crate::container::engine::{BuildRequest, Secret};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::fetch::settings;
+use super::{Builder, Node, access, failure};
+use crate::container::engine::BuildRequest;
 use crate::host::console;
 use crate::image::plan::Fetched;
 use crate::image::render;
 use crate::model::Content;
-use crate::spec::{self, SecretSource};
 
 impl Builder<'_> {
     /// The locked files of these nodes, which are of one plan.
@@ -30,29 +27,16 @@ impl Builder<'_> {
         let with_step = node.operations().iter().find(|operation| operation.action.step().is_some());
         let (step, at) =
             (with_step.and_then(|own| own.action.step()), node.operations().last().and_then(|own| own.at.clone()));
-        let network = match step.is_some_and(|step| step.network) {
-            true if fetcher.settings.offline => {
-                let message = format!("{} asks for a network, and --offline is set", node.description());
-                return Err(Diagnostic::error(Code::Unavailable, message)
-                    .help("declare what it downloads under `tools`, which can be vendored")
-                    .at(&at)
-                    .into());
-            }
-            true => self.options.network.as_deref().unwrap_or("default"),
-            false => "none",
-        };
-        let secrets = step.iter().flat_map(|step| &step.secrets);
+        let network = with_step.map(|own| access::network(own, &fetcher.settings, &self.options)).transpose()?;
         let request = BuildRequest {
             target: stage.outline.name.clone(),
             tag: node.name().to_string(),
             args: stage.arguments.clone().into_iter().collect(),
             labels: super::label(node).into_iter().collect(),
             platform: target.platform,
-            network: network.to_owned(),
+            network: network.unwrap_or("none".to_owned()),
             no_cache: self.options.no_cache,
-            secrets: secrets
-                .map(|secret| self.secret(secret).map_err(|unset| unset.at(&at)))
-                .collect::<Result<_, _>>()?,
+            secrets: with_step.map_or(Ok(Vec::new()), |own| access::secrets(own, &self.project.root))?,
         };
         let rendering = render::stage(&node.plan, &stage.outline, &stage.images, self.templates)?;
         let needed: std::collections::HashSet<_> = rendering.files.values().flat_map(Content::downloads).collect();
@@ -70,17 +54,5 @@ impl Builder<'_> {
             image: stage.images.parent.as_ref(),
         };
         Ok(engine.build(&request, context, &mut failure::show_output()).map_err(|failure| failed.explain(failure))?)
-    }
-
-    fn secret(&self, secret: &spec::Secret) -> Result<(String, Secret), Diagnostic> {
-        let source = match &secret.source {
-            SecretSource::File(file) => Secret::File(self.project.root.existing(file)?),
-            SecretSource::Variable(name) if settings::variable(name).is_some() => Secret::Variable(name.clone()),
-            SecretSource::Variable(name) => {
-                return Err(Diagnostic::error(Code::StepFailed, format!("the secret `{}` has no value", secret.id))
-                    .help(format!("set the variable {name}")));
-            }
-        };
-        Ok((secret.id.clone(), source))
     }
 }

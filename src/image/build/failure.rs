@@ -2,6 +2,7 @@
 
 use crate::container::engine::{BuildFailure, Cause, Event};
 use crate::diagnostic::{Code, Diagnostic, Position};
+use crate::ecosystems::fetches;
 use crate::formats::shell;
 use crate::host::console;
 use crate::image::plan::steps::Run;
@@ -51,6 +52,8 @@ impl Place<'_> {
             line.map_or(String::new(), |line| wording::at_line(script, line)),
             line.and_then(|line| self.at?.of_line(script, line)),
         );
+        let entries = self.step.iter().flat_map(|step| &step.fetches).flat_map(|own| &own.entries);
+        let advice = fetches::advice(&failed.output, script, &entries.map(|own| &*own.name).collect::<Vec<_>>());
         let message = format!(
             "{} failed in `{target}`{place}: {}\n{}",
             self.description,
@@ -61,7 +64,8 @@ impl Place<'_> {
         let diagnostic = Diagnostic::error(code, message.trim_end()).at(&at).at(self.at);
         let is_offline = self.step.is_some_and(|step| !step.network) && failed.cause == Some(Cause::NoNetwork);
         let diagnostic = if is_offline {
-            diagnostic.help("a step has no network unless it sets `network: true`")
+            let help = "a step has no network unless it sets `network: true`, and has only what its `fetch` lists";
+            diagnostic.help(advice.map_or(help.to_owned(), |advice| format!("{help}\n{advice}")))
         } else {
             diagnostic
         };

@@ -1,6 +1,6 @@
 //! The stages of plans as images in the engine, each named by a hash of all that goes into it.
 //!
-//! The host makes one image of all the stages before a project's first step. The engine gets each of the others alone,
+//! The host makes one image of all the stages before the first copy that needs the engine. The engine gets each of the others alone,
 //! on top of the named images that it needs, so a build resumes from the deepest one that exists.
 
 use std::collections::HashMap;

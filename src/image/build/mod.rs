@@ -1,5 +1,6 @@
 //! Makes the images of plans in an engine, as far as it lacks them.
 
+mod access;
 pub mod checkout;
 mod dockerfile;
 mod failure;
@@ -19,7 +20,7 @@ use crate::diagnostic::Diagnostic;
 use crate::ecosystems::base::Locator;
 use crate::host::console;
 use crate::image::render::{LAST_STAGE, Templates};
-use crate::model::Sha256;
+use crate::model::{Reference, Sha256};
 use crate::project::Project;
 pub use graph::{Graph, Node};
 use graph::{Kind, Stage};
@@ -33,6 +34,8 @@ pub struct Options {
     pub no_cache: bool,
     /// The engine's network for steps that ask for one.
     pub network: Option<String>,
+    /// The repository of a team's cache that is written.
+    pub cache_to: Option<Reference>,
 }
 
 pub struct Builder<'a> {
@@ -49,7 +52,7 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(project: &'a Project, locator: Locator<'a>, templates: &'a Templates, options: Options) -> Self {
-        let maker = LayerMaker::new(locator, templates, options.no_cache, true);
+        let maker = LayerMaker::new(&project.root, locator, templates, options.clone(), true);
         let obstacle = method::obstacle_of_project(templates, &locator.fetcher.settings);
         Self { project, locator, templates, maker, options, obstacle, tried: Mutex::default() }
     }
@@ -185,6 +188,8 @@ impl<'a> Builder<'a> {
         match self.tried.lock().ok().and_then(|tried| tried.get(&node.key).cloned()) {
             Some(result) => result.map(|()| true),
             None if self.options.no_cache && node.stage().is_some() => Ok(false),
+            // Each layer is shared as it is put in place, so the image is put together again.
+            None if self.options.cache_to.is_some() && self.may_be_layers(node) => Ok(false),
             None => Ok(self.locator.engine.get()?.image(&node.name())?.is_some()),
         }
     }

@@ -40,7 +40,7 @@ impl Pipeline<'_> {
     fn build(target: &Target, key: &str) -> String {
         let (id, platform) = (shell::quote(&target.environment.id), target.platform);
         format!(
-            r#"pinforge build {id} --locked --platform {platform} --tag "$repository:{key}-{{{{inputs}}}}" --reuse"#
+            r#"pinforge build {id} --locked --platform {platform} --tag "$repository:{key}-{{{{inputs}}}}" --reuse --cache-from "$repository/cache""#
         )
     }
 
@@ -75,7 +75,10 @@ impl Pipeline<'_> {
         out += "      - run: pinforge check --locked --format github\n";
         for (target, key) in self.targets {
             out += &start(&format!("image-{key}"), "    needs: check\n", target.platform, Some("write"));
-            let script = format!("{repository}\n{} ${{MAY_PUSH:+--push}}", Self::build(target, key));
+            let script = format!(
+                "{repository}\n{} ${{MAY_PUSH:+--push --cache-to \"$repository/cache\"}}",
+                Self::build(target, key)
+            );
             out += "      - name: Build the image, unless the registry has it\n        env:\n          \
                     # A pull request from a fork may not push, so its jobs build the image themselves.\n          \
                     MAY_PUSH: ${{ !github.event.pull_request.head.repo.fork && 'yes' || '' }}\n";
@@ -115,7 +118,7 @@ impl Pipeline<'_> {
             let login = r#"mkdir -p ~/.docker
 printf '{"auths": {"%s": {"auth": "%s"}}}' "$CI_REGISTRY" "$(printf %s "$CI_REGISTRY_USER:$CI_REGISTRY_PASSWORD" | base64 -w0)" >~/.docker/config.json"#;
             let build = format!(
-                "repository=$CI_REGISTRY_IMAGE\nimage=$({} --push)\necho \"{}=$image\" >\"$CI_PROJECT_DIR/image.env\"",
+                "repository=$CI_REGISTRY_IMAGE\nimage=$({} --push --cache-to \"$repository/cache\")\necho \"{}=$image\" >\"$CI_PROJECT_DIR/image.env\"",
                 Self::build(target, key),
                 variable(key)
             );

@@ -31,6 +31,7 @@ impl Component {
             ),
             Ecosystem::Conda => ("conda".to_owned(), own),
             Ecosystem::Python => ("pypi".to_owned(), own),
+            Ecosystem::Fetch => ("generic".to_owned(), own),
             Ecosystem::Tool => (
                 "generic".to_owned(),
                 wording::join(sha256.iter().map(|sha256| format!("?checksum=sha256:{sha256}")), ""),

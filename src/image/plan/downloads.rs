@@ -1,13 +1,13 @@
 //! Fetches a plan's locked files, and says whose fault it is when one cannot be had.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::{LockedImage, Plan};
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::ecosystems::{conda, python, system};
+use crate::ecosystems::{conda, fetches, python, system};
 use crate::fetch::{Arrival, Failure, Fetcher, Wanted};
 use crate::host::parallel;
 use crate::model::{Address, Sha256, redact, wording};
@@ -21,10 +21,11 @@ enum Subject<'a> {
     /// A wheel, a conda package or a package's source.
     Other,
     Tool(&'a spec::Tool, &'a Address),
+    Fetch(&'a spec::Fetch, &'a fetches::Locked),
 }
 
 impl Plan {
-    /// Those of its packages, wheels and tools that `is_needed` takes.
+    /// Those of its packages, wheels, tools and fetches that `is_needed` takes.
     pub fn fetch(&self, fetcher: &Fetcher, is_needed: &dyn Fn(&Sha256) -> bool) -> Result<Fetched> {
         self.fetch_each(fetcher, is_needed, &|_| {})
     }
@@ -52,6 +53,9 @@ impl Plan {
                     );
                     report.push(wrong.help("compare its `url` and `sha256` with what its makers publish").at(&tool.at));
                 }
+                (Some(Err(failure @ (Failure::NotFound | Failure::WrongBytes(_)))), Subject::Fetch(fetch, locked)) => {
+                    report.push(locked.blame(fetch, &file.label, &failure))
+                }
                 (Some(Err(Failure::NotFound)), Subject::Package(_) | Subject::Other) => gone.push((file, subject)),
                 (Some(Err(Failure::Offline)), _) => absent.push(&file.label),
                 (Some(Err(failure)), _) if report.len() < 3 => {
@@ -69,6 +73,12 @@ impl Plan {
         let confirmed =
             parallel::map(&conda, parallel::cores().min(4), |package| conda::Info::confirm(fetcher, package));
         confirmed.into_iter().collect::<Result<()>>()?;
+        for fetch in self.target.environment.steps.iter().filter_map(spec::Step::as_run).flat_map(|run| &run.fetches) {
+            let is_fetched = |own: &&fetches::Locked| own.sha256.as_ref().is_some_and(|own| fetched.contains_key(own));
+            let mut locked =
+                self.locked.entry.fetches.iter().filter(|own| own.asked.name == fetch.name).filter(is_fetched);
+            locked.try_for_each(|own| fetches::verify(fetcher, fetch, &own.for_step(fetch)))?;
+        }
         Ok(fetched)
     }
 
@@ -104,6 +114,11 @@ impl Plan {
                 let wanted = python::downloads(fetcher, requests, &entry.interpreter(venv), &wheels)?;
                 all.extend(wanted.into_iter().map(|wanted| (wanted, Subject::Other)));
             }
+        }
+        for (fetch, locked) in self.target.environment.fetches().into_iter().zip(&entry.fetches) {
+            let known: HashSet<Sha256> = all.iter().map(|(wanted, _)| wanted.sha256.clone()).collect();
+            let wanted = locked.downloads(fetcher, fetch, &|sha256| is_needed(sha256) && !known.contains(sha256))?;
+            all.extend(wanted.into_iter().map(|wanted| (wanted, Subject::Fetch(fetch, locked))));
         }
         let tools = self.target.tools().into_iter().filter(|file| is_needed(file.sha256));
         all.extend(tools.map(|file| (file.download(fetcher), Subject::Tool(file.tool, file.url))));

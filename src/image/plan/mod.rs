@@ -1,5 +1,6 @@
 //! A locked target as a list of operations. `render` prints them as a Dockerfile, and `build` makes layers of them.
 
+pub mod compiler_cache;
 mod dockerignore;
 mod downloads;
 mod operation;

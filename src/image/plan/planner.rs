@@ -10,7 +10,7 @@ use super::{Action, Configuration, LockedImage, Operation, Plan, ProjectFiles, S
 use crate::diagnostic::{Diagnostic, Position};
 use crate::ecosystems::python::source::{Builds, Surroundings};
 use crate::lock::{self, Lock};
-use crate::model::{Content, Files, RuleVariable, Sha256, wording};
+use crate::model::{Content, Files, RuleVariable, Sha256, StepFetches, wording};
 use crate::project::{Project, Target};
 use crate::spec::{self, BaseSpec};
 
@@ -69,11 +69,19 @@ pub(super) fn plan(
     if !has_early_sources {
         plan.push_script(Action::WriteSources);
     }
+    if let Some(run) = plan.link_to_ccache() {
+        plan.push_step("nvcc's link to ccache".to_owned(), None, 0, run);
+    }
     for (number, step) in (1..).zip(&environment.steps) {
         match step {
             spec::Step::Run(step) => {
-                let (description, run) = (format!("the step `{}`", wording::headline(&step.script)), Run::of(step));
-                plan.push(description, Some(&step.script.at), key("run", &(number, &run)), Action::Run(number, run));
+                let run = plan.with_compiler_cache(Run::of(step, Some(&entry.fetches))?)?;
+                plan.push_step(
+                    format!("the step `{}`", wording::headline(&step.script)),
+                    Some(&step.script.at),
+                    number,
+                    run,
+                );
             }
             spec::Step::Copy(step) => {
                 let (description, copy) = (format!("the copy to {}", step.dest), Copy::of(step, &plan.target, files)?);
@@ -93,6 +101,18 @@ fn key(kind: &str, given: &impl Serialize) -> Sha256 {
 impl Plan {
     fn push(&mut self, description: String, at: Option<&Position>, key: Sha256, action: Action) {
         self.operations.push(Operation { description, at: at.cloned(), action, downloads: Vec::new(), key });
+    }
+
+    fn push_step(&mut self, description: String, at: Option<&Position>, number: usize, run: Run) {
+        let downloads = run.fetches.iter().flat_map(StepFetches::downloads).cloned().collect();
+        let key = key("run", &(number, &run));
+        self.operations.push(Operation {
+            description,
+            at: at.cloned(),
+            action: Action::Run(number, run),
+            downloads,
+            key,
+        });
     }
 
     /// Leaves out an action that has nothing to do.

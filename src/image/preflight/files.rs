@@ -69,7 +69,7 @@ impl<'a> Summaries<'a> {
             .map(|wheel| &wheel.sha256)
             .collect();
         let is_read = |artifact: &&Artifact| match (artifact.ecosystem, &artifact.sha256) {
-            (Ecosystem::Tool, _) | (_, None) => false,
+            (Ecosystem::Tool | Ecosystem::Fetch, _) | (_, None) => false,
             (Ecosystem::Apt, _) => {
                 debs == Debs::All || (artifact.name.contains("lib") && !artifact.name.ends_with("-dev"))
             }
@@ -108,7 +108,9 @@ impl<'a> Summaries<'a> {
             let summary = match artifact.ecosystem {
                 Ecosystem::Apt => Summary::of_deb(file, scratch.path()).map_err(Into::into),
                 Ecosystem::Conda => Summary::of_conda(file, scratch.path()),
-                Ecosystem::Python | Ecosystem::Tool => Summary::of_wheel(file, scratch.path()).map_err(Into::into),
+                Ecosystem::Python | Ecosystem::Tool | Ecosystem::Fetch => {
+                    Summary::of_wheel(file, scratch.path()).map_err(Into::into)
+                }
             };
             let summary =
                 summary.map_err(|error| match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {

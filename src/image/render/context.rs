@@ -4,8 +4,8 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use super::Rendering;
-use crate::ecosystems::{conda, system};
-use crate::formats::archive::tar_header;
+use crate::ecosystems::{conda, fetches, system};
+use crate::formats::archive::{EPOCH, tar_header};
 use crate::image::plan::Fetched;
 use crate::model::{Content, Hasher, Sha256};
 
@@ -66,6 +66,8 @@ pub fn write_file(content: &Content, out: &mut dyn Write, fetched: &Fetched) -> 
                 prefix.files.iter().map(|sha256| path_of(sha256, fetched).cloned()).collect::<io::Result<Vec<_>>>()?;
             conda::layout::write(out, prefix, &paths).map_err(|error| io::Error::other(format!("{error:#}")))
         }
+        Content::Fetches(own) => fetches::write(out, own, &|sha256| path_of(sha256, fetched).cloned())
+            .map_err(|error| error.downcast().unwrap_or_else(|error| io::Error::other(format!("{error:#}")))),
         Content::Link(_) | Content::Folder { .. } => Ok(()),
     }
 }
@@ -96,11 +98,13 @@ pub fn write_files<'a>(
         let mut file = match content {
             Content::Project { path, sha256, .. } => {
                 let (size, file) = open_planned(path, sha256)?;
-                archive.append_data(&mut tar_header(size, content.mode()), name, file)?;
+                header.set_size(size);
+                header.set_mtime(EPOCH);
+                archive.append_data(&mut header, name, file)?;
                 continue;
             }
             Content::Download(sha256) => std::fs::File::open(path_of(sha256, fetched)?)?,
-            Content::Rootfs(..) | Content::Conda(_) => {
+            Content::Rootfs(..) | Content::Conda(_) | Content::Fetches(_) => {
                 let mut buffered = io::BufWriter::with_capacity(256 << 10, tempfile::tempfile_in(scratch)?);
                 write_file(content, &mut buffered, fetched)?;
                 buffered.into_inner()?

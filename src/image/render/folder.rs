@@ -29,8 +29,8 @@ pub fn of(target: &Target) -> PathBuf {
 }
 
 /// The files that version control should ignore, since they are large or are copies of the project's own: a
-/// bootstrapped base, a conda prefix, and the source of Python packages.
-const BULKY: [&str; 3] = ["bootstrap/", "conda/*/prefix.tar", "source/*/code/"];
+/// bootstrapped base, a conda prefix, the source of Python packages, and what steps fetch.
+const BULKY: [&str; 4] = ["bootstrap/", "conda/*/prefix.tar", "source/*/code/", "fetch/*/files.tar"];
 
 /// The pattern of [`BULKY`] that a file falls under.
 fn bulky(path: &str) -> Option<&'static str> {
@@ -173,7 +173,7 @@ impl Folder {
             }
             Content::Link(target) => path.read_link().is_ok_and(|actual| actual == *target),
             Content::Folder { .. } => path.is_dir(),
-            Content::Rootfs(..) | Content::Conda(_) => false,
+            Content::Rootfs(..) | Content::Conda(_) | Content::Fetches(_) => false,
         }
     }
 

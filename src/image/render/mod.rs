@@ -107,12 +107,15 @@ pub struct Images {
 /// One stage alone, on top of finished images. With the built-in templates it does not name its environment, so that
 /// environments that begin alike share their layers.
 pub fn stage(plan: &Plan, outline: &Outline, images: &Images, templates: &Templates) -> Result<Rendering, Diagnostic> {
-    let (stage, from) = (Stage::of(plan, outline), images.parent.as_deref().unwrap_or("scratch"));
+    let (mut stage, from) = (Stage::of(plan, outline), images.parent.as_deref().unwrap_or("scratch"));
+    if let Some(Step::Run { run, .. }) = &mut stage.step {
+        *run = run.with_aged_caches();
+    }
     let own = values::of(&stage, &Place { name: &stage.name, from, copied: images.copied.as_deref(), folder: "" });
     let mut files = files_of(&stage, true, templates)?;
     // The file is only mounted, so the layer is the same as from the rendered folder.
-    if let Some(Step::Run { run, file: Some(file) }) = &stage.step {
-        files.insert(file.clone(), Content::text(crate::formats::shell::traced(&run.script) + "\n"));
+    if let Some(Step::Run { run, name }) = &stage.step {
+        files.extend(run.inputs(name, true));
     }
     let dockerfile = |environment: &str, bases: Vec<Value>, stages: Vec<Value>| {
         let values =
@@ -140,7 +143,7 @@ pub fn stage(plan: &Plan, outline: &Outline, images: &Images, templates: &Templa
 /// What a template names to take a file: the file itself, or the folder of one layer, venv or step.
 fn unit(path: &str) -> &str {
     let depth = usize::from(
-        ["packages/", "python/", "files/", "bootstrap/", "steps/", "conda/", "source/"]
+        ["packages/", "python/", "files/", "bootstrap/", "steps/", "conda/", "source/", "fetch/"]
             .iter()
             .any(|folder| path.starts_with(folder)),
     );

@@ -59,7 +59,7 @@ fn image(project: &Project, files: &ProjectFiles, target: Target) -> Result<Imag
     for (number, step) in (1..).zip(&environment.steps) {
         let mut stage = Stage::named(format!("step-{number}"));
         match step {
-            spec::Step::Run(run) => stage.add_run(&number.to_string(), Run::of(run)),
+            spec::Step::Run(run) => stage.add_run(&number.to_string(), Run::of(run, None)?),
             spec::Step::Copy(copy) => stage.add_copy(number, Copy::of(copy, &target, files)?),
         }
         stages.push(stage);

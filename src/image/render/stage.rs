@@ -30,8 +30,8 @@ pub struct Stage {
 pub enum Step {
     Run {
         run: Run,
-        /// The input that holds the script too, if it has several lines.
-        file: Option<String>,
+        /// What its files are called.
+        name: String,
     },
     Copy {
         /// `None` for the build context.
@@ -108,11 +108,9 @@ impl Stage {
         }
     }
 
-    /// A script of several lines is read from the file `steps/NAME.sh`.
     pub fn add_run(&mut self, name: &str, run: Run) {
-        let file = run.script.contains('\n').then(|| format!("steps/{name}.sh"));
-        self.inputs.extend(file.clone().map(|path| (path, Content::text(format!("{}\n", run.script)))));
-        self.step = Some(Step::Run { run, file });
+        self.inputs.extend(run.inputs(name, false));
+        self.step = Some(Step::Run { run, name: name.to_owned() });
     }
 
     pub fn add_copy(&mut self, number: usize, Copy { source, dest, ownership }: Copy) {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::stage::{Stage, Step};
 use super::templates::json_list;
-use crate::ecosystems::{Script, mounted, system};
+use crate::ecosystems::{Script, system};
 use crate::image::plan::steps::{Finish, Run};
 
 /// What a stage and those around it are called in one Dockerfile.
@@ -53,7 +53,7 @@ fn pairs(pairs: &[(impl Serialize, impl Serialize)]) -> Vec<Value> {
 
 fn step(step: &Step, place: &Place) -> Value {
     match step {
-        Step::Run { run: step, file } => run(step, file.as_deref()),
+        Step::Run { run: step, name } => run(step, name),
         Step::Copy { from, src, dest, ownership } => {
             let folder = if from.is_some() { "" } else { place.folder };
             json!({"run": null, "from": place.copied, "copy": [format!("{folder}{src}"), dest], "owner": ownership.owner, "mode": ownership.mode})
@@ -62,20 +62,12 @@ fn step(step: &Step, place: &Place) -> Value {
 }
 
 /// A command goes in as a JSON list, the one form in which a Dockerfile changes nothing of it.
-fn run(step: &Run, file: Option<&str>) -> Value {
-    let command = |words: [&str; 3]| -> Vec<String> {
-        let settings = step.env.iter().map(|(name, value)| format!("{name}={value}"));
-        (!step.env.is_empty())
-            .then(|| "env".to_owned())
-            .into_iter()
-            .chain(settings)
-            .chain(words.map(str::to_owned))
-            .collect()
-    };
+fn run(step: &Run, name: &str) -> Value {
     json!({
-        "run": command(["sh", "-ec", &step.script]),
-        "file": file,
-        "run_file": file.map(|file| command(["sh", "-e", &mounted(file)])),
+        "run": step.around(name, ["sh", "-ec", &step.script]),
+        "file": step.file(name),
+        "run_file": step.file(name).map(|_| step.command(name)),
+        "fetch": step.fetch_folder(name),
         "network": step.network,
         "caches": step.caches.iter().map(|path| format!("type=cache,target={path}")).collect::<Vec<_>>(),
         "secrets": step.secrets.iter().map(|secret| &secret.id).collect::<Vec<_>>(),

@@ -78,9 +78,11 @@ impl<'a> Inspector<'a> {
             artifacts.extend(packages);
             ecosystems.push(Ecosystem::Conda);
         }
-        // A tool leaves no record of its own.
-        artifacts.extend(locked.iter().flat_map(|locked| locked.of(Ecosystem::Tool)).cloned());
-        ecosystems.extend(locked.is_some().then_some(Ecosystem::Tool));
+        // These leave no record of their own.
+        for kind in [Ecosystem::Tool, Ecosystem::Fetch] {
+            artifacts.extend(locked.iter().flat_map(|locked| locked.of(kind)).cloned());
+            ecosystems.extend(locked.is_some().then_some(kind));
+        }
         super::sort(&mut artifacts);
         let (base, pythons, prefixes) =
             locked.map_or((None, Vec::new(), Vec::new()), |locked| (locked.base, locked.pythons, locked.prefixes));

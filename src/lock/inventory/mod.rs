@@ -51,6 +51,7 @@ impl Inventory {
                 version.into_iter().for_each(|version| pythons.note(Installation::in_folder(folder, &version)));
                 prefixes.extend((!prefixes.contains(folder)).then(|| folder.clone()));
             }
+            artifacts.extend(one.fetches.iter().map(|fetch| fetch.artifact(origin.clone())));
             artifacts.extend(
                 one.inputs
                     .tools
@@ -93,7 +94,7 @@ impl Inventory {
             let first = match artifact.ecosystem {
                 Ecosystem::Python => self.pythons.first().map(|python| &python.folder),
                 Ecosystem::Conda => self.prefixes.first(),
-                Ecosystem::Apt | Ecosystem::Tool => None,
+                Ecosystem::Apt | Ecosystem::Tool | Ecosystem::Fetch => None,
             };
             first.is_none_or(|folder| artifact.prefix.as_ref() == Some(folder))
         };

@@ -29,6 +29,10 @@ pub fn chain(fetcher: &Fetcher, target: &Target, locked: &Locked, artifact: &Art
             .iter()
             .find(|tool| *tool.name == **name)
             .map(|tool| vec![format!("{} declares the tool {name}", tool.at)]),
+        Ecosystem::Fetch => {
+            let fetch = environment.fetches().into_iter().find(|fetch| *fetch.name == **name);
+            fetch.map(|fetch| vec![format!("{} has a step fetch {name}", fetch.at)])
+        }
         Ecosystem::Conda => {
             environment.prefixes.iter().find(|own| artifact.prefix.as_ref() == Some(&own.prefix)).and_then(|requests| {
                 let all = locked.in_prefix(&requests.prefix);

@@ -1,6 +1,7 @@
 //! The locked files that have left their sources.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::system::Solved;
 use crate::diagnostic::{Code, Diagnostic, Position};
@@ -11,6 +12,7 @@ use crate::lock::Locked;
 use crate::lock::inventory::Inventory;
 use crate::model::Sha256;
 use crate::project::Target;
+use crate::spec::{Fetch, FetchSource};
 
 enum State {
     /// Its index has dropped it, and the server still has it.
@@ -72,6 +74,17 @@ impl Gone {
             })
         });
         Self::ask(fetcher, tools.chain(wheels).filter(|_| !fetcher.settings.offline).collect())
+    }
+
+    /// The files that the target's steps fetch, as `old` has locked them.
+    pub fn of_fetches(fetcher: &Fetcher, target: &Target, old: Option<&Arc<Locked>>) -> Self {
+        let file = |fetch: &Fetch| {
+            let FetchSource::Address { url, .. } = &fetch.source else { return None };
+            let sha256 = old?.fetches.iter().find(|own| own.asked.name == fetch.name)?.sha256.clone()?;
+            let (name, version, at) = (fetch.name.to_string(), sha256.short().to_owned(), Some(fetch.at.clone()));
+            Some(File { name, version, sha256, addresses: vec![url.to_string()], is_indexed: false, at })
+        };
+        Self::ask(fetcher, target.environment.fetches().into_iter().filter_map(file).collect())
     }
 
     /// Asks the servers for each file.

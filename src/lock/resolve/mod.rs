@@ -5,6 +5,7 @@ mod base;
 mod compilers;
 mod conda;
 mod cuda;
+mod fetches;
 mod gone;
 mod of_spec;
 mod python;
@@ -73,6 +74,7 @@ struct Resolver<'a> {
     indexes: system::Indexes<'a>,
     solvers: Solvers<'a>,
     bases: HashMap<base::Question, Result<Arc<Record>, Diagnostic>>,
+    fetched: Vec<ecosystems::fetches::Locked>,
 }
 
 /// One target on its way through the ecosystems.
@@ -187,6 +189,7 @@ impl<'a> Resolver<'a> {
             indexes: system::Indexes::new(locator.fetcher),
             solvers: Solvers::new(locator),
             bases: HashMap::new(),
+            fetched: Vec::new(),
         }
     }
     /// `None` when the findings in `report` leave nothing to lock.
@@ -199,6 +202,7 @@ impl<'a> Resolver<'a> {
         };
         let is_check = matches!(self.mode, Mode::Check { .. });
         report.extend(system::steps_that_change_packages(environment));
+        report.extend(fetches::unlocked(environment).filter(|_| is_check));
         let mut fresh =
             self.old.fresh_on(target, parent.as_ref()).ok().filter(|locked| !self.lacks_variables(target, locked));
         fresh = fresh.filter(|locked| self.answers.iter().all(|answer| answer.entry != locked.key()));
@@ -249,6 +253,7 @@ impl<'a> Resolver<'a> {
         if task.history.looks_for_gone_files() {
             let wheels = task.history.seed.own().flat_map(|own| &own.venvs).flat_map(|venv| venv.files());
             gone.extend(Gone::of_tools_and_wheels(self.locator.fetcher, target, wheels));
+            gone.extend(Gone::of_fetches(self.locator.fetcher, target, task.history.old));
         }
         let glibc = offer.glibc().or(base.libc.and_then(Libc::glibc));
         let prefixes = self.solvers.prefixes(&request, &task.history, glibc, report);
@@ -266,6 +271,15 @@ impl<'a> Resolver<'a> {
         let Some(mut solved) = offer.solve(task, &base, &needs, tables, &mut self.solvers.edits, report) else {
             return Ok(None);
         };
+        let fetches = fetches::lock(
+            self.locator.fetcher,
+            &target.environment,
+            &task.history,
+            self.old,
+            &mut self.fetched,
+            report,
+        );
+        let Some(fetches) = fetches else { return Ok(None) };
         let mut locked = Locked {
             id: target.environment.id.clone(),
             platform: target.platform,
@@ -275,6 +289,7 @@ impl<'a> Resolver<'a> {
             system: solved.locked(task.history.old.into_iter().chain(task.history.seed.entries())),
             prefixes: chosen.iter().copied().cloned().collect(),
             venvs: Vec::new(),
+            fetches,
         };
         report.extend(solved.disagreements(task, &locked.system));
         let pythons = self.solvers.pythons(&request, &task.history, fresh, &gone, &mut locked, report);

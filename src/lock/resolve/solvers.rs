@@ -69,6 +69,7 @@ impl<'a> Solvers<'a> {
             system: changes,
             prefixes: Vec::new(),
             venvs: Vec::new(),
+            fetches: Vec::new(),
         };
         let history = History { inputs, old: None, seed: Seed::default(), answers: &[], update: None, is_check: false };
         let glibc = locked.system_packages().glibc().map(|version| version.minor());

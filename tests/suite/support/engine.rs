@@ -21,6 +21,10 @@ environments:
     extends: slim
     tag: pinforge-test-base:tools
     apt: {packages: [bats, gcc, libc6-dev, python3-venv]}
+  more:
+    extends: tools
+    tag: pinforge-test-base:more
+    apt: {packages: [ccache, git]}
 ";
 
 pub fn docker(arguments: &str) -> String {
@@ -55,6 +59,11 @@ pub fn project(index: &str) -> Option<Project> {
 /// With a C compiler, Python and bats in its base.
 pub fn with_tools(index: &str) -> Option<Project> {
     on_base("tools", index)
+}
+
+/// With git and ccache too.
+pub fn with_more_tools() -> Option<Project> {
+    on_base("more", "")
 }
 
 /// Its base is a shared one with a label of its own, which every image on top of it inherits.

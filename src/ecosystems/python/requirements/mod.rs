@@ -224,7 +224,16 @@ impl Requirements {
         all.builds.unisolated.extend(spec.from_source.iter().map(|name| normal_name(name)));
         all.settings.cutoffs.all =
             spec.exclude_newer.as_ref().map(|time| Cutoff::Date(time.value.clone())).or(all.settings.cutoffs.all);
-        all.excluded.extend(spec.exclude.iter().map(|name| normal_name(name)));
+        for entry in &spec.exclude {
+            match entry.strip_suffix("/*") {
+                None => _ = all.excluded.insert(normal_name(entry)),
+                Some(name) => {
+                    all.settings.restated.insert(0, Stated::new(name, None, Vec::new()));
+                    all.settings.of_lock.retain(|own| own.name != normal_name(name));
+                    all.settings.with_other_needs.insert(normal_name(name));
+                }
+            }
+        }
         all.lines.retain(|line| line.kind == Kind::Option || !all.excluded.contains(&line.name()));
         all.sources.retain(|source| source.name.as_ref().is_none_or(|name| !all.excluded.contains(name)));
         all.sdists.retain(|name| !all.excluded.contains(name));

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
 
 use anyhow::{Context as _, Result};
 
@@ -12,18 +12,21 @@ use super::draft::ImageDraft;
 use super::store::Layers;
 use super::task::Command;
 use super::{LayerMaker, LayerTask, cannot_write};
-use crate::cache::{Area, records};
-use crate::container::engine::{Container, ContainerSpec, Exec, Image, Unsuccessful};
+use crate::cache::records;
+use crate::container::engine::{BuildFailure, Container, ContainerSpec, Exec, Image, Unsuccessful};
 use crate::diagnostic::Code;
 use crate::formats::archive::{self, Access, EPOCH, Node, Stat, Tree, ancestors, is_below};
-use crate::host::disk;
 use crate::image::build::failure;
-use crate::image::plan::Fetched;
+use crate::image::plan::{Action, Fetched};
 use crate::image::render;
-use crate::model::{Content, Reference, Sha256, limits};
+use crate::model::{Content, Reference, limits};
 
 /// Where the script's files are. They are not in /dev itself, which is small and which the engine cannot write to.
-const OWN: &str = ".pinforge";
+pub const OWN: &str = ".pinforge";
+pub const SECRETS: &str = "run/secrets";
+/// Ends what a script has left running, which could go on changing files. The container's own shell must stay.
+const END_THE_REST: &str = r#"read -r own </.pinforge/shell
+for one in /proc/[0-9]*; do case ${one#/proc/} in 1 | "$own" | $$) ;; *) kill -9 "${one#/proc/}" 2>/dev/null || : ;; esac; done"#;
 const TAR: &str =
     "tar --create --format posix --numeric-owner --xattrs --xattrs-include security.capability --no-recursion";
 /// What an engine adds to a container's files, or mounts over them.
@@ -37,12 +40,20 @@ const ENGINES: [&str; 11] = [
     "etc/mtab",
     "etc/resolv.conf",
     "run/.containerenv",
-    "run/secrets",
+    SECRETS,
     "usr/sbin/docker-init",
 ];
 
-/// Every path of a container, with a hash of what shows a file's change.
-pub struct Listing(BTreeMap<String, (Node, u64)>);
+/// Every path of a container.
+pub struct Listing(BTreeMap<String, (Node, Change)>);
+
+/// What shows that a file or link has changed.
+#[derive(Default, PartialEq)]
+struct Change {
+    hash: u64,
+    /// When a file was last written, in the 32 bits that Python's bytecode has for that.
+    seconds: u32,
+}
 
 impl Listing {
     pub fn tree(&self) -> Tree {
@@ -63,6 +74,7 @@ pub struct Capture<'a> {
     image: Reference,
     /// By the container's clock.
     started: u64,
+    layers_below: usize,
     hasher: RandomState,
 }
 
@@ -85,22 +97,25 @@ pub fn output<T>(container: &Container, script: &str, read: impl FnOnce(&mut dyn
 }
 
 fn list(container: &Container, hasher: &RandomState) -> Result<Listing> {
-    let script = format!(r"find / -xdev -mindepth 1 -path /{OWN} -prune -o -printf '%y %m %U %G %s,%C@ %P\0%l\0'");
+    let script = format!(r"find / -xdev -mindepth 1 -path /{OWN} -prune -o -printf '%y %m %U %G %s,%C@ %T@ %P\0%l\0'");
     output(container, &script, |out| {
         let text = |field: io::Result<Vec<u8>>| {
             anyhow::Ok(String::from_utf8(field?).map_err(|_| cannot_write("a file's name in the image is not UTF-8"))?)
         };
         let (mut fields, mut all) = (out.split(0).map(text), BTreeMap::new());
         while let (Some(line), Some(target)) = (fields.next().transpose()?, fields.next().transpose()?) {
-            let [kind, mode, uid, gid, change, path] = line.splitn(6, ' ').collect::<Vec<_>>()[..] else {
+            let [kind, mode, uid, gid, change, time, path] = line.splitn(7, ' ').collect::<Vec<_>>()[..] else {
                 anyhow::bail!("find has printed {line:?}");
             };
             let access = Access { mode: u32::from_str_radix(mode, 8)?, uid: uid.parse()?, gid: gid.parse()? };
             let entry = match kind {
                 _ if ENGINES.contains(&path) || kind == "s" => continue,
-                "d" => (Node::Folder(access), 0),
-                "l" => (Node::Link(target), hasher.hash_one((uid, gid))),
-                _ => (Node::File, hasher.hash_one((mode, uid, gid, change))),
+                "d" => (Node::Folder(access), Change::default()),
+                "l" => (Node::Link(target), Change { hash: hasher.hash_one((uid, gid)), seconds: 0 }),
+                _ => {
+                    let seconds = time.split_once('.').map_or(time, |(whole, _)| whole).parse::<i64>()? as u32;
+                    (Node::File, Change { hash: hasher.hash_one((mode, uid, gid, change)), seconds })
+                }
             };
             all.insert(path.to_owned(), entry);
             anyhow::ensure!(all.len() <= limits::PATHS, "the image has too many files (see docs/limits.md)");
@@ -110,15 +125,33 @@ fn list(container: &Container, hasher: &RandomState) -> Result<Listing> {
     })
 }
 
+fn source_of_bytecode(path: &str) -> Option<String> {
+    let (folder, name) = path.strip_suffix(".pyc")?.rsplit_once("__pycache__/")?;
+    Some(format!("{folder}{}.py", name.split('.').next()?))
+}
+
+/// The start of a bytecode file, which holds its source's time. If it was made of the source as that is now, it gets the
+/// time that the source gets. If not, it stays out of date.
+fn retimed(mut start: Vec<u8>, written: u32, new_time: u64) -> Vec<u8> {
+    if start.get(4..) == Some(&[[0; 4], written.to_le_bytes()].concat()) {
+        start[8..].copy_from_slice(&(new_time as u32).to_le_bytes());
+    }
+    start
+}
+
 impl<'a> LayerMaker<'a> {
     /// With the name and the lack of a network that BuildKit gives a step.
     pub(super) fn start(&self, draft: &ImageDraft) -> Result<Container<'a>> {
+        self.start_with(draft, ContainerSpec::default())
+    }
+
+    fn start_with(&self, draft: &ImageDraft, more: ContainerSpec) -> Result<Container<'a>> {
         let spec = ContainerSpec {
             image: self.load_for_work(draft)?.id,
-            network: Some("none".to_owned()),
+            network: more.network.clone().or(Some("none".to_owned())),
             hostname: Some("buildkitsandbox".to_owned()),
-            prepare: format!("mkdir -p /{OWN}/cache && ln -s /{OWN} /dev/pinforge; date +%s"),
-            ..ContainerSpec::default()
+            prepare: format!("mkdir -p /{OWN}/cache && ln -s /{OWN} /dev/pinforge; echo $$ >/{OWN}/shell; date +%s"),
+            ..more
         };
         self.locator.engine.get()?.start(&spec).map_err(|refusal| match refusal.code {
             Code::PlatformUnsupported => failure::foreign(draft.platform).into(),
@@ -144,7 +177,12 @@ impl<'a> LayerMaker<'a> {
     }
 
     pub(super) fn capture(&self, draft: &ImageDraft) -> Result<Capture<'a>> {
-        let (container, hasher) = (self.start(draft)?, RandomState::new());
+        self.capture_with(draft, ContainerSpec::default())
+    }
+
+    /// `more` has what a step is given beside its image.
+    pub(super) fn capture_with(&self, draft: &ImageDraft, more: ContainerSpec) -> Result<Capture<'a>> {
+        let (container, hasher) = (self.start_with(draft, more)?, RandomState::new());
         let started = container.prepared.lines().find_map(|line| line.parse().ok());
         let started = started.ok_or_else(|| cannot_write("the image has no `date`"))?;
         Ok(Capture {
@@ -152,6 +190,7 @@ impl<'a> LayerMaker<'a> {
             container,
             image: Reference::layer(&super::load::for_work(draft).1),
             started,
+            layers_below: draft.hashes().len(),
             hasher,
         })
     }
@@ -168,58 +207,30 @@ impl LayerTask<'_> {
         let env = self.arguments.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let argv = [&["/bin/sh", "-c", "umask 022; exec \"$@\"", "pinforge"].map(str::to_owned), &words[..]].concat();
         self.restore_builds(container)?;
-        let result = container.step(&Exec { argv, env, ..Exec::default() }, &mut failure::show_output());
+        let (step, exec) = (self.operation.action.step(), Exec { argv, env, ..Exec::default() });
+        let result = match step.is_some_and(|step| !step.secrets.is_empty()) {
+            true => container.step(&exec, &mut |_| {}).map_err(BuildFailure::without_output),
+            false => container.step(&exec, &mut failure::show_output()),
+        };
         let kept = self.keep_builds(container);
         let place = failure::Place {
             target: &self.plan.target,
             description: &self.operation.description,
             at: self.operation.at.as_ref(),
-            step: self.operation.action.step(),
+            step,
             is_foreign: false,
             image: Some(&capture.image),
         };
         result.map_err(|failure| place.explain(failure))?;
+        step.map(|_| output(container, END_THE_REST, |_| Ok(()))).transpose()?;
         kept.and_then(|()| self.changes(capture, extent))
     }
 
-    fn kept_wheels(&self) -> impl Iterator<Item = (String, records::BuiltWheel<'_>)> {
-        self.operation.action.builds().into_iter().flat_map(|builds| builds.kept_wheels())
-    }
-
-    /// Puts the wheels of earlier builds where the script looks for them. The script judges whether they still hold.
-    fn restore_builds(&self, container: &Container) -> Result<()> {
-        let cache = &self.maker.locator.fetcher.cache;
-        for (_, record) in self.kept_wheels().filter(|_| !self.maker.no_cache) {
-            let Some(sha256) = cache.recall::<Sha256>(&record) else { continue };
-            let file = cache.used(Area::Layers, &sha256);
-            if disk::if_present(disk::sha256(&file))? == Some(sha256) {
-                container
-                    .unpack(&format!("/{OWN}/cache"), |out| io::copy(&mut fs_err::File::open(file)?, out).map(drop))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn keep_builds(&self, container: &Container) -> Result<()> {
-        let cache = &self.maker.locator.fetcher.cache;
-        for (name, record) in self.kept_wheels() {
-            let Some(mut folder) = container.download(&format!("/{OWN}/cache/{name}"))? else { continue };
-            let scratch = cache.scratch()?;
-            let file = scratch.path().join("wheel.tar");
-            io::copy(&mut folder, &mut fs_err::File::create(&file)?)?;
-            let (sha256, old) = (disk::sha256(&file)?, cache.recall::<Sha256>(&record));
-            fs_err::create_dir_all(cache.folder(Area::Layers))?;
-            fs_err::rename(file, cache.path(Area::Layers, &sha256))?;
-            cache.record(&record, &sha256)?;
-            if let Some(old) = old.filter(|old| *old != sha256) {
-                disk::if_present(fs_err::remove_file(cache.path(Area::Layers, &old)))?;
-            }
-        }
-        Ok(())
-    }
-
     fn changes(&self, capture: Capture, extent: Extent) -> Result<Layers> {
-        let Capture { container, before: Listing(mut before), started, hasher, .. } = capture;
+        let Capture { container, before: Listing(mut before), started, layers_below, hasher, .. } = capture;
+        // What a step writes is newer than what lies below it, since make and Python go by that.
+        let new_time =
+            if matches!(self.operation.action, Action::Run(..)) { EPOCH + layers_below as u64 } else { EPOCH };
         let after = list(&container, &hasher)?;
         if extent == Extent::All {
             before.clear();
@@ -251,7 +262,16 @@ impl LayerTask<'_> {
                     let mut entry = entry?;
                     let (path, own) = (archive::inner_path(&entry.path_bytes())?, Stat::of(entry.header())?);
                     let is_new = own.time >= started || entry.header().entry_type().is_symlink();
-                    let stat = Stat { time: if is_new { EPOCH } else { own.time }, ..own };
+                    let stat = Stat { time: if is_new { new_time } else { own.time }, ..own };
+                    let source =
+                        source_of_bytecode(&path).and_then(|source| after.get(&source)).map(|(_, own)| own.seconds);
+                    if let Some(written) = source.filter(|written| u64::from(*written) >= started)
+                        && entry.header().entry_type().is_file()
+                    {
+                        let start = retimed(limits::read_all(entry.by_ref().take(12), 12)?, written, new_time);
+                        layer.file(&path, stat, entry.size(), (&start[..]).chain(entry))?;
+                        continue;
+                    }
                     layer
                         .copy(&path, stat, &mut entry, &str::to_owned)
                         .with_context(|| format!("cannot take /{path}"))?;

@@ -40,6 +40,11 @@ impl ImageDraft {
         records::ImageView { platform: self.platform, layers: self.hashes(), variables, workdir }
     }
 
+    /// A path in the image, which may be relative to its working folder.
+    pub fn absolute(&self, path: &str) -> String {
+        if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.config.workdir) }
+    }
+
     pub fn with(&self, layers: &Layers) -> Self {
         Self { layers: [&self.layers[..], layers].concat(), ..self.clone() }
     }

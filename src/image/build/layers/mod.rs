@@ -1,10 +1,11 @@
 //! Makes an image from layers that the host lays out, with no Dockerfile.
 //!
 //! A wheel, a conda package, a tool or a copy is only files, so its layer is written straight from the cache. What must
-//! run, such as dpkg, runs in a container, and its changes become a layer. Every layer has the same bytes whenever it
+//! run, such as dpkg or a step, runs in a container, and its changes become a layer. Every layer has the same bytes whenever it
 //! is made, and is made again only when what it depends on changes. The rendered Dockerfile stays the definition:
 //! tests/suite/layers.rs holds the two to the same files.
 
+mod built_wheels;
 mod capture;
 mod cuda;
 mod draft;
@@ -15,8 +16,10 @@ mod order;
 mod packages;
 mod prefix;
 mod publish;
+mod steps;
 mod store;
 mod task;
+mod team;
 mod wheels;
 
 use std::collections::HashSet;
@@ -26,6 +29,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::Options;
 use crate::cache::records;
 use crate::container::engine::{ContainerSpec, Image};
 use crate::container::oci::registry::Registry;
@@ -37,11 +41,13 @@ use crate::host::console;
 use crate::image::plan::{Action, Fetched, Operation, Plan, Start};
 use crate::image::render::{self, Templates};
 use crate::model::{ImageConfig, Sha256};
+use crate::spec::Root;
 pub use draft::ImageDraft;
 use draft::{Base, Origin};
 pub use load::MOST_LAYERS;
 use store::Store;
 use task::LayerTask;
+use team::TeamCache;
 
 /// A layer of this size is worth a line of progress.
 const LARGE: u64 = 50_000_000;
@@ -77,15 +83,15 @@ pub struct LayerMaker<'a> {
     locator: Locator<'a>,
     templates: &'a Templates,
     store: Store<'a>,
-    no_cache: bool,
+    root: &'a Root,
+    options: Options,
     has_engine: bool,
 }
 
-/// How many of a plan's first operations the host can make layers of. The engine does the first stage that has a `run`
-/// step, a copy from another image or an owner's name, and all after it.
+/// How many of a plan's first operations the host can make layers of. The engine does the first stage that has a copy
+/// from another image or with an owner's name, and all after it.
 pub fn extent(plan: &Plan) -> usize {
     let is_the_engines = |operation: &Operation| match &operation.action {
-        Action::Run(..) => true,
         Action::Copy(_, copy) => copy.environment().is_some() || copy.ownership.ids().is_none(),
         _ => false,
     };
@@ -109,18 +115,39 @@ pub fn fewest_layers(plan: &Plan) -> usize {
 }
 
 impl<'a> LayerMaker<'a> {
-    pub fn new(locator: Locator<'a>, templates: &'a Templates, no_cache: bool, has_engine: bool) -> Self {
-        Self { locator, templates, store: Store::new(&locator.fetcher.cache, no_cache), no_cache, has_engine }
+    pub fn new(
+        root: &'a Root,
+        locator: Locator<'a>,
+        templates: &'a Templates,
+        options: Options,
+        has_engine: bool,
+    ) -> Self {
+        let team = TeamCache::new(locator.fetcher, options.cache_to.clone());
+        Self {
+            locator,
+            templates,
+            store: Store::new(&locator.fetcher.cache, team, options.no_cache),
+            root,
+            options,
+            has_engine,
+        }
     }
 
     /// Fetches the files that no layer has been made of yet, and lays out each large wheel as soon as it has come.
     pub fn fetch(&self, plan: &Plan) -> Result<()> {
         let (fetcher, operations) = (self.locator.fetcher, &plan.operations[..extent(plan)]);
         let is_new = |operation: &&Operation| {
-            self.no_cache
+            self.options.no_cache
                 || fetcher.cache.recall::<()>(&records::LayersWereMade { operation: &operation.key }).is_none()
         };
-        let downloads = operations.iter().filter(is_new).flat_map(|operation| &operation.downloads);
+        // A team's cache may have a step's layer, and then nobody needs what the step fetches.
+        let may_be_spared =
+            |operation: &&Operation| operation.action.step().is_some() && !fetcher.settings.cache_from.is_empty();
+        let downloads = operations
+            .iter()
+            .filter(is_new)
+            .filter(|own| !may_be_spared(own))
+            .flat_map(|operation| &operation.downloads);
         let absent: HashSet<&Sha256> = downloads.filter(|sha256| !fetcher.seems_present(sha256)).collect();
         let tasks: Vec<_> = operations.iter().map(|operation| LayerTask::new(self, plan, operation)).collect();
         let wheels: Vec<_> = tasks.iter().filter_map(wheels::Wheels::new).collect();
@@ -195,8 +222,7 @@ impl<'a> LayerMaker<'a> {
             return refusal(format!("the project has its own template {name}"));
         }
         let left = &plan.operations[extent(plan)..];
-        if let Some(step) = left.iter().find(|operation| matches!(operation.action, Action::Run(..) | Action::Copy(..)))
-        {
+        if let Some(step) = left.iter().find(|operation| matches!(operation.action, Action::Copy(..))) {
             return refusal(format!("{} needs BuildKit", step.description));
         }
         let start = self.base(plan, None)?;

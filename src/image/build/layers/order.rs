@@ -187,7 +187,8 @@ impl<'a> Assembly<'a> {
             (Action::InstallTools, _) => self.push_onto_tree(|tree| task.tools(tree))?,
             (Action::WriteSources, _) => self.push(&task.script(&self.system)?),
             (Action::InstallPrefix(_) | Action::InstallWheels(_) | Action::BuildFromSource(_), _) => {
-                self.push(&task.script(&self.image)?)
+                self.push(&task.script(&self.image)?);
+                task.share_builds();
             }
             (Action::Configure(configuration), _) => self.configure(configuration)?,
             (Action::GatherCuda(_), _) if !self.maker.has_engine => {
@@ -203,12 +204,13 @@ impl<'a> Assembly<'a> {
                     description: &task.operation.description,
                     files,
                     is_folder: matches!(copy.source, CopySource::Folder(_)),
-                    dest: &self.absolute(&copy.dest),
+                    dest: &self.image.absolute(&copy.dest),
                     ownership: &copy.ownership,
                 };
                 self.push_onto_tree(|tree| task.copy(&placement, tree))?;
             }
-            (Action::Run(..) | Action::Copy(..), _) => {
+            (Action::Run(number, run), _) => self.push(&task.step(&self.image, *number, run)?),
+            (Action::Copy(..), _) => {
                 anyhow::bail!("{} is for the engine to do", task.operation.description)
             }
             (Action::Finish(finish), _) => self.finish(task, finish)?,
@@ -221,7 +223,7 @@ impl<'a> Assembly<'a> {
             let known = self.image.config.variables();
             self.image.config.set_variable(name, &shell::expand(value, &mut |name| known.get(name).cloned()));
         }
-        let Some(folder) = workdir.as_ref().map(|workdir| self.absolute(workdir)) else { return Ok(()) };
+        let Some(folder) = workdir.as_ref().map(|workdir| self.image.absolute(workdir)) else { return Ok(()) };
         if !self.tree()?.is_folder(&folder) {
             let store = &self.maker.store;
             self.push_onto_tree(|tree| {
@@ -230,10 +232,6 @@ impl<'a> Assembly<'a> {
         }
         self.image.config.workdir = format!("/{}", crate::formats::archive::clean_path(&folder));
         Ok(())
-    }
-
-    fn absolute(&self, path: &str) -> String {
-        if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.image.config.workdir) }
     }
 
     fn add_wheels(&mut self, wheels: &Wheels, has_large: bool) -> Result<()> {

@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use serde::{Deserialize, Serialize};
 
+use super::team::TeamCache;
 use crate::cache::records::Record;
 use crate::cache::{Area, Cache};
 use crate::container::oci::{Compression, Descriptor};
@@ -50,8 +51,17 @@ impl std::fmt::Display for Damaged {
 
 impl std::error::Error for Damaged {}
 
+/// Whether a team's cache is asked for layers, and given them.
+#[derive(Clone, Copy)]
+pub enum Sharing<'a> {
+    None,
+    /// With what progress lines call them.
+    WithTeam(&'a str),
+}
+
 pub struct Store<'a> {
     cache: &'a Cache,
+    pub team: TeamCache<'a>,
     /// Whether what an earlier run has made is made again.
     no_cache: bool,
     /// What became of each key in this run.
@@ -75,8 +85,8 @@ impl Write for Chunks {
 }
 
 impl<'a> Store<'a> {
-    pub fn new(cache: &'a Cache, no_cache: bool) -> Self {
-        Self { cache, no_cache, tried: Mutex::default() }
+    pub fn new(cache: &'a Cache, team: TeamCache<'a>, no_cache: bool) -> Self {
+        Self { cache, team, no_cache, tried: Mutex::default() }
     }
 
     pub fn path(&self, layer: &Layer) -> PathBuf {
@@ -85,17 +95,37 @@ impl<'a> Store<'a> {
 
     /// The layers that were made for `key`, or else those that `make` gives. Processes and threads take turns.
     pub fn remember(&self, record: &impl Record, make: impl FnOnce() -> Result<Layers>) -> Result<Layers> {
+        self.remember_shared(record, Sharing::None, make)
+    }
+
+    pub fn remember_shared(
+        &self,
+        record: &impl Record,
+        sharing: Sharing,
+        make: impl FnOnce() -> Result<Layers>,
+    ) -> Result<Layers> {
         let key = record.key();
         let _turn = self.cache.lock(&key)?;
         let tried = || self.tried.lock().unwrap_or_else(PoisonError::into_inner);
         let is_fresh = tried().get(&key).cloned().transpose()?.is_some();
         let is_there = |layer: &Arc<Layer>| self.path(layer).metadata().is_ok_and(|file| file.len() == layer.size);
+        let description = if let Sharing::WithTeam(description) = sharing { Some(description) } else { None };
+        let share = |layers: &Layers, is_new: bool| {
+            let files: Vec<_> = layers.iter().map(|layer| &layer.sha256).collect();
+            description.iter().for_each(|description| self.team.share(&key, description, layers, &files, is_new));
+        };
         if (is_fresh || !self.no_cache)
             && let Some(known) = self.cache.recall::<Layers>(record).filter(|layers| layers.iter().all(is_there))
         {
+            share(&known, false);
             return Ok(known);
         }
-        let made = make();
+        let of_team = description
+            .filter(|_| !self.no_cache)
+            .and_then(|description| self.team.recall::<Layers>(&key, description));
+        let of_team = of_team.filter(|layers| layers.iter().all(|layer| is_there(layer) && self.is_whole(layer)));
+        let is_new = of_team.is_none();
+        let made = of_team.map_or_else(make, Ok).inspect(|layers| share(layers, is_new));
         match &made {
             Ok(made) => self.cache.record(record, made).map(|()| tried().insert(key, Ok(())))?,
             Err(error) => {
@@ -103,6 +133,11 @@ impl<'a> Store<'a> {
             }
         };
         made
+    }
+
+    fn is_whole(&self, layer: &Arc<Layer>) -> bool {
+        let file = self.open(&self.path(layer), std::slice::from_ref(layer));
+        file.and_then(|file| io::copy(&mut io::BufReader::with_capacity(CHUNK, file), &mut io::sink())).is_ok()
     }
 
     /// A layer of what `fill` writes onto `below`, or none if that is nothing. `size` is what it is expected to come to.

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use super::LayerMaker;
 use super::capture::{Capture, Extent};
 use super::draft::ImageDraft;
-use super::store::Layers;
+use super::store::{Layers, Sharing};
 use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::{Install, mounted};
@@ -105,7 +105,7 @@ impl<'a> LayerTask<'a> {
             arguments: &self.arguments,
             description: &self.operation.description,
         };
-        self.maker.store.remember(&key, make)
+        self.maker.store.remember_shared(&key, Sharing::WithTeam(&self.operation.description), make)
     }
 
     /// What a command does to `image`.

@@ -1,0 +1,241 @@
+//! The downloads of a conversion's steps as `fetch` entries.
+//!
+//! A `git clone` stays in its script, since the step's git is sent to the locked commit. A call of curl or wget becomes a
+//! `cat` of the locked file. Whatever is not wholly understood stays as it is, and keeps its network.
+
+use std::ops::Range;
+
+use serde_yaml::{Mapping, Value};
+
+use super::convert::{map, value};
+use crate::ecosystems::fetches::name_for;
+use crate::formats::archive::{clean_path, is_below};
+use crate::formats::shell::{self, Call};
+use crate::model::{Address, GitAddress, GitRef, has_query};
+
+/// Where a converted step finds its files.
+const FOLDER: &str = "/tmp/downloads-of-this-step";
+/// Programs that download nothing by themselves. If a build does so through one, its failure names the entry to add.
+#[rustfmt::skip]
+const LOCAL: &[&str] = &[
+    "autoconf", "autoreconf", "awk", "cc", "chmod", "chown", "cmake", "configure", "cp", "cut", "find", "g++", "gcc", "grep",
+    "gunzip", "gzip", "install", "ldconfig", "ln", "ls", "make", "mkdir", "mktemp", "mv", "ninja", "nproc", "nvcc", "patch", "rm",
+    "sed", "sha256sum", "sha512sum", "sort", "tar", "touch", "unzip", "xz",
+];
+
+/// A program that a RUN has called.
+#[derive(Clone)]
+pub struct Called {
+    /// Where the command that led to it starts in the RUN's own script.
+    root: usize,
+    program: Option<String>,
+    /// Of git, curl and wget, if all are known.
+    words: Option<Vec<String>>,
+    directory: Option<String>,
+}
+
+impl Called {
+    pub fn of(call: &Call, root: usize) -> Self {
+        let known = || call.arguments.iter().map(|word| word.known().map(str::to_owned)).collect();
+        let words = matches!(call.program(), Some("git" | "curl" | "wget")).then(known).flatten();
+        Self {
+            root,
+            program: call.program().map(str::to_owned),
+            words,
+            directory: call.directory.known().map(str::to_owned),
+        }
+    }
+
+    /// It counts as not understood.
+    pub fn obscure(&mut self) {
+        (self.program, self.words) = (None, None);
+    }
+
+    fn path(&self, written: &str) -> Option<String> {
+        Some(clean_path(&if written.starts_with('/') {
+            written.to_owned()
+        } else {
+            format!("{}/{written}", self.directory.as_ref()?)
+        }))
+    }
+}
+
+struct Cloned {
+    step: usize,
+    url: GitAddress,
+    reference: Option<GitRef>,
+    folder: String,
+    /// Something needs more of it than one commit.
+    needs_history: bool,
+}
+
+#[derive(Default)]
+pub struct Fetches {
+    clones: Vec<Cloned>,
+    /// Each with its step and its name.
+    files: Vec<(usize, String, Address)>,
+    /// The steps that may download something else.
+    online: Vec<usize>,
+}
+
+/// A command's options, each with its value if it is among `with_value`, and its other words.
+fn sorted<'a>(words: &'a [String], with_value: &[&str]) -> (Vec<(String, &'a str)>, Vec<&'a str>) {
+    let (mut options, mut operands, mut words) = (Vec::new(), Vec::new(), words.iter().map(String::as_str));
+    while let Some(word) = words.next() {
+        if word.starts_with("--") {
+            let mut next = || with_value.contains(&word).then(|| words.next()).flatten().unwrap_or("");
+            let (name, value) = word.split_once('=').unwrap_or_else(|| (word, next()));
+            options.push((name.to_owned(), value));
+        } else if word.starts_with('-') && word != "-" {
+            for (at, letter) in word.char_indices().skip(1) {
+                let (name, rest) = (format!("-{letter}"), &word[at + letter.len_utf8()..]);
+                if with_value.contains(&&*name) {
+                    options.push((name, if rest.is_empty() { words.next().unwrap_or("") } else { rest }));
+                    break;
+                }
+                options.push((name, ""));
+            }
+        } else {
+            operands.push(word);
+        }
+    }
+    (options, operands)
+}
+
+/// The address of a plain download, and the file that it goes to. `-` is the standard output.
+fn plain_download(program: &str, words: &[String]) -> Option<(Address, String)> {
+    let (output, with_value, harmless): (&[&str], &[&str], &[&str]) = match program {
+        "curl" => (
+            &["-o", "--output"],
+            &["--retry", "--retry-delay", "--proto", "--connect-timeout"],
+            &["-f", "-s", "-S", "-L", "-k", "-#", "--fail", "--silent", "--show-error", "--location", "--tlsv1.2"],
+        ),
+        "wget" => (
+            &["-O", "--output-document"],
+            &["-t", "--tries", "-T", "--timeout", "--progress"],
+            &["-q", "-n", "-v", "-c", "--quiet", "--no-verbose", "--show-progress", "--no-check-certificate"],
+        ),
+        _ => return None,
+    };
+    let (options, operands) = sorted(words, &[output, with_value].concat());
+    let [url] = operands[..] else { return None };
+    let own_name = url.rsplit('/').next().filter(|name| !name.is_empty() && !name.contains('%'));
+    let mut file = if program == "curl" { Some("-") } else { own_name };
+    for (name, value) in &options {
+        match &**name {
+            name if output.contains(&name) => file = Some(*value),
+            "-O" | "--remote-name" => file = own_name,
+            name if with_value.contains(&name) || harmless.contains(&name) => {}
+            _ => return None,
+        }
+    }
+    Some((url.parse().ok().filter(|_| !has_query(url))?, file?.to_owned()))
+}
+
+impl Fetches {
+    /// Takes note of what the part `range` of `script` calls, and gives the text that stands for it in the step.
+    pub fn part(&mut self, step: usize, script: &str, range: Range<usize>, called: &[Called]) -> String {
+        let mut text = script[range.clone()].trim().to_owned();
+        for (place, own) in called.iter().filter(|own| range.contains(&own.root)).enumerate() {
+            let is_offline = match own.program.as_deref() {
+                Some("git") => self.git(step, own).is_some(),
+                Some(program)
+                    if place == 0
+                        && let Some(new) = self.download(step, program, own, &text) =>
+                {
+                    text = new;
+                    true
+                }
+                program => program.is_some_and(|program| LOCAL.contains(&program)),
+            };
+            self.online.extend((!is_offline).then_some(step));
+        }
+        text
+    }
+
+    /// `text` with a `cat` in place of the download that it starts with.
+    fn download(&mut self, step: usize, program: &str, called: &Called, text: &str) -> Option<String> {
+        let (url, file) = plain_download(program, called.words.as_ref()?)?;
+        let end = text.find(['|', '>']).unwrap_or(text.len());
+        let is_alone = !text[..end].contains(['&', ';', '(', '`', '<']) && shlex::split(&text[..end]).is_some();
+        let ends_with_stream = text[end..].starts_with('>') && text[..end].ends_with(|c: char| c.is_ascii_digit());
+        (is_alone && !ends_with_stream && text.starts_with(&format!("{program} "))).then_some(())?;
+        let name = self.free_name(&url);
+        let to = if file == "-" { String::new() } else { format!(" >{}", shell::quote(&file)) };
+        let new = format!("cat {FOLDER}/{name}{to} {}", &text[end..]);
+        self.files.push((step, name, url));
+        Some(new.trim_end().to_owned())
+    }
+
+    fn free_name(&self, url: &str) -> String {
+        let is_taken = |name: &String| {
+            self.files.iter().any(|(_, own, _)| own == name)
+                || self.clones.iter().any(|own| name_for(&own.url) == *name)
+        };
+        let names = (1..).map(|number| if number == 1 { name_for(url) } else { format!("{}-{number}", name_for(url)) });
+        names.into_iter().find(|name| !is_taken(name)).unwrap_or_default()
+    }
+
+    /// `None` if the call may need a network.
+    fn git(&mut self, step: usize, called: &Called) -> Option<()> {
+        let (folder, verb, words) = match called.words.as_deref() {
+            Some([option, folder, verb, rest @ ..]) if option == "-C" => (called.path(folder), &**verb, rest),
+            Some([verb, rest @ ..]) => (called.path("."), &**verb, rest),
+            _ => (called.path("."), "", &[][..]),
+        };
+        let (options, operands) = sorted(words, &["-b", "-B", "--branch", "--depth", "-j", "--jobs", "-o", "-c"]);
+        if verb == "clone" {
+            let url: GitAddress = operands.first()?.parse().ok()?;
+            let own_name = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']).next()?;
+            let folder = called.path(operands.get(1).unwrap_or(&own_name))?;
+            let branch = options.iter().rfind(|(name, _)| name == "-b" || name == "--branch");
+            let reference = branch.map(|(_, name)| name.parse()).transpose().ok()?;
+            self.clones.push(Cloned { step, url, reference, folder, needs_history: false });
+            return Some(());
+        }
+        let is_within = |own: &&mut Cloned| {
+            folder.as_ref().is_none_or(|folder| *folder == own.folder || is_below(folder, &own.folder))
+        };
+        let clone = self.clones.iter_mut().rfind(is_within)?;
+        let is_at_top = folder.as_ref() == Some(&clone.folder);
+        let named = |name: &str| name.trim_start_matches("tags/").trim_start_matches("origin/").parse::<GitRef>().ok();
+        match (verb, &operands[..]) {
+            ("apply" | "config" | "rev-parse" | "status" | "diff", _) => {}
+            ("submodule", _) if options.iter().all(|(name, _)| name != "--remote") => {
+                return (clone.step == step).then_some(());
+            }
+            ("checkout" | "reset" | "switch", [name])
+                if is_at_top && clone.reference.is_none() && !words.contains(&"--".to_owned()) =>
+            {
+                clone.reference = named(name);
+                clone.needs_history |= clone.reference.is_none();
+            }
+            ("checkout", [name]) if is_at_top && clone.reference == named(name) => {}
+            _ => clone.needs_history = true,
+        }
+        (!clone.needs_history).then_some(())
+    }
+
+    /// Gives a step its entries, and takes its network away if nothing that it calls needs one.
+    pub fn finish(&self, number: usize, step: &mut Mapping) {
+        let files = self.files.iter().filter(|(own, ..)| *own == number);
+        let files = files.map(|(_, name, url)| {
+            map([("name", value(name)), ("url", value(url)), ("dest", value(format!("{FOLDER}/{name}")))])
+        });
+        let own = || self.clones.iter().enumerate().filter(|(_, own)| own.step == number);
+        let clones = own().filter(|(_, own)| !own.needs_history).map(|(place, Cloned { url, reference, .. })| {
+            let name = name_for(url);
+            let is_taken = self.clones[..place].iter().any(|other| name_for(&other.url) == name)
+                || self.files.iter().any(|(_, own, _)| *own == name);
+            let name = if is_taken { format!("{name}-git-{}", place + 1) } else { name };
+            map([("name", value(name)), ("git", value(url)), ("ref", value(reference))])
+        });
+        let entries: Vec<Value> = clones.chain(files).collect();
+        if !entries.is_empty() {
+            if !self.online.contains(&number) && own().all(|(_, own)| !own.needs_history) {
+                step.shift_remove("network");
+            }
+            step.insert("fetch".into(), entries.into());
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The layers of steps: the same bytes again, and once for a whole team.
+
+use crate::support::engine::{self, docker, inside};
+use crate::support::project::files_below;
+use crate::support::{Project, given};
+
+fn id(project: &Project, flags: &str) -> serde_json::Value {
+    project.run(&format!("build --format json {flags}")).ok().json()["images"][0]["id"].clone()
+}
+
+#[test]
+fn steps_give_one_id_and_what_a_later_one_writes_is_newer() {
+    let project = given!(engine::with_tools(""));
+    let steps = [
+        r#"echo "int main(){}" | cc -xc - -o /app; rm -r /var/mail; (sleep 600 >/dev/null 2>&1 &)"#,
+        "mkdir /m; cd /m; echo a = 1 | tee kept.py >edited.py; python3 -m compileall -q .",
+        "echo a = 2 >/m/edited.py",
+    ];
+    project.spec(&format!("steps: [{{run: '{}'}}]", steps.join("'}, {run: '")));
+    assert_eq!(id(&project, ""), id(&project, "--no-cache"));
+    let script = "/app; test ! -e /var/mail; cd /m; test edited.py -nt kept.py; \
+                  python3 -Bv -c 'import kept, edited; print(edited.a)' 2>&1 | grep -e '^2' -e 'is stale'";
+    assert_eq!(inside(&project.tag("dev"), script), "# bytecode is stale for 'edited'\n2");
+}
+
+#[test]
+fn make_keeps_no_object_of_an_earlier_source_in_a_cache_folder() {
+    let project = given!(engine::project(""));
+    let folder = format!("/{}", project.root.file_name().unwrap().display());
+    project.write("src/Makefile", &format!("{folder}/out: in\n\tcp in $@; echo >>{folder}/runs"));
+    // An owner's name leaves the rest to the engine.
+    for (runs, (text, owner)) in
+        [("one", 0.to_string()), ("two", 0.to_string()), ("one", "root".into()), ("two", "root".into())]
+            .into_iter()
+            .enumerate()
+    {
+        project.write("src/in", text);
+        let step = format!("{{run: 'make -C /src && cp {folder}/* /', caches: [{folder}]}}");
+        project.spec(&format!("steps: [{{copy: {{src: src, dest: /src, owner: '{owner}'}}}}, {step}]"));
+        project.run("build").ok();
+        assert_eq!(inside(&project.tag("dev"), "cat /out; wc -l </runs"), format!("{text}{}", runs % 2 + 1));
+    }
+}
+
+#[test]
+fn a_new_machine_takes_what_the_team_has_made_but_for_secrets() {
+    let project = given!(engine::project(""));
+    let (registry, address) = given!(engine::registry(&project, ""));
+    let random = |file: &str| format!("run: 'od -N16 -x /dev/urandom >{file}'");
+    let (open, shared, private) = (random("/open"), random("/shared"), random("/private"));
+    let secret = "secrets: [{id: key, file: pinforge.yaml}]";
+    project.spec(&format!("steps: [{{{open}}}, {{{shared}, {secret}, share: true}}, {{{private}, {secret}}}]"));
+    let made = || ["open", "shared", "private"].map(|name| inside(&project.tag("dev"), &format!("cat /{name}")));
+    let on_new_machine = |arguments: &str| {
+        docker(&format!("rmi {}", project.tag("dev")));
+        project.run("cache prune --all").ok();
+        project.run(arguments).ok()
+    };
+    project.run("build").ok();
+    let first = made();
+    project.run(&format!("build --cache-to {address}/cache")).ok().says("Sharing the step").never_says("Building");
+    project.run(&format!("build --cache-to {address}/cache")).ok().never_says("Sharing");
+    on_new_machine(&format!("build --cache-from {address}/absent --cache-from {address}/cache")).never_says("cannot");
+    assert!(made()[..2] == first[..2] && made()[2] != first[2]);
+
+    project.settings(&format!("cache-from: {address}/cache"));
+    let blobs = project.scratch.path().join("registry/docker/registry/v2/blobs");
+    for (path, mut bytes) in files_below(&blobs).into_iter().filter(|(_, bytes)| !bytes.starts_with(b"{")) {
+        bytes[20] ^= 1;
+        std::fs::write(blobs.join(path), bytes).unwrap();
+    }
+    on_new_machine("build").says("cannot take the step");
+    assert_ne!(made()[0], first[0]);
+    drop(registry);
+    on_new_machine(&format!("build --cache-to {address}/cache"))
+        .says("cannot read the cache")
+        .says("cannot write the cache");
+}
+
+#[test]
+fn a_compiler_cache_lasts_from_one_build_or_run_to_the_next() {
+    let project = given!(engine::with_more_tools());
+    project.write("a.c", "int a;");
+    let compile =
+        "ccache -z >/dev/null; cc -c a.c -o /tmp/a.o; ccache --print-stats | grep ^direct_cache_hit | cut -f2";
+    for (change, hits) in [("", "0"), ("# again", "1")] {
+        project.spec(&format!(
+            "compiler-cache: ccache\nsteps: [{{copy: {{src: a.c, dest: /}}}}, {{run: '{compile} >/hits {change}'}}]"
+        ));
+        project.run("build").ok();
+        assert_eq!(project.run(&format!("run dev -- sh -c '{compile}'")).ok().stdout.trim(), hits);
+        assert_eq!(
+            inside(&project.tag("dev"), "cat /hits; test ! -e /var/cache/compiler; env | grep CCACHE || :"),
+            hits
+        );
+    }
+    project.run("cache prune --all").ok();
+    project.run("build").ok();
+    assert_eq!(inside(&project.tag("dev"), "cat /hits"), "0");
+}
