@@ -12,7 +12,7 @@ environments:
           cp /src/fmt/include/fmt/our-build.h /usr/local/include/fmt/
         fetch:
           - name: fmt
-            url: http://ftp.debian.org/debian/pool/main/f/fmtlib/fmtlib_9.1.0+ds1.orig.tar.xz
+            url: http://ftp.debian.org/debian/pool/main/f/fmtlib/fmtlib_9.1.0+ds1.orig.tar.gz
             dest: /src/fmt
             extract: true
             strip: 1
