@@ -12,7 +12,7 @@ import tarfile
 import threading
 from pathlib import Path
 
-from harness import IMAGE, NAMES, SMALL, Cost, base, compare, forget, pinforge, registry, run, spec
+from harness import IMAGE, NAMES, SMALL, Cost, base, compare, forget, pinforge, registry, run, size_of, spec
 
 HAND = f"{IMAGE}-hand"
 STACK = ["nvidia-cudnn-cu12==9.10.2.21", "nvidia-cublas-cu12==12.8.4.1", "numpy==2.2.6"]
@@ -37,29 +37,30 @@ def apt_line(names: list[str]) -> str:
     return f"RUN apt-get update && {install} && rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin"
 
 
-def from_nothing(below: str, keys: str) -> Cost:
+def from_nothing(below: str, keys: str, *flags: str) -> Cost:
     """A build with no lock, no cached file, and none of its layers in the engine."""
     subprocess.run(["docker", "rmi", IMAGE], capture_output=True)
     pinforge("cache", "prune", "--all")
     forget("pinforge.lock")
     spec(below, keys)
     run(["sync"])
-    return pinforge("build")
+    return pinforge("build", *flags)
 
 
-def first_by_hand(lines: list[str]) -> Cost:
+def first_by_hand(lines: list[str], *flags: str, tag: str = HAND) -> Cost:
     run(["sync"])
-    return by_hand(lines, "--no-cache")
+    return by_hand(lines, "--no-cache", *flags, tag=tag)
 
 
 @functools.cache
 def base_with_installers() -> str:
-    """Both sides start from Python and uv. The baseline also finds micromamba and this machine's authorities in its base."""
+    """Both sides start from Python and uv. The baseline also finds micromamba, pixi and this machine's authorities in its base."""
     folder = Path("hand").resolve()
     run(["python3", "-m", "pip", "install", "--target", f"{folder}/uv", "uv"])
-    shutil.copy(shutil.which("micromamba") or "micromamba", folder / "micromamba")
+    for program in ("micromamba", "pixi"):
+        shutil.copy(shutil.which(program) or program, folder / program)
     shutil.copy(ssl.get_default_verify_paths().cafile, folder / "authorities")
-    lines = [f"FROM {base()}", apt_line(["python3-venv"]), "COPY uv/bin/uv micromamba /usr/local/bin/", "COPY authorities /etc/"]
+    lines = [f"FROM {base()}", apt_line(["python3-venv"]), "COPY uv/bin/uv micromamba pixi /usr/local/bin/", "COPY authorities /etc/"]
     by_hand([*lines, "ENV SSL_CERT_FILE=/etc/authorities MAMBA_SSL_VERIFY=/etc/authorities"], tag=f"{IMAGE}-python")
     os.environ["PATH"] = f"{shutil.move(folder / 'uv/bin', folder.parent / 'programs')}:{os.environ['PATH']}"
     forget("hand")
@@ -99,6 +100,8 @@ def wheels() -> None:
         return pinforge("build", *flags)
 
     compare("A first build of cuDNN, cuBLAS and NumPy", 3, lambda _: from_nothing(below, keys(STACK, [])), lambda _: first_by_hand(hand(STACK, [], False)))
+    cache, downloads = size_of("cache"), size_of("cache/files")
+    print(f"| The cache on disk, against its downloads | {cache / 1e6:.0f} MB | {downloads / 1e6:.0f} MB | {cache / downloads:.2f}x |", flush=True)
     by_hand(hand(STACK, []))
     more = lambda turn: [*STACK, SMALL_WHEELS[turn]]
     compare("One small requirement added", 3, lambda turn: ours(more(turn), []), lambda turn: by_hand(hand(more(turn), [])))
@@ -124,6 +127,8 @@ def prefix() -> None:
     lines = [f"FROM {below}", f"RUN {create} && micromamba clean --all --force-pkgs-dirs --yes"]
     keys = f"conda: {{channels: [conda-forge], packages: {CONDA}}}"
     compare("A first build of a conda environment", 3, lambda _: from_nothing(below, keys), lambda _: first_by_hand(lines))
+    add = f"pixi init /opt/conda && pixi add --manifest-path /opt/conda {' '.join(CONDA)} && pixi clean cache --yes"
+    compare("The same, against pixi", 3, lambda _: from_nothing(below, keys), lambda _: first_by_hand([f"FROM {below}", f"RUN {add}"]))
 
 
 def handover() -> None:

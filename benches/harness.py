@@ -47,9 +47,20 @@ def run(command: Command) -> Cost:
 
 def compare(work: str, rounds: int, ours: Callable[[int], Cost], theirs: Callable[[int], Cost]) -> None:
     """The two take turns, so that both meet the same load. Times are medians, and memory is the highest peak."""
-    costs = [(ours(turn), theirs(turn)) for turn in range(rounds)]
-    first, second = (Cost(statistics.median(c.seconds for c in side), max(c.megabytes for c in side)) for side in zip(*costs))
-    print(f"| {work} | {first} | {second} | {first.seconds / second.seconds:.2f}x |", flush=True)
+    compare_all({work: ours}, rounds, theirs)
+
+
+def compare_all(ours: dict[str, Callable[[int], Cost]], rounds: int, theirs: Callable[[int], Cost]) -> None:
+    """Several kinds of work against one baseline."""
+    turns = range(min(rounds, int(os.environ.get("ROUNDS", rounds))))
+    costs = [[side(turn) for side in [*ours.values(), theirs]] for turn in turns]
+    *own, baseline = (Cost(statistics.median(c.seconds for c in side), max(c.megabytes for c in side)) for side in zip(*costs))
+    for work, cost in zip(ours, own):
+        print(f"| {work} | {cost} | {baseline} | {cost.seconds / baseline.seconds:.2f}x |", flush=True)
+
+
+def size_of(folder: str) -> int:
+    return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
 
 
 def pinforge(*arguments: str) -> Cost:

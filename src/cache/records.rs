@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::formats::archive::Node;
-use crate::model::{FetchForm, Files, KnownVariables, Ownership, Patch, Platform, Reference, Sha256, Variables};
+use crate::model::{FetchForm, Files, KnownVariables, Patch, Platform, Reference, Sha256, Variables};
 
 /// When a kept record may stand in for making it again.
 #[derive(Clone, Copy, PartialEq)]
@@ -147,7 +147,7 @@ records! {
     }
 
     /// The files or the bytecode of wheels that the host unpacks.
-    WheelLayers, 1, Derived {
+    WheelLayers, 2, Derived {
         /// Each with the paths that it leaves to another wheel.
         wheels: Vec<(&'a Sha256, &'a BTreeSet<String>)>,
         /// Where the parts of a wheel go.
@@ -175,11 +175,26 @@ records! {
         below: PathsBelow,
     }
 
+    /// A copy from another environment.
+    ImageCopyLayers, 1, Derived {
+        /// The layers of the image that is copied from.
+        source: &'a [String],
+        path: &'a str,
+        dest: &'a str,
+        owner: Option<(u32, u32)>,
+        mode: Option<u32>,
+        is_into_folder: bool,
+        new_folders: &'a [&'a str],
+        below: PathsBelow,
+        description: &'a str,
+    }
+
     CopyLayers, 1, Derived {
         files: &'a Files,
         dest: &'a str,
         is_into_folder: bool,
-        ownership: &'a Ownership,
+        owner: (u32, u32),
+        mode: Option<u32>,
         /// Those on the way to `dest` that the image lacks, which the copy's owner gets.
         new_folders: &'a [&'a str],
         below: PathsBelow,
@@ -272,6 +287,12 @@ records! {
         layers: &'a [Sha256],
     }
 
+    /// The numbers of a copy's owner, from an image's lists of users and groups.
+    OwnerIds, 1, Derived {
+        layers: Vec<&'a Sha256>,
+        owner: &'a str,
+    }
+
     /// Whether an image has the programs with which a container's changes are read out.
     CaptureTools, 1, Derived {
         image_id: &'a str,
@@ -292,7 +313,28 @@ records! {
     }
 
     /// A layer as it was packed and pushed. The registry is asked whether it still has that.
-    PushedLayer, 1, Validated {
+    PushedLayer, 2, Validated {
+        layer: &'a Sha256,
+    }
+
+    /// The digest of the manifest that an engine's image was pushed with.
+    PushedImage, 1, Derived {
+        repository: &'a str,
+        image_id: &'a str,
+    }
+
+    /// The configuration that pinforge has written for an engine's image, byte for byte.
+    ImageDocument, 1, Derived {
+        image_id: &'a str,
+    }
+
+    /// A layer of the cache, by the hash of its plain archive.
+    WrittenLayer, 1, Derived {
+        layer: &'a Sha256,
+    }
+
+    /// Every path in a layer.
+    LayerPaths, 1, Derived {
         layer: &'a Sha256,
     }
 
@@ -375,13 +417,20 @@ records! {
 
 // Hints.
 records! {
+    /// The tries of a search that has not ended, with the size and time of the project's files, which its reader checks.
+    Journal, 1, Validated {
+        project: &'a Path,
+        /// The job or the command, with its options.
+        check: &'a str,
+    }
+
     /// An operation's layers were made once, so its downloads may not be needed.
     LayersWereMade, 1, Hint {
         operation: &'a Sha256,
     }
 
     /// The layers of the image that was loaded under a name. The engine is asked before they are relied on.
-    LoadedLayers, 1, Hint {
+    LoadedLayers, 2, Hint {
         name: &'a Sha256,
     }
 

@@ -168,15 +168,7 @@ impl Job {
         };
         match &self.steps {
             Steps::Script(script, arguments) => {
-                let exec = session.command(
-                    ["bash", "-e", "-c", &kept(script), "bash"]
-                        .map(str::to_owned)
-                        .into_iter()
-                        .chain(arguments.iter().cloned())
-                        .collect(),
-                    &self.folder,
-                    values(settings),
-                );
+                let exec = session.command(script_words(&kept(script), arguments), &self.folder, values(settings));
                 Ok(Ending::of(session.container.foreground(&exec, true)?, resuming(exec)))
             }
             Steps::Gitlab { script, after, entrypoint, .. } => {
@@ -195,6 +187,11 @@ impl Job {
             Steps::Github(steps) => steps.run(session, settings, given),
         }
     }
+}
+
+/// The command that runs the script of a job of the spec.
+pub fn script_words(script: &str, arguments: &[String]) -> Vec<String> {
+    ["bash", "-e", "-c", script, "bash"].map(str::to_owned).into_iter().chain(arguments.iter().cloned()).collect()
 }
 
 /// A script that takes arguments. One that does not read them itself hands them to its last command.

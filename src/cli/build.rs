@@ -69,7 +69,7 @@ impl Testing {
     pub fn report(&self, rows: &[Built], out: &mut Output) -> Result<()> {
         rows.iter().for_each(|row| out.findings.report.extend(row.failures.clone()));
         let image = |row: &Built| {
-            let fields = json!({"environment": null, "cell": null, "platform": null, "id": row.id, "tag": row.tags.first(), "tags": row.tags, "tests": row.outcomes, "layers": row.layers});
+            let fields = json!({"environment": null, "cell": null, "platform": null, "id": row.id, "digest": row.digest.as_ref().map(|digest| digest.digest()), "tag": row.tags.first(), "tags": row.tags, "tests": row.outcomes, "layers": row.layers});
             row.target.as_ref().map_or(fields.clone(), |target| output::about(target, fields))
         };
         out.field("images", rows.iter().map(image).collect::<Vec<_>>());
@@ -105,7 +105,8 @@ impl Testing {
 impl Arguments {
     pub fn run(&self, context: &Context, out: &mut Output) -> Result<()> {
         let cache_to = self.cache_to.clone().or(context.fetcher.settings.cache_to.clone());
-        let options = build::Options { no_cache: self.no_cache, network: self.network.clone(), cache_to };
+        let options =
+            build::Options { no_cache: self.no_cache, network: self.network.clone(), cache_to, early_uploads: None };
         let pipeline = Pipeline { options, testing: self.testing.options(), jobs: self.jobs.get(), reuse: true };
         let request = commands::build::Request {
             environments: &self.environments,

@@ -1,5 +1,6 @@
 //! The command line. A file a command: flags into a request, and the result into text or JSON.
 
+mod bisect;
 mod build;
 mod cache;
 mod check;
@@ -95,6 +96,8 @@ enum Command {
     Lock(lock::Arguments),
     /// Move locked versions forward, and print a table of the changes
     Update(update::Arguments),
+    /// Find the changes between two locks that make a job or a command fail
+    Bisect(bisect::Arguments),
     /// Show what the lock adds to or changes in the base
     List(list::Arguments),
     /// Show what pulled a package in
@@ -153,6 +156,7 @@ impl Command {
             Self::Check(arguments) => arguments.run(&context()?, out),
             Self::Lock(arguments) => arguments.run(&context()?, out),
             Self::Update(arguments) => arguments.run(&context()?, out),
+            Self::Bisect(arguments) => arguments.run(&context()?, out),
             Self::List(arguments) => arguments.run(&context()?, out),
             Self::Why(arguments) => arguments.run(&context()?, out),
             Self::Diff(arguments) => arguments.run(&context()?, out),
@@ -179,7 +183,9 @@ impl Command {
         match self {
             Self::List(_) => &["packages"],
             Self::Build(_) | Self::Test(_) => &["images"],
-            Self::Add(_) | Self::Remove(_) | Self::Lock(_) | Self::Update(_) | Self::Diff(_) => &["changes"],
+            Self::Add(_) | Self::Remove(_) | Self::Lock(_) | Self::Update(_) | Self::Diff(_) | Self::Bisect(_) => {
+                &["changes"]
+            }
             _ => &[],
         }
     }

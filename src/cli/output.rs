@@ -55,6 +55,13 @@ pub fn change_table(changes: &[Change], before: &str, after: &str) -> String {
     console::table(&["Kind", "Name", before, after], &rows)
 }
 
+/// A program's output in Markdown, in a fence that is longer than any in the output.
+pub fn code_block(output: &str) -> String {
+    let longest = output.split(|own| own != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    if output.is_empty() { String::new() } else { format!("{fence}text\n{output}\n{fence}\n\n") }
+}
+
 /// The fields of a change in JSON, beside `more`.
 pub fn change_fields(change: &Change, mut more: Value) -> Value {
     (more["kind"], more["name"]) = (json!(change.kind.to_string()), json!(change.name));

@@ -13,13 +13,14 @@ use crate::container::engine::Image;
 use crate::diagnostic::{Diagnostic, Report};
 use crate::host::{console, parallel};
 use crate::image::build as building;
+use crate::image::build::push::EarlyUploads;
 use crate::image::build::{Builder, Graph, Node};
 use crate::image::plan::Plan;
 use crate::image::preflight::{self, Import};
 use crate::image::render::Templates;
 use crate::image::smoke::{Outcome, Runner, Status, Test, copied};
 use crate::lock::Lock;
-use crate::model::{LayerSize, Reference, wording};
+use crate::model::{ImageRecord, LayerSize, Reference, Sha256, wording};
 use crate::project::{self, Project, Target};
 
 #[derive(Clone, Copy, Default)]
@@ -54,6 +55,10 @@ pub struct Built {
     pub label: String,
     pub target: Option<Target>,
     pub id: Option<String>,
+    /// The image at the bottom, unless that is bootstrapped.
+    pub base: Option<ImageRecord>,
+    /// Of the manifest or index that its names have in their registries, once it is pushed.
+    pub digest: Option<Sha256>,
     pub tags: Vec<Reference>,
     pub outcomes: Vec<Outcome>,
     pub failures: Report,
@@ -139,15 +144,23 @@ pub fn build(context: &Context, request: &Request, findings: &mut Findings) -> R
             None => missing.push(target),
         }
     }
-    match (missing.is_empty() && !all.is_empty(), request.no_engine) {
-        (true, _) => {}
-        (_, true) => all.extend(publish::without_engine(context, &names, &missing, findings)?),
-        (_, false) => {
-            let mut built = request.pipeline.run(context, &project, &missing, findings)?;
-            publish::from_engine(context, &names, &mut built)?;
-            all.extend(built);
-        }
+    if missing.is_empty() && !all.is_empty() {
+        return Ok(all);
     }
+    let destinations = if request.push && !context.fetcher.settings.offline {
+        names.first_of_each(&missing)?
+    } else {
+        Default::default()
+    };
+    all.extend(EarlyUploads::during(&context.fetcher, destinations, |uploads| {
+        let options =
+            building::Options { early_uploads: request.push.then_some(uploads), ..request.pipeline.options.clone() };
+        if request.no_engine {
+            return publish::without_engine(context, &names, options, &missing, findings);
+        }
+        let mut built = Pipeline { options, ..request.pipeline }.run(context, &project, &missing, findings)?;
+        publish::from_engine(context, &names, &mut built).map(|()| built)
+    })?);
     Ok(all)
 }
 
@@ -190,7 +203,7 @@ pub(super) fn checked_plans(
 /// What is needed to build and test one image.
 struct Work {
     last: Arc<Node>,
-    checkout_key: Option<crate::model::Sha256>,
+    checkout_key: Option<Sha256>,
     tests: Vec<Test>,
     imports: Vec<Import>,
 }
@@ -275,7 +288,7 @@ impl Pipeline {
                 );
                 built.layers =
                     cache.remember(&records::LayerSizes { image_id: &image.id }, || Ok(engine.history(&image.id)?))?;
-                built.id = Some(image.id);
+                (built.id, built.base) = (Some(image.id), last.plan.locked.entry.base.image.clone());
                 if is_new && built.failures.is_empty() {
                     built.show_layers();
                 }

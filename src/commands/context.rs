@@ -35,6 +35,7 @@ pub struct Context {
 
 impl Context {
     pub fn new(options: Options) -> Result<Self> {
+        crate::host::system::allow_more_files();
         let vendor = options.vendor.as_deref().map(Bundle::open).transpose()?;
         let mut settings = Settings::load(options.offline)?;
         settings.cache_from.splice(..0, options.cache_from.clone());

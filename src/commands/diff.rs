@@ -58,7 +58,7 @@ pub fn diff(
 }
 
 /// The bytes of a file, of a pipe, or of `REVISION:PATH` in git. `None` for a name that is none of them.
-fn lock_named(context: &Context, name: &str) -> Result<Option<Vec<u8>>> {
+pub(super) fn lock_named(context: &Context, name: &str) -> Result<Option<Vec<u8>>> {
     let unreadable =
         |error: std::io::Error| Diagnostic::error(Code::FileUnreadable, format!("cannot read {name}: {error}"));
     let read =

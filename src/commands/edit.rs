@@ -33,25 +33,8 @@ pub fn edit(
     let fresh: Vec<Target> = project.targets().filter(|target| before.fresh(target).is_ok()).collect();
     let mut done = Vec::new();
     for package in packages {
-        let (mut file, others) = (None, Lists::of(&project, &name)?.others_with(package));
-        while let edits @ [first, ..] = &next_edits(&Lists::of(&project, &name)?, action, package, file.is_none())?[..]
-        {
-            let (mut root, edited) = (project.root.clone(), &first.at().file.name);
-            root.1.edit(edits)?;
-            project = Project::at(root)?;
-            let lists = Lists::of(&project, &name)?;
-            let by_hand = |why: String| {
-                Diagnostic::usage(format!("{} is not added to {edited}, since {why}", package.text))
-                    .help("add it by hand, and run `pinforge lock`")
-            };
-            if let Some(other) = lists.others_with(package).iter().find(|other| !others.contains(other)) {
-                return Err(by_hand(format!("`{other}` would get it too")).into());
-            }
-            if action == Action::Add && !lists.has(package) {
-                return Err(by_hand("the list is written in a way that cannot be edited".to_owned()).into());
-            }
-            file = Some(edited.clone());
-        }
+        let file;
+        (project, file) = edited(project, &name, action, package)?;
         done.push(match (action, file) {
             (Action::Add, Some(file)) => ("Added", format!("{} to {file}", package.text)),
             (Action::Remove, Some(file)) => ("Removed", format!("{} from {file}", package.text)),
@@ -72,6 +55,34 @@ pub fn edit(
     done.into_iter().for_each(|(verb, what)| console::status(verb, what));
     lock::write(&project, &old, &new)?;
     Ok(lock::changes(&project, &old, &new))
+}
+
+/// The project as it would be after the change to the environment `name`, and the file that would be edited.
+pub(super) fn edited(
+    mut project: Project,
+    name: &str,
+    action: Action,
+    package: &Package,
+) -> Result<(Project, Option<String>)> {
+    let (mut file, others) = (None, Lists::of(&project, name)?.others_with(package));
+    while let edits @ [first, ..] = &next_edits(&Lists::of(&project, name)?, action, package, file.is_none())?[..] {
+        let (mut root, edited) = (project.root.clone(), &first.at().file.name);
+        root.1.edit(edits)?;
+        project = Project::at(root)?;
+        let lists = Lists::of(&project, name)?;
+        let by_hand = |why: String| {
+            Diagnostic::usage(format!("{} is not added to {edited}, since {why}", package.text))
+                .help("add it by hand, and run `pinforge lock`")
+        };
+        if let Some(other) = lists.others_with(package).iter().find(|other| !others.contains(other)) {
+            return Err(by_hand(format!("`{other}` would get it too")).into());
+        }
+        if action == Action::Add && !lists.has(package) {
+            return Err(by_hand("the list is written in a way that cannot be edited".to_owned()).into());
+        }
+        file = Some(edited.clone());
+    }
+    Ok((project, file))
 }
 
 fn next_edits(lists: &Lists, action: Action, package: &Package, is_first: bool) -> Result<Vec<Edit>, Diagnostic> {

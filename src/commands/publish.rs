@@ -13,8 +13,10 @@ use crate::cache::records::{self, Method, Record};
 use crate::container::oci;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::host::{console, disk};
-use crate::image::build::layers::{ImageDraft, LayerMaker};
-use crate::image::build::{Graph, INPUTS_LABEL, method, publish};
+use crate::image::build::layers::{self, LayerMaker};
+use crate::image::build::outgoing::{EngineImage, Outgoing};
+use crate::image::build::push::Pusher;
+use crate::image::build::{Graph, INPUTS_LABEL, Options, method, publish};
 use crate::image::plan::Plan;
 use crate::image::render::Templates;
 use crate::image::smoke::Test;
@@ -80,6 +82,19 @@ impl<'a> Names<'a> {
         }
     }
 
+    /// The first name of each target, which also stands for the environments beneath it.
+    pub fn first_of_each(&self, targets: &[Target]) -> Result<HashMap<crate::lock::Key, Reference>, Diagnostic> {
+        let mut all = HashMap::new();
+        for target in targets {
+            let Some(name) = self.of(target)?.into_iter().next() else { continue };
+            target
+                .lineage()
+                .iter()
+                .for_each(|own| _ = all.entry(crate::lock::key(own)).or_insert_with(|| name.clone()));
+        }
+        Ok(all)
+    }
+
     /// An image's names, if its registry has them all.
     pub fn in_registry(&self, context: &Context, target: &Target) -> Result<Option<Vec<Reference>>> {
         let names: Vec<_> = self.of(target)?.iter().map(|shared| publish::local_name(shared, target, None)).collect();
@@ -130,13 +145,13 @@ fn inputs_of(
     plans.chunk_by(|a, b| a.target.environment.id == b.target.environment.id).map(of_cell).collect()
 }
 
-/// Gives each image that has passed its names through `tag`, and with `--push` sends it through `send`. Both take its ID.
+/// Gives each image that has passed its names through `tag`, which takes its ID, and with `--push` sends it through `send`.
 fn name_and_push(
     context: &Context,
     names: &Names,
     (all, native): (&mut [Built], Option<Platform>),
     tag: impl Fn(&str, &Reference) -> Result<(), Diagnostic>,
-    send: impl Fn(&String, &Reference) -> Result<()>,
+    send: impl Fn(&EngineImage, &Reference) -> Result<Option<Sha256>>,
 ) -> Result<()> {
     let cell_of = |built: &Built| built.target.as_ref().map(|target| target.environment.id.clone());
     for cell in all.chunk_by_mut(|a, b| cell_of(a) == cell_of(b)) {
@@ -151,10 +166,23 @@ fn name_and_push(
                     built.tags.extend(built.failures.keep(tag(id, &name)).map(|()| name));
                 }
             }
-            if names.request.push
-                && let Err(error) = publish::push(context.locator(), &shared, &passed, &send)
-            {
-                cell[0].failures.fail(&error);
+            if names.request.push {
+                let base_of = |id: &String| cell.iter().find(|built| built.id.as_ref() == Some(id))?.base.as_ref();
+                let images: Vec<_> = passed
+                    .iter()
+                    .map(|(target, id)| {
+                        (target.clone(), EngineImage { id, platform: target.platform, base: base_of(id) })
+                    })
+                    .collect();
+                match publish::push(context.locator(), &shared, &images, &send) {
+                    Ok(digest) => cell
+                        .iter_mut()
+                        .filter(|built| built.failures.is_empty())
+                        .for_each(|built| built.digest = digest.clone()),
+                    // The caller makes a damaged layer again.
+                    Err(error) if layers::is_damaged(&error) => return Err(error),
+                    Err(error) => cell[0].failures.fail(&error),
+                }
             }
         }
     }
@@ -168,6 +196,7 @@ fn named(all: &[Built]) -> impl Iterator<Item = (&Reference, &String, &Target)> 
 
 fn write_archive(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     console::status("Writing", path.display());
+    let _shown = console::ticker(&format!("writing {}", path.display()));
     disk::write_output(path, |file| {
         let mut out = BufWriter::new(file);
         write(&mut out).and_then(|()| Ok(out.flush()?))
@@ -177,7 +206,7 @@ fn write_archive(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) 
 pub fn from_engine(context: &Context, names: &Names, all: &mut [Built]) -> Result<()> {
     let request = names.request;
     let engine = context.engine.get()?;
-    let send = |id: &String, name: &Reference| publish::push_from_engine(context.locator(), id, name);
+    let send = |image: &EngineImage, name: &Reference| publish::push_from_engine(context.locator(), image, name);
     // An image that is built must have the name that it would be reused by.
     name_and_push(
         context,
@@ -192,7 +221,7 @@ pub fn from_engine(context: &Context, names: &Names, all: &mut [Built]) -> Resul
         let save = |(name, id, target): (&Reference, &String, &Target)| {
             Ok((name.clone(), oci::read_saved(engine.save(id)?, target.platform, scratch.path())?))
         };
-        Ok(oci::write_oci_archive(out, &named(all).map(save).collect::<Result<Vec<_>>>()?, &oci::open_plainly)?)
+        Ok(oci::write_oci_archive(out, &named(all).map(save).collect::<Result<Vec<_>>>()?)?)
     })
 }
 
@@ -200,17 +229,18 @@ pub fn from_engine(context: &Context, names: &Names, all: &mut [Built]) -> Resul
 pub fn without_engine(
     context: &Context,
     names: &Names,
+    options: Options,
     targets: &[Target],
     findings: &mut Findings,
 ) -> Result<Vec<Built>> {
     let Names { request, project, .. } = names;
     let templates = Templates::load(project)?;
-    let maker = LayerMaker::new(&project.root, context.locator(), &templates, request.pipeline.options.clone(), false);
+    let maker = LayerMaker::new(&project.root, context.locator(), &templates, options, false);
     let (_, plans) = checked_plans(context, project, targets, findings, &mut |plan| maker.fetch(plan))?;
     let mut graph = Graph::new(&templates, &context.fetcher.settings, Method::NoEngine)?;
     let nodes = plans.iter().map(|checked| graph.of(&checked.plan)).collect::<Result<Vec<_>>>()?;
-    let all = maker.retry_if_cache_damaged(|| {
-        let (mut all, mut images) = (Vec::new(), HashMap::<String, ImageDraft>::new());
+    let all = layers::retry_if_cache_damaged(|| {
+        let (mut all, mut images) = (Vec::new(), HashMap::<String, Outgoing>::new());
         for target in targets {
             let (started, mut built) = (Instant::now(), Built::of(target));
             let found = nodes.iter().find(|node| node.plan.target == *target);
@@ -219,17 +249,24 @@ pub fn without_engine(
                     image.config.labels.insert(INPUTS_LABEL.to_owned(), hash.to_string());
                     built.layers = image.sizes();
                     built.show_layers();
-                    images.insert(built.id.insert(Sha256::of(image.document()).digest()).clone(), image);
+                    images.insert(
+                        built.id.insert(Sha256::of(image.document()).digest()).clone(),
+                        Outgoing::of_draft(&image),
+                    );
                 }
                 Some((Err(error), _)) => built.failures.fail(&error),
                 None => built.blame(&findings.report),
             }
             all.push(Built { seconds: started.elapsed().as_secs(), ..built });
         }
-        name_and_push(context, names, (&mut all, None), |_, _| Ok(()), |id, name| maker.push(&images[id], name))?;
-        let archived: Vec<_> = named(&all).map(|(name, id, _)| (name.clone(), images[id].clone())).collect();
-        let path = request.archive.filter(|_| !archived.is_empty());
-        path.map_or(Ok(()), |path| write_archive(path, |out| maker.write_archive(out, &archived)))?;
+        let send = |image: &EngineImage, name: &Reference| {
+            Pusher::new(&context.fetcher, name).push(&images[image.id]).map(Some)
+        };
+        name_and_push(context, names, (&mut all, None), |_, _| Ok(()), send)?;
+        if let Some(path) = request.archive.filter(|_| named(&all).next().is_some()) {
+            let archived = named(&all).map(|(name, id, _)| Ok((name.clone(), images[id].packed(&context.fetcher)?)));
+            write_archive(path, |out| Ok(oci::write_oci_archive(out, &archived.collect::<Result<Vec<_>>>()?)?))?;
+        }
         Ok(all)
     })?;
     if named(&all).next().is_some() {

@@ -16,6 +16,7 @@ use crate::model::{CacheFolder, Number, wording};
 use crate::project::Project;
 
 /// What the caller asks of a container, for `run` and `job` alike.
+#[derive(Default)]
 pub struct Container {
     /// In place of an environment's, or the job's own.
     pub image: Option<String>,
@@ -45,7 +46,7 @@ pub fn run(
     Ok(session.container.foreground(&exec, true)? as u8)
 }
 
-fn only_environment() -> Result<String> {
+pub(super) fn only_environment() -> Result<String> {
     match &Project::nearest()?.environments.iter().filter(|one| !one.internal).collect::<Vec<_>>()[..] {
         [only] => Ok(only.id.clone()),
         all => Err(Diagnostic::usage("name an environment")
@@ -63,6 +64,31 @@ impl Container {
         below: session::Options,
         findings: &mut Findings,
     ) -> Result<Session<'a>> {
+        match place {
+            Place::Image(name) => self.start_in(
+                context,
+                (&context.locator().obtain(&name, context.platform())?, None),
+                folder,
+                below,
+                findings,
+            ),
+            Place::Environment(name) => {
+                let project = Project::nearest()?;
+                let (plan, image) = super::build::image(context, &project, &name, findings)?;
+                self.start_in(context, (&image, Some((&plan, &project))), folder, below, findings)
+            }
+        }
+    }
+
+    /// `built` is what the image was made of, unless it is a finished one.
+    pub(super) fn start_in<'a>(
+        &self,
+        context: &'a Context,
+        (image, built): (&Image, Option<(&Plan, &Project)>),
+        folder: &Path,
+        below: session::Options,
+        findings: &mut Findings,
+    ) -> Result<Session<'a>> {
         let own = self.options.clone();
         let kept = below.ports.iter().filter(|port| !own.ports.iter().any(|other| other.container == port.container));
         let mut options = session::Options {
@@ -74,20 +100,12 @@ impl Container {
             caches: [below.caches, own.caches].concat(),
             mounts: [below.mounts, own.mounts].concat(),
         };
-        let (image, built) = match place {
-            Place::Image(name) => (context.locator().obtain(&name, context.platform())?, None),
-            Place::Environment(name) => {
-                let project = Project::nearest()?;
-                let (plan, image) = super::build::image(context, &project, &name, findings)?;
-                (image, Some((plan, project)))
-            }
-        };
         let engine = context.engine.get()?;
         if options.gpus.is_some() {
             let (layout, built_in) = (built.as_ref().map(|(plan, _)| &plan.locked.layout), Tables::load(None)?);
             findings.take(check_driver(
                 engine,
-                &image,
+                image,
                 layout,
                 built.as_ref().map_or(&built_in, |(_, project)| &project.tables),
             )?)?;
@@ -97,12 +115,12 @@ impl Container {
         let folder_of_compilers =
             CacheFolder { name: Some("compiler".to_owned()), path: compiler_cache::FOLDER.to_owned() };
         options.caches.extend(for_compilers.first().map(|_| folder_of_compilers));
-        let mut session = Session::start(engine, &context.fetcher.cache, &image, folder, &options)?;
+        let mut session = Session::start(engine, &context.fetcher.cache, image, folder, &options)?;
         for_compilers.iter().for_each(|(name, value)| session.set_variable(name, value));
         let has_editable = |plan: &Plan| !crate::image::build::checkout::editables(plan).is_empty();
         // Nothing tells whether a finished image has an editable package, and the variable does no harm without one.
         let top = match built {
-            Some((plan, project)) => has_editable(&plan).then_some(project.root.0),
+            Some((plan, project)) => has_editable(plan).then(|| project.root.0.clone()),
             None => folder.join(crate::spec::FILE_NAME).exists().then(|| folder.to_owned()),
         };
         top.iter().for_each(|top| session.set_variable("PINFORGE_PROJECT", &top.to_string_lossy()));

@@ -287,6 +287,12 @@ codes! {
     TestPrivileged "test-privileged" Project
         "A test file asks for privileges, host mounts or host variables."
         "Read the test file. If you trust it, pass `--trust-tests`."
+    BisectInconclusive "bisect-inconclusive" Project
+        "The command does not pass with the older lock and fail with the newer one, is flaky, or cannot be tried between some changes."
+        "Read the output in the message. [Finding a bad update](bisect.md) says what each case means."
+    UpdateHeld "update-held" Project
+        "A package stays at its version: a pin or another package holds it, or a job fails with the newer one."
+        "Read the reason in the message. Change the pin, or update the packages together."
     JobUnsupported "job-unsupported" Project
         "A CI job uses something that cannot be replayed."
         "Leave the step out with `--skip`, or hand the job to act with `--act`."

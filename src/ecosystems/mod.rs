@@ -5,6 +5,7 @@ pub mod base;
 pub mod conda;
 pub mod fetches;
 mod launcher;
+mod needs;
 pub mod python;
 mod script;
 mod sealed;
@@ -14,6 +15,7 @@ mod update;
 
 use crate::diagnostic::{Code, Diagnostic};
 use launcher::launcher;
+pub use needs::{Both, Need, Side};
 pub use script::{Install, Script, lines, mounted};
 pub use sealed::Sealed;
 pub use update::Update;

@@ -63,6 +63,14 @@ impl Fetcher {
             || self.cache.path(Area::Files, sha256).exists()
     }
 
+    /// The file of that name, for a reader that checks the bytes itself.
+    pub fn unverified(&self, sha256: &Sha256) -> Option<PathBuf> {
+        let verified = |path: &PathBuf| self.verified.lock().is_ok_and(|all| all.contains(path));
+        let vendored = self.vendor.as_ref().and_then(|bundle| bundle.file(sha256));
+        let cached = Some(self.cache.used(Area::Files, sha256)).filter(|path| path.exists());
+        vendored.clone().filter(verified).or(cached).or(vendored)
+    }
+
     /// How much of a file the cache has, finished or not.
     pub fn bytes_held(&self, sha256: &Sha256) -> u64 {
         let length = |area| Some(std::fs::metadata(self.cache.path(area, sha256)).ok()?.len());
@@ -85,7 +93,7 @@ impl Fetcher {
             let size = if total > 0 { format!(" ({})", console::bytes(total)) } else { String::new() };
             console::status("Fetching", format!("{}{size}", wording::count(missing.len(), "file")));
         }
-        let (overall, outage) = (console::bar("in all", Some(total)), AtomicBool::new(false));
+        let (overall, outage) = (console::bar("fetching in all", Some(total)), AtomicBool::new(false));
         let fetched = parallel::map(&missing, CONNECTIONS, |(_, file)| {
             let result = (!outage.load(Ordering::Relaxed)).then(|| self.fetch(file))?;
             outage.fetch_or(

@@ -4,13 +4,14 @@ use std::fmt;
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
-use reqwest::blocking::{Client, Response};
+use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{AUTHORIZATION, HeaderMap, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use reqwest::{Method, StatusCode};
 
 use super::Fetcher;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::settings::{Credential, Settings};
+use crate::host::payload::Payload;
 use crate::model::{Sha256, limits, redact, wording};
 
 const ATTEMPTS: u32 = 4;
@@ -99,8 +100,8 @@ pub struct Request {
     /// Sent to the host of `url` alone. Without it, the user's settings may supply one.
     pub credential: Option<Credential>,
     pub body: Vec<u8>,
-    /// A body that is too large for memory.
-    pub file: Option<std::path::PathBuf>,
+    /// A body that is too large for memory. Only [`Fetcher::submit`] sends it.
+    pub payload: Option<Payload>,
 }
 
 impl Request {
@@ -128,9 +129,38 @@ fn client(settings: &Settings) -> anyhow::Result<Client> {
     Ok(builder.build()?)
 }
 
+/// What an answer's status means, unless it is a success.
+pub(super) fn failure_of(response: &Response) -> Option<Failure> {
+    let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+    let (status, wait) =
+        (response.status(), header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs));
+    Some(match status.as_u16() {
+        // Only a request that names the copy it has can get a 304, whose body is empty.
+        200..=299 | 304 => return None,
+        404 | 410 => Failure::NotFound,
+        401 | 403 => Failure::Denied(status, header(WWW_AUTHENTICATE).map(str::to_owned)),
+        416 => Failure::RangeRefused,
+        429 => Failure::RateLimited(wait),
+        408 | 500..=599 => Failure::Transient(format!("the server answered {status}"), wait),
+        _ => Failure::Refused(format!("the server answered {status}")),
+    })
+}
+
 impl Fetcher {
-    /// One attempt. Redirects are followed here, so that each hop gets only its own host's credential.
+    /// One attempt.
     pub(super) fn send(&self, request: &Request) -> Result<Response, Failure> {
+        let response =
+            self.exchange(request, |builder| builder.send().map_err(|error| Failure::broken(error.without_url())))?;
+        failure_of(&response).map_or(Ok(response), Err)
+    }
+
+    /// The server's last answer, whatever its status. Redirects are followed here, so that each hop gets only its own
+    /// host's credential.
+    pub(super) fn exchange(
+        &self,
+        request: &Request,
+        send: impl Fn(RequestBuilder) -> Result<Response, Failure>,
+    ) -> Result<Response, Failure> {
         if self.settings.offline {
             return Err(Failure::Offline);
         }
@@ -156,40 +186,20 @@ impl Fetcher {
             if !request.body.is_empty() {
                 builder = builder.body(request.body.clone());
             }
-            if let Some(path) = &request.file {
-                // The time limit counts for the whole of an upload.
-                let file = fs_err::File::open(path).map_err(Failure::Local)?.into_file();
-                builder = builder.body(file).timeout(Duration::from_secs(6 * 3600));
-            }
-            let response = builder.send().map_err(|error| Failure::broken(error.without_url()))?;
-            let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-            let status = response.status();
-            match (status.as_u16(), header(LOCATION)) {
-                // Only a request that names the copy it has can get a 304, whose body is empty.
-                (200..=299 | 304, _) => return Ok(response),
-                (300..=399, Some(next)) => {
+            let response = send(builder)?;
+            let next = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
+            match next.filter(|_| response.status().is_redirection() && response.status() != StatusCode::NOT_MODIFIED) {
+                Some(next) => {
                     url = url.join(next).map_err(|error| Failure::Refused(format!("a redirect is broken: {error}")))?
                 }
-                (404 | 410, _) => return Err(Failure::NotFound),
-                (401 | 403, _) => return Err(Failure::Denied(status, header(WWW_AUTHENTICATE).map(str::to_owned))),
-                (416, _) => return Err(Failure::RangeRefused),
-                (408 | 429 | 500..=599, _) => {
-                    let wait = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-                    let is_limit = status == StatusCode::TOO_MANY_REQUESTS;
-                    return Err(if is_limit {
-                        Failure::RateLimited(wait)
-                    } else {
-                        Failure::Transient(format!("the server answered {status}"), wait)
-                    });
-                }
-                _ => return Err(Failure::Refused(format!("the server answered {status}"))),
+                None => return Ok(response),
             }
         }
         Err(Failure::Refused("the server redirects without end".to_owned()))
     }
 
     /// Repeats `attempt` after transient failures, waiting longer each time.
-    pub(super) fn retrying<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
+    pub fn retrying<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
         for failures in 0..ATTEMPTS - 1 {
             match attempt() {
                 Err(Failure::Transient(_, wait) | Failure::RateLimited(wait))

@@ -6,12 +6,14 @@ mod http;
 mod ranged;
 pub mod settings;
 mod unhashed;
+mod upload;
 pub mod vendor;
 
 use crate::cache::Cache;
 use crate::fetch::settings::Settings;
 pub use download::{Arrival, Wanted, snapshot_turn};
 pub use http::{Failure, Request, choose_tls_provider};
+pub use upload::Rejection;
 
 /// Everything that the host fetches goes through one of these.
 pub struct Fetcher {

@@ -7,5 +7,6 @@ pub mod disk;
 pub mod system;
 
 pub mod parallel;
+pub mod payload;
 
 pub mod console;

@@ -1,6 +1,7 @@
 //! Work on several threads.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
 
 /// Maps `items` on up to `threads` threads, and keeps their order.
 pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
@@ -27,4 +28,34 @@ pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Lets work go on side by side only while its memory fits a limit. Work that needs more than the limit goes alone.
+pub struct Budget {
+    limit: u64,
+    used: Mutex<u64>,
+    freed: Condvar,
+}
+
+struct Share<'a>(&'a Budget, u64);
+
+impl Budget {
+    pub const fn new(limit: u64) -> Self {
+        Self { limit, used: Mutex::new(0), freed: Condvar::new() }
+    }
+
+    pub fn within<T>(&self, bytes: u64, work: impl FnOnce() -> T) -> T {
+        let (used, bytes) = (self.used.lock().unwrap_or_else(PoisonError::into_inner), bytes.min(self.limit));
+        *self.freed.wait_while(used, |used| *used + bytes > self.limit).unwrap_or_else(PoisonError::into_inner) +=
+            bytes;
+        let _share = Share(self, bytes);
+        work()
+    }
+}
+
+impl Drop for Share<'_> {
+    fn drop(&mut self) {
+        *self.0.used.lock().unwrap_or_else(PoisonError::into_inner) -= self.1;
+        self.0.freed.notify_all();
+    }
 }

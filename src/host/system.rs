@@ -14,6 +14,20 @@ pub fn umask() -> u32 {
     UMASK.unwrap_or(0)
 }
 
+/// Lets this process open as many files as the system allows. macOS starts it with 256, which is enough for one build at a time.
+pub fn allow_more_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    // macOS refuses more than this, whatever maximum it names.
+    const WANTED: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|current| current < WANTED) {
+        let current = Some(maximum.map_or(WANTED, |maximum| maximum.min(WANTED)));
+        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
+            super::console::detail(format!("the limit on open files stays: {error}"));
+        }
+    }
+}
+
 #[cfg(target_os = "linux")]
 mod own {
     use std::fs::File;

@@ -1,5 +1,6 @@
 //! `pinforge.lock`: for each environment, cell and platform, exactly what goes into its image.
 
+pub mod between;
 mod entry;
 mod file;
 mod inputs;
@@ -62,12 +63,17 @@ impl Lock {
     /// The project's lock, which is empty if there is no file.
     pub fn of(project: &Project) -> Result<Self> {
         let Some(file) = disk::if_present(fs_err::File::open(Self::path(project)))? else { return Ok(Self::default()) };
+        Self::of_bytes(project, &limits::read_all(file, limits::METADATA_BYTES)?, FILE_NAME)
+    }
+
+    /// A lock of the project, from any time.
+    pub fn of_bytes(project: &Project, bytes: &[u8], name: &str) -> Result<Self> {
         let venv = |id: &str, index: usize| {
             Some(project.environments.iter().find(|one| one.id == id)?.pythons.get(index)?.venv.clone())
         };
-        let bytes = limits::read_all(file, limits::METADATA_BYTES)?;
-        let mut lock = file::parse(&bytes, FILE_NAME, &venv)?;
-        let text = String::from_utf8_lossy(&bytes);
+
+        let mut lock = file::parse(bytes, name, &venv)?;
+        let text = String::from_utf8_lossy(bytes);
         lock.shows_secrets = text.contains("://") && secrets::conceal(&lock.entries) != lock.entries;
         if KnownSecrets::is_concealed(&text) {
             let known = secrets::of_project(project);

@@ -188,6 +188,11 @@ impl<'a> Lists<'a> {
         all
     }
 
+    /// Each entry that names the package, with its place.
+    pub fn entries_for(&self, package: &Package) -> Vec<(String, Position)> {
+        self.entries(package, &self.own.key).into_iter().map(|entry| (entry.text, entry.at)).collect()
+    }
+
     pub fn has(&self, package: &Package) -> bool {
         !self.entries(package, &self.own.key).is_empty()
     }

@@ -3,6 +3,7 @@
 mod bad_input;
 mod base_variables;
 mod bases;
+mod bisect;
 mod build;
 mod codes;
 mod conda;
@@ -43,6 +44,7 @@ mod popular;
 mod private_files;
 mod project_locks;
 mod projects;
+mod pushes;
 mod python;
 mod registries;
 mod render;

@@ -223,3 +223,20 @@ fn a_failed_build_ends_with_its_own_exception() {
         .says("broken could not be built")
         .never_says("full command");
 }
+
+#[test]
+fn a_built_wheel_comes_from_the_teams_cache_though_the_image_beneath_it_differs() {
+    let mut project = with_wheels(given!(engine::with_tools("")));
+    let (with_uv, (_registry, address)) = (project.cache.clone(), given!(engine::registry(&project, "")));
+    project.wheel("random-backend 1", &BACKEND.replace("seen = {seen!r}", "seen = '{os.urandom(8).hex()}'"));
+    let pyproject = "[build-system]\nrequires = ['random-backend']\nbuild-backend = 'random_backend'\n";
+    sdist(&project, "native", "1", &[("pyproject.toml", pyproject)]);
+    let mut on_machine = |name: &str, more: &str, flag: &str| {
+        project.cache = project.scratch.path().join(name);
+        project.take_uv_from(&with_uv);
+        project.spec(&format!("python: {{from: base, venv: /v, packages: [native{more}]}}"));
+        project.run(&format!("build --cache-{flag} {address}/cache")).ok();
+        inside(&project.tag("dev"), "python -c 'import native; print(native.seen)'")
+    };
+    assert_eq!(on_machine("first", "", "to"), on_machine("second", ", other", "from"));
+}

@@ -28,15 +28,11 @@ fn make_keeps_no_object_of_an_earlier_source_in_a_cache_folder() {
     let project = given!(engine::project(""));
     let folder = format!("/{}", project.root.file_name().unwrap().display());
     project.write("src/Makefile", &format!("{folder}/out: in\n\tcp in $@; echo >>{folder}/runs"));
-    // An owner's name leaves the rest to the engine.
-    for (runs, (text, owner)) in
-        [("one", 0.to_string()), ("two", 0.to_string()), ("one", "root".into()), ("two", "root".into())]
-            .into_iter()
-            .enumerate()
-    {
+    for (runs, text) in ["one", "two", "one", "two"].into_iter().enumerate() {
+        project.settings(&format!("build-from-dockerfile: {}", runs > 1));
         project.write("src/in", text);
         let step = format!("{{run: 'make -C /src && cp {folder}/* /', caches: [{folder}]}}");
-        project.spec(&format!("steps: [{{copy: {{src: src, dest: /src, owner: '{owner}'}}}}, {step}]"));
+        project.spec(&format!("steps: [{{copy: {{src: src, dest: /src}}}}, {step}]"));
         project.run("build").ok();
         assert_eq!(inside(&project.tag("dev"), "cat /out; wc -l </runs"), format!("{text}{}", runs % 2 + 1));
     }
@@ -97,4 +93,33 @@ fn a_compiler_cache_lasts_from_one_build_or_run_to_the_next() {
     project.run("cache prune --all").ok();
     project.run("build").ok();
     assert_eq!(inside(&project.tag("dev"), "cat /hits"), "0");
+}
+
+#[test]
+fn copies_from_another_image_and_with_an_owners_name_come_out_as_from_the_dockerfile_and_the_same_again() {
+    let project = given!(engine::project(""));
+    project.write("conf/a", "a");
+    let make = "mkdir -p /out/lib/private /out/empty; cd /out; echo so >lib/libx.so.1; ln -s libx.so.1 lib/libx.so; ln lib/libx.so.1 hard; \
+                chown 7:8 hard; chmod 700 lib/private; ln -s /out/lib /linked; touch -d @1000000000 lib/*.1";
+    let copies = [
+        "src: /out, dest: /srv/out",
+        "src: /linked, dest: /lib/own/, owner: taken",
+        "src: /linked/libx.so, dest: /home/taken",
+        "src: /out/hard, dest: /new/name, mode: '600', owner: 'taken:users'",
+        "src: '/out/lib/*.so.*', dest: /matched/",
+    ];
+    let copies = copies.map(|copy| format!("{{copy: {{environment: maker, {copy}}}}}")).join(", ");
+    let spec = |owner: &str| {
+        let steps = format!(
+            "[{copies}, {{copy: {{src: conf, dest: /etc/own, owner: {owner}}}}}, {{run: 'ls -R /srv >/seen'}}]"
+        );
+        project.spec(&format!(
+            "steps: {steps}\n---\n  maker: {{base: $BASE, internal: true, steps: [{{run: {make:?}}}]}}"
+        ));
+    };
+    spec("taken");
+    assert_eq!(id(&project, ""), id(&project, "--no-cache"));
+    crate::support::files::assert_same(&project.tag("dev"), &project.build_plainly("dev", &[]));
+    spec("absent");
+    project.run("build").ends(1).says("the image's /etc/passwd has no `absent`");
 }

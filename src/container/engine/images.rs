@@ -11,6 +11,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::settings::Credential;
 use crate::model::{ImageConfig, LayerSize, Platform, Reference, Sha256};
 
+#[derive(Clone)]
 pub struct Image {
     pub id: String,
     pub platform: Option<Platform>,
@@ -117,7 +118,13 @@ impl Engine {
         Receiver::open(self, docker.export_image(image).boxed()).map_err(failed(format!("save the image {image}")))
     }
 
-    pub fn push(&self, name: &Reference, credential: Option<Credential>) -> Result<(), Diagnostic> {
+    /// It fails once the engine has reported nothing for `patience`.
+    pub fn push(
+        &self,
+        name: &Reference,
+        credential: Option<Credential>,
+        patience: std::time::Duration,
+    ) -> Result<(), Diagnostic> {
         let mut credentials =
             bollard::auth::DockerCredentials { serveraddress: Some(name.registry().to_owned()), ..Default::default() };
         match credential {
@@ -138,8 +145,14 @@ impl Engine {
             request
         });
         let options = query::PushImageOptionsBuilder::new().tag(name.tag()).build();
-        let pushed =
-            docker.push_image(name.name(), Some(options), Some(credentials)).try_for_each(|_| async { Ok(()) });
-        self.runtime.block_on(pushed).map_err(failed(format!("push {name}")))
+        let mut reports = docker.push_image(name.name(), Some(options), Some(credentials)).boxed();
+        let silent =
+            |_| Diagnostic::error(Code::Unavailable, format!("cannot push {name}: the registry has gone silent"));
+        self.runtime.block_on(async {
+            while let Some(report) = tokio::time::timeout(patience, reports.next()).await.map_err(silent)? {
+                report.map_err(failed(format!("push {name}")))?;
+            }
+            Ok(())
+        })
     }
 }

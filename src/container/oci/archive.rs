@@ -2,21 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufReader, Read, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::packed::{self, Compression, Descriptor, Packed, PackedLayer};
 use crate::formats::archive::tar_header;
+use crate::host::payload::Payload;
 use crate::model::{Hasher, Platform, Reference, Sha256, limits};
-
-/// Opens a layer's file for sending, so that the caller can watch it being read.
-pub type Open<'a> = &'a (dyn Fn(&Path) -> io::Result<Box<dyn Read + 'a>> + Sync);
-
-pub fn open_plainly<'a>(path: &Path) -> io::Result<Box<dyn Read + 'a>> {
-    Ok(Box::new(fs_err::File::open(path)?))
-}
 
 type Archive<'a> = tar::Builder<&'a mut dyn Write>;
 
@@ -34,8 +28,7 @@ pub fn write_docker_archive(
     out: &mut dyn Write,
     name: &Reference,
     config: &[u8],
-    layers: &[Option<PathBuf>],
-    open: Open,
+    layers: &[Option<Payload>],
     scratch: &Path,
 ) -> io::Result<()> {
     let (mut archive, names) = (tar::Builder::new(out), (0..layers.len()).map(|index| format!("{index}.tar")));
@@ -45,21 +38,21 @@ pub fn write_docker_archive(
     for (name, layer) in names.zip(layers) {
         match layer {
             None => add_bytes(&mut archive, &name, "")?,
-            Some(path) if Compression::of_file(path)? == Compression::Zstd => {
+            Some(file) if Compression::of_file(file)? == Compression::Zstd => {
                 let mut plain = tempfile::tempfile_in(scratch)?;
                 let size =
-                    io::copy(&mut limits::capped(zstd::Decoder::new(open(path)?)?, limits::LAYER_BYTES), &mut plain)?;
+                    io::copy(&mut limits::capped(zstd::Decoder::new(file.open()?)?, limits::LAYER_BYTES), &mut plain)?;
                 plain.rewind()?;
                 add(&mut archive, &name, size, plain)?;
             }
-            Some(path) => add(&mut archive, &name, fs_err::metadata(path)?.len(), open(path)?)?,
+            Some(file) => add(&mut archive, &name, file.size, file.open()?)?,
         }
     }
     archive.finish()
 }
 
 /// Writes OCI's image layout, with the list that Docker's classic store reads too. Each file goes in once.
-pub fn write_oci_archive(out: &mut dyn Write, images: &[(Reference, Packed)], open: Open) -> io::Result<()> {
+pub fn write_oci_archive(out: &mut dyn Write, images: &[(Reference, Packed)]) -> io::Result<()> {
     let (mut archive, mut written) = (tar::Builder::new(out), HashSet::new());
     let (place, mut index, mut listed) = (|hash: &Sha256| format!("blobs/sha256/{hash}"), Vec::new(), Vec::new());
     for (name, image) in images {
@@ -92,8 +85,8 @@ pub fn write_oci_archive(out: &mut dyn Write, images: &[(Reference, Packed)], op
             }
         }
         for PackedLayer { descriptor, file } in &image.layers {
-            if let Some(path) = file.as_ref().filter(|_| written.insert(descriptor.sha256.clone())) {
-                add(&mut archive, &place(&descriptor.sha256), descriptor.size, open(path)?)?;
+            if let Some(file) = file.as_ref().filter(|_| written.insert(descriptor.sha256.clone())) {
+                add(&mut archive, &place(&descriptor.sha256), descriptor.size, file.open()?)?;
             }
         }
     }
@@ -118,7 +111,7 @@ pub fn read_saved(saved: impl Read, platform: Platform, folder: &Path) -> Result
                 hasher.update(&buffer[..length]);
                 file.write_all(&buffer[..length])?;
             }
-            let (sha256, compression) = (hasher.finish(), Compression::of_file(file.path())?);
+            let (sha256, compression) = (hasher.finish(), Compression::of_file(&Payload::of_path(file.path())?)?);
             file.persist(folder.join(&*sha256))?;
             files.insert(name, Descriptor { sha256, size: entry.size(), compression });
         }
@@ -126,7 +119,7 @@ pub fn read_saved(saved: impl Read, platform: Platform, folder: &Path) -> Result
     let layer = |name: &Value| {
         let found = name.as_str().and_then(|name| files.get(links.get(name).map_or(name, String::as_str)));
         let descriptor = found.with_context(|| format!("the image that the engine has saved lacks {name}"))?.clone();
-        anyhow::Ok(PackedLayer { file: Some(folder.join(&*descriptor.sha256)), descriptor })
+        anyhow::Ok(PackedLayer { file: Some(Payload::of_path(&folder.join(&*descriptor.sha256))?), descriptor })
     };
     let document = |name: &Value| {
         let path = folder.join(&*layer(name)?.descriptor.sha256);

@@ -7,7 +7,7 @@ mod packed;
 mod push;
 pub mod registry;
 
-pub use archive::{open_plainly, read_saved, write_docker_archive, write_oci_archive};
+pub use archive::{read_saved, write_docker_archive, write_oci_archive};
 pub use files::{ImageFiles, KEPT};
 pub use login::login;
 pub use packed::{Compression, Descriptor, Packed, PackedLayer, config};

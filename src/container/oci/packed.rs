@@ -1,11 +1,11 @@
 //! An image as the documents and files that registries and archives hold.
 
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::host::payload::Payload;
 use crate::model::{ImageConfig, Platform, Sha256};
 
 pub const INDEX: &str = "application/vnd.oci.image.index.v1+json";
@@ -29,8 +29,8 @@ impl Compression {
         }
     }
 
-    pub fn of_file(path: &Path) -> io::Result<Self> {
-        Ok(Self::of(&crate::model::limits::read_all(fs_err::File::open(path)?.take(4), 4)?))
+    pub fn of_file(file: &Payload) -> io::Result<Self> {
+        Ok(Self::of(&crate::model::limits::read_all(file.open()?.take(4), 4)?))
     }
 }
 
@@ -46,7 +46,7 @@ pub struct Descriptor {
 pub struct PackedLayer {
     pub descriptor: Descriptor,
     /// `None` for one that its receiver has.
-    pub file: Option<PathBuf>,
+    pub file: Option<Payload>,
 }
 
 #[derive(Clone)]

@@ -1,6 +1,6 @@
 //! The part of the OCI distribution API that pinforge needs: manifests, blobs and token authentication.
 
-use std::cell::RefCell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use reqwest::Method;
 use reqwest::header::HeaderMap;
@@ -17,10 +17,12 @@ pub(super) const DOCKER_LIST: &str = "application/vnd.docker.distribution.manife
 pub(super) const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
 
 pub struct Registry<'a> {
-    fetcher: &'a Fetcher,
+    pub(super) fetcher: &'a Fetcher,
     pub(super) reference: &'a Reference,
     base_url: String,
-    authorization: RefCell<Option<Credential>>,
+    /// What each token is asked for.
+    actions: &'static str,
+    authorization: Mutex<Option<Credential>>,
 }
 
 /// Plain HTTP is for loopback alone.
@@ -44,7 +46,16 @@ impl<'a> Registry<'a> {
     }
 
     pub fn origin(fetcher: &'a Fetcher, reference: &'a Reference) -> Self {
-        Self { fetcher, reference, base_url: address(reference), authorization: RefCell::default() }
+        Self { fetcher, reference, base_url: address(reference), actions: "pull", authorization: Mutex::default() }
+    }
+
+    /// Its first token already allows pushing, since Quay creates a repository only for such a token.
+    pub fn for_pushing(fetcher: &'a Fetcher, reference: &'a Reference) -> Self {
+        Self { actions: "pull,push", ..Self::origin(fetcher, reference) }
+    }
+
+    fn authorization(&self) -> MutexGuard<'_, Option<Credential>> {
+        self.authorization.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn is_mirror(&self) -> bool {
@@ -53,7 +64,7 @@ impl<'a> Registry<'a> {
 
     pub(super) fn request(&self, path: &str) -> Request {
         let url = format!("{}/v2/{}/{path}", self.base_url, self.reference.repository());
-        Request { credential: self.authorization.borrow().clone(), ..Request::get(url) }
+        Request { credential: self.authorization().clone(), ..Request::get(url) }
     }
 
     /// Sends a request, and once more after answering a challenge.
@@ -65,7 +76,7 @@ impl<'a> Registry<'a> {
         }
     }
 
-    fn authorize(&self, challenge: &str) -> Result<(), Failure> {
+    pub(super) fn authorize(&self, challenge: &str) -> Result<(), Failure> {
         // A mirror is another host, and does not get the origin's login.
         let own = || {
             if self.base_url == address(self.reference) {
@@ -77,13 +88,21 @@ impl<'a> Registry<'a> {
         let parameter =
             |name: &str| challenge.split_once(&format!("{name}=\"")).and_then(|(_, rest)| rest.split('"').next());
         let Some(realm) = parameter("realm").filter(|_| challenge.to_lowercase().starts_with("bearer")) else {
-            self.authorization.replace(own());
+            *self.authorization() = own();
             return Ok(());
         };
         let mut url = url::Url::parse(realm)
             .map_err(|error| Failure::Refused(format!("the registry names a broken token address: {error}")))?;
-        let pull = format!("repository:{}:pull", self.reference.repository());
-        let scopes = parameter("scope").unwrap_or(&pull).split(' ').map(|scope| ("scope", scope));
+        let own_scope = format!("repository:{}:{}", self.reference.repository(), self.actions);
+        let is_other = |scope: &&str| {
+            !scope.is_empty() && !scope.starts_with(&format!("repository:{}:", self.reference.repository()))
+        };
+        let asked: Vec<&str> = parameter("scope").into_iter().flat_map(|all| all.split(' ')).collect();
+        let scopes: Vec<&str> = match self.actions {
+            "pull" if !asked.is_empty() => asked,
+            _ => [&*own_scope].into_iter().chain(asked.into_iter().filter(is_other)).collect(),
+        };
+        let scopes = scopes.into_iter().map(|scope| ("scope", scope));
         let pairs: Vec<_> = [("service", parameter("service").unwrap_or(""))].into_iter().chain(scopes).collect();
         let is_private = url.scheme() == "https" || is_loopback(url.authority());
         let request = match is_private.then(own).flatten() {
@@ -116,7 +135,7 @@ impl<'a> Registry<'a> {
             .as_str()
             .or(answer["access_token"].as_str())
             .ok_or_else(|| Failure::Refused("the registry gave no token".to_owned()))?;
-        self.authorization.replace(Some(Credential::Token(token.to_owned())));
+        *self.authorization() = Some(Credential::Token(token.to_owned()));
         Ok(())
     }
 

@@ -1,12 +1,13 @@
 //! Cuts one solution into layers, each of which leaves the image consistent.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::pins::Checked;
 use super::solve::Selection;
-use super::{Constraint, Deb, Layer, List, Package};
+use super::{Constraint, Deb, Layer, List, Package, Version};
+use crate::model::PackageName;
 
 /// A layer starts with its list's packages at their final versions, and pulls later changes forward until every
 /// relation holds. So each package changes once. The last layer takes whatever is left.
@@ -22,26 +23,17 @@ pub fn cut<'a>(checked: &Checked, lists: &[List], old: impl Iterator<Item = &'a 
         Arc::clone(old.copied().unwrap_or(&deb))
     };
     let base: Selection = checked.problem.universe.installed().collect();
-    let mut cutter = Cutter { checked, state: base.clone(), changed: BTreeSet::new() };
+    let mut cutter = Cutter::new(&base, &checked.selection, &checked.problem.prefer);
     let mut layers = Vec::new();
     for (index, list) in lists.iter().enumerate() {
         let wants = || checked.entries.iter().filter(|entry| entry.list == index).map(|entry| &entry.want);
         cutter.bring(wants().map(|want| want.name.clone()).collect());
-        if index + 1 == lists.len() {
-            cutter
-                .bring(checked.selection.iter().chain(base.iter()).map(|package| package.name().to_owned()).collect());
-        }
-        let changed = std::mem::take(&mut cutter.changed);
+        let (install, remove) = cutter.finish_layer(index + 1 == lists.len());
         let requested: BTreeSet<_> = wants()
             .filter(|want| want.constraint != Constraint::Absent)
             .filter_map(|want| want.name.parse().ok())
             .collect();
-        let install = changed.iter().filter_map(|name| cutter.state.get(name)?.deb()).map(dated).collect();
-        let remove = changed
-            .iter()
-            .filter(|name| cutter.state.get(name).is_none())
-            .filter_map(|name| name.parse().ok())
-            .collect();
+        let install = install.into_iter().map(dated).collect();
         layers.extend(list.name.chars().take(60).collect::<String>().parse().map(|name| Layer {
             name,
             requested: requested.into_iter().collect(),
@@ -52,13 +44,44 @@ pub fn cut<'a>(checked: &Checked, lists: &[List], old: impl Iterator<Item = &'a 
     layers
 }
 
+/// The layers that lead from `base` to `last`, with the names and requests of `model`.
+pub(super) fn cut_like(model: &[Layer], base: &Selection, last: &Selection) -> Vec<Layer> {
+    let no_preferences = BTreeMap::new();
+    let mut cutter = Cutter::new(base, last, &no_preferences);
+    let cut = |(index, layer): (usize, &Layer)| {
+        let requested: Vec<_> = layer.requested.iter().filter(|name| last.get(name).is_some()).cloned().collect();
+        let changed = layer.install.iter().map(|deb| &deb.control.name).chain(&layer.remove);
+        cutter.bring(requested.iter().chain(changed).map(ToString::to_string).collect());
+        let (install, remove) = cutter.finish_layer(index + 1 == model.len());
+        Layer { name: layer.name.clone(), requested, install, remove }
+    };
+    model.iter().enumerate().map(cut).collect()
+}
+
 struct Cutter<'a> {
-    checked: &'a Checked<'a>,
+    base: &'a Selection,
+    /// The finished image's packages.
+    last: &'a Selection,
+    prefer: &'a BTreeMap<String, Version>,
     state: Selection,
     changed: BTreeSet<String>,
 }
 
-impl Cutter<'_> {
+impl<'a> Cutter<'a> {
+    fn new(base: &'a Selection, last: &'a Selection, prefer: &'a BTreeMap<String, Version>) -> Self {
+        Self { base, last, prefer, state: base.clone(), changed: BTreeSet::new() }
+    }
+
+    /// What is installed and what is removed since the layer before.
+    fn finish_layer(&mut self, is_last: bool) -> (Vec<Arc<Deb>>, Vec<PackageName>) {
+        if is_last {
+            self.bring(self.last.iter().chain(self.base.iter()).map(|package| package.name().to_owned()).collect());
+        }
+        let changed = std::mem::take(&mut self.changed);
+        let removed = changed.iter().filter(|name| self.state.get(name).is_none()).filter_map(|name| name.parse().ok());
+        (changed.iter().filter_map(|name| self.state.get(name)?.deb()).collect(), removed.collect())
+    }
+
     fn bring(&mut self, names: Vec<String>) {
         let mut unchecked: Vec<Rc<Package>> = names.iter().rev().flat_map(|name| self.finalize(name)).collect();
         while let Some(package) = unchecked.pop() {
@@ -70,7 +93,7 @@ impl Cutter<'_> {
 
     /// Gives `name` its final state, and returns the packages whose relations that may have broken.
     fn finalize(&mut self, name: &str) -> Vec<Rc<Package>> {
-        let new = self.checked.selection.get(name);
+        let new = self.last.get(name);
         if new.map_or(self.state.get(name).is_none(), |new| self.state.has(new)) {
             return Vec::new();
         }
@@ -84,7 +107,7 @@ impl Cutter<'_> {
 
     /// The names to finalize so that the relations of `package` hold.
     fn mending(&self, package: &Rc<Package>) -> Vec<String> {
-        let (last, prefer) = (&self.checked.selection, &self.checked.problem.prefer);
+        let (last, prefer) = (self.last, self.prefer);
         if !self.state.has(package) {
             return Vec::new();
         }

@@ -1,5 +1,6 @@
 //! Debian's packages: lists, sources, signed indexes, the solver, and their part of the lock and of a build.
 
+pub mod between;
 pub mod bootstrap;
 mod constraint;
 mod deb822;

@@ -164,6 +164,10 @@ impl Package {
         })
     }
 
+    pub fn of_deb(deb: &Deb, platform: Platform) -> Result<Self, String> {
+        Ok(Self { archive: Some(deb.archive.clone()), ..Self::new(deb.control.clone(), platform)? })
+    }
+
     pub fn name(&self) -> &str {
         &self.control.name
     }

@@ -6,14 +6,14 @@ use std::rc::Rc;
 use super::pins::entries;
 use super::solve::Problem;
 use super::{Constraint, List, Package, Request};
-use crate::diagnostic::{Code, Diagnostic, Edit, Report};
+use crate::diagnostic::Edit;
 use crate::ecosystems::Update;
 use crate::model::Operator;
 
 impl Update {
     /// Changes the problem's preferences, and with `pins` the lists' pins, so that an ordinary solve makes the move.
     /// Returns the edits that rewrite the pins which move.
-    pub fn move_packages(&self, problem: &mut Problem, lists: &mut [List], report: &mut Report) -> Vec<Edit> {
+    pub fn move_packages(&self, problem: &mut Problem, lists: &mut [List]) -> Vec<Edit> {
         let family = self.family(problem);
         let is_gone = |name: &str| self.missing && !problem.prefer.contains_key(name);
         let moves = |name: &str| self.is_everything() || family.contains(name) || is_gone(name);
@@ -65,8 +65,7 @@ impl Update {
                 .iter_mut()
                 .filter(|request| moves(&request.name) && matches!(request.constraint, Constraint::Exact(_)))
             {
-                let (Some(new), versions) = (selection.get(&request.name), problem.universe.versions(&request.name))
-                else {
+                let Some(new) = selection.get(&request.name) else {
                     continue;
                 };
                 let constraint = Constraint::Exact(new.version().clone());
@@ -75,19 +74,6 @@ impl Update {
                 {
                     edits.push(edit);
                     request.constraint = constraint;
-                } else if let Some(newer) = versions
-                    .candidate
-                    .as_ref()
-                    .filter(|best| !self.pins && self.names(&request.name) && best.version() > new.version())
-                {
-                    report.push(
-                        Diagnostic::note(
-                            Code::LockStale,
-                            format!("`{request}` stays, although {} is on offer", newer.version()),
-                        )
-                        .help("`--pins` rewrites exact pins")
-                        .at(&request.at),
-                    );
                 }
             }
             list.requests = requests.into();

@@ -20,6 +20,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::system::{self, Database};
 use crate::fetch::{Failure, Fetcher};
 use crate::formats::archive;
+use crate::host::payload::Payload;
 use crate::host::{console, disk};
 use crate::model::{Blob, ImageConfig, ImageRecord, Manifest, Os, Packaging, Platform, Reference, Sha256, limits};
 
@@ -39,7 +40,9 @@ impl Locator<'_> {
     /// What `reference` names now. With `refresh`, the engine's copy counts only if it came from no registry.
     pub fn current(&self, reference: &Reference, platform: Platform, refresh: bool) -> Result<Base> {
         if let Some((engine, image)) = self.in_engine(reference, platform)? {
-            let digest = reference.digest().or_else(|| self.registry_digest(reference, engine, &image, platform));
+            let digest = reference.digest().or_else(|| self.pushed_digest(reference, &image));
+            let digest = digest.or_else(|| self.registry_digest(reference, engine, &image, platform));
+            let digest = digest.or_else(|| self.digest_of_same_image(reference, &image, platform));
             if !refresh || digest.is_none() || self.fetcher.settings.offline {
                 let record =
                     ImageRecord { reference: reference.clone(), digest, id: image.config.identity(&image.layers) };
@@ -54,6 +57,25 @@ impl Locator<'_> {
             id: config.identity(&layers),
         };
         self.read(record, platform, || Ok((config, self.read_layers(reference, &manifest.layers)?)))
+    }
+
+    /// The engine learns nothing of a push that the host has made.
+    fn pushed_digest(&self, reference: &Reference, image: &Image) -> Option<Sha256> {
+        self.fetcher.cache.recall(&records::PushedImage { repository: reference.name(), image_id: &image.id })
+    }
+
+    /// The digest that the tag has in its registry, if that is the engine's image too. A name that nobody can push to is not asked for.
+    fn digest_of_same_image(&self, reference: &Reference, image: &Image, platform: Platform) -> Option<Sha256> {
+        let is_official = reference.is_on_docker_hub() && reference.repository().starts_with("library/");
+        (!is_official && reference.registry() != "localhost").then_some(())?;
+        let same = || {
+            let manifest = self.manifest(reference, platform)?;
+            let (config, layers) = self.config(reference, &manifest, platform)?;
+            anyhow::Ok((config.identity(&layers) == image.config.identity(&image.layers)).then_some(manifest.digest))
+        };
+        same()
+            .inspect_err(|error| console::detail(format!("{reference} counts as only the engine's: {error:#}")))
+            .ok()?
     }
 
     /// The digest under which its registry has an image of the engine. Podman and Docker's containerd store list one for
@@ -269,6 +291,7 @@ impl Locator<'_> {
         }
         let (packaging, files) = self.packaging(record, platform)?;
         console::status("Loading", format!("{} into the engine", record.reference));
+        let _shown = console::ticker(&format!("loading {}", record.reference));
         let (paths, scratch): (Vec<PathBuf>, _) =
             (files.into_iter().map(|(_, path)| path).collect(), self.fetcher.cache.scratch()?);
         match packaging {
@@ -276,15 +299,9 @@ impl Locator<'_> {
                 .load(|out| paths.iter().try_for_each(|path| io::copy(&mut fs_err::File::open(path)?, out).map(drop))),
             Packaging::Blobs(_) => engine.load(|out| {
                 let (config, layers) = paths.split_first().ok_or(io::ErrorKind::NotFound)?;
-                let layers: Vec<_> = layers.iter().cloned().map(Some).collect();
-                oci::write_docker_archive(
-                    out,
-                    &name,
-                    &fs_err::read(config)?,
-                    &layers,
-                    &oci::open_plainly,
-                    scratch.path(),
-                )
+                let layers =
+                    layers.iter().map(|path| Payload::of_path(path).map(Some)).collect::<io::Result<Vec<_>>>()?;
+                oci::write_docker_archive(out, &name, &fs_err::read(config)?, &layers, scratch.path())
             }),
         }
     }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::Locator;
 use crate::cache::records;
 use crate::container::engine::ContainerSpec;
+use crate::container::oci;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::formats::archive;
 use crate::formats::contents::Summary;
@@ -18,6 +19,7 @@ impl Locator<'_> {
         let cache = &self.fetcher.cache;
         cache.remember(&records::FileSummary { sha256: &image.id }, || {
             console::status("Reading", format!("every file of {}", image.reference));
+            let _shown = console::ticker(&format!("reading {}", image.reference));
             let (mut summary, scratch) = (Summary::default(), cache.scratch()?);
             let unreadable = |error| {
                 Diagnostic::error(
@@ -33,6 +35,18 @@ impl Locator<'_> {
                 self.provide(image, platform)?;
             }
             if let Some((engine, own)) = self.locked_in_engine(image, platform)? {
+                // That store hands out a layer's file far quicker than a container's files.
+                if engine.has_containerd_store()? {
+                    let layers = oci::read_saved(engine.save(&own.id)?, platform, scratch.path())?.layers;
+                    for file in layers.iter().flat_map(|layer| &layer.file) {
+                        let layer = archive::decompressed(BufReader::with_capacity(256 << 10, file.open()?));
+                        layer.and_then(|layer| summary.apply(layer, scratch.path())).map_err(unreadable)?;
+                    }
+                    let descriptors: Vec<_> = layers.into_iter().map(|layer| layer.descriptor).collect();
+                    return cache
+                        .record(&records::LayerDescriptors { image_id: &own.id }, &descriptors)
+                        .map(|()| summary);
+                }
                 let container = engine.create(&ContainerSpec { image: own.id, ..ContainerSpec::default() })?;
                 let files = container.download("/")?.map(|files| BufReader::with_capacity(256 << 10, files));
                 files.into_iter().try_for_each(|files| summary.apply(files, scratch.path())).map_err(unreadable)?;

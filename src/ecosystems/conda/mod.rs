@@ -1,5 +1,6 @@
 //! conda packages, solved by rattler for the image's glibc and driver, and laid out by the host. No conda program runs.
 
+pub mod between;
 mod channel;
 mod environment_file;
 mod explain;

@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 use serde::Deserialize;
 
-use super::{Locked, repository, unusable};
+use super::{Inputs, Locked, repository, unusable};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::{Failure, Fetcher, Wanted};
 use crate::model::{Address, Crate, Sha256, limits, redact};
@@ -68,7 +68,10 @@ impl Locked {
         let mut all = of_crates(fetcher, &self.crates.iter().filter(|own| is_needed(&own.sha256)).collect::<Vec<_>>())?;
         match (self.sha256.as_ref().filter(|sha256| is_needed(sha256)), &fetch.source) {
             (Some(sha256), FetchSource::Address { url, .. }) => {
-                all.push(fetcher.wanted(&fetch.name, sha256, None, url))
+                // Only `bisect` builds a lock that has another address than the spec.
+                let locked =
+                    self.asked.url.as_deref().filter(|own| !own.contains('#') && self.asked != Inputs::of(fetch));
+                all.push(fetcher.wanted(&fetch.name, sha256, None, locked.unwrap_or(url)))
             }
             (Some(sha256), FetchSource::Git { url, .. }) => {
                 if fetcher.present(sha256).is_none() {

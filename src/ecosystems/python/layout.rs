@@ -11,6 +11,7 @@ use sha2::Digest;
 
 use super::{Venv, Wheel, bytecode};
 use crate::ecosystems::launcher;
+use crate::formats::archive::splice::{Deflated, Inflater};
 use crate::formats::archive::{LayerWriter, Stat, inner_path};
 use crate::model::limits;
 
@@ -91,6 +92,41 @@ struct Member {
     is_script: bool,
 }
 
+/// Where a wheel's members are in a layer.
+#[derive(Default)]
+pub struct Written {
+    /// By the member's index in the wheel.
+    pub starts: BTreeMap<usize, u64>,
+    /// In the layer's order.
+    pub deflated: Vec<Deflated>,
+}
+
+impl Written {
+    fn add(
+        &mut self,
+        layer: &mut LayerWriter,
+        own: &Member,
+        zip: &mut zip::ZipArchive<BufReader<fs_err::File>>,
+    ) -> Result<()> {
+        let (raw, stat) = (zip.by_index_raw(own.index)?, Stat::plain(own.mode));
+        let is_deflated = raw.compression() == zip::CompressionMethod::Deflated && !raw.encrypted() && own.size > 0;
+        let Some(in_zip) = raw.data_start().filter(|_| is_deflated) else {
+            drop(raw);
+            let start = layer.file(&own.path, stat, own.size, zip.by_index(own.index)?)?;
+            self.starts.extend(start.map(|start| (own.index, start)));
+            return Ok(());
+        };
+        let buffer = raw.compressed_size().clamp(1, 256 << 10) as usize;
+        let mut inflater = Inflater::new(BufReader::with_capacity(buffer, raw), own.crc32);
+        if let Some(start) = layer.file(&own.path, stat, own.size, &mut inflater)? {
+            let (in_tar, in_zip) = (start..start + own.size, in_zip..in_zip + inflater.deflated_size());
+            self.starts.insert(own.index, start);
+            self.deflated.push(Deflated { in_tar, in_zip, crc32: own.crc32 });
+        }
+        Ok(())
+    }
+}
+
 pub struct Opened<'a> {
     zip: zip::ZipArchive<BufReader<fs_err::File>>,
     size: u64,
@@ -166,8 +202,8 @@ impl<'a> Opened<'a> {
         Ok(())
     }
 
-    /// Writes all but the paths in `omitted`. Returns where in the layer the bytes of each member start, by its index.
-    pub fn write(&mut self, layer: &mut LayerWriter, omitted: &BTreeSet<String>) -> Result<BTreeMap<usize, u64>> {
+    /// Writes all but the paths in `omitted`. The order and the bytes are part of a layer's digest, which no release may change.
+    pub fn write(&mut self, layer: &mut LayerWriter, omitted: &BTreeSet<String>) -> Result<Written> {
         let info = format!("{}/{}", self.scheme.site_packages, self.info);
         let mut added: Vec<(String, u32, Vec<u8>)> = vec![
             (format!("{info}/INSTALLER"), 0o644, "pip\n".into()),
@@ -189,20 +225,16 @@ impl<'a> Opened<'a> {
         for (path, mode, bytes) in added.iter().filter(|(path, ..)| !omitted.contains(path)) {
             layer.bytes(path, Stat::plain(*mode), bytes)?;
         }
-        let mut starts = BTreeMap::new();
+        let mut written = Written::default();
         // pip writes what is in the .data folder last, and here the first to write a path keeps it.
         self.members.sort_by_key(|own| !own.name.split('/').next().is_some_and(|top| top.ends_with(".data")));
         for own in self.members.iter().filter(|own| !omitted.contains(&own.path)) {
             match changed.get(&own.index) {
                 Some(bytes) => layer.bytes(&own.path, Stat::plain(own.mode), bytes)?,
-                None => {
-                    let start =
-                        layer.file(&own.path, Stat::plain(own.mode), own.size, self.zip.by_index(own.index)?)?;
-                    starts.extend(start.map(|start| (own.index, start)));
-                }
+                None => written.add(layer, own, &mut self.zip)?,
             }
         }
-        Ok(starts)
+        Ok(written)
     }
 
     fn record(&mut self, changed: &BTreeMap<usize, Vec<u8>>, added: &[(String, u32, Vec<u8>)]) -> Result<Vec<u8>> {

@@ -1,6 +1,7 @@
 //! Python requirements, locked by uv for the image's interpreter, platform and libc. No package's code runs on the host.
 
 mod audit;
+mod between;
 mod builds;
 pub mod bytecode;
 mod calls;

@@ -67,6 +67,12 @@ impl Database {
         }
     }
 
+    pub fn ecosystem(&self) -> Ecosystem {
+        match self {
+            Self::Apt(_) => Ecosystem::Apt,
+        }
+    }
+
     /// The name of the package that holds glibc.
     pub(super) fn glibc_package(&self) -> &'static str {
         match self {

@@ -3,6 +3,7 @@
 //! Other modules reach a package manager only through the types here and through `lock::resolve::system`, which solves
 //! with it. Each type has a variant or a field for each manager. tests/suite/structure.rs names the exceptions.
 
+mod between;
 mod database;
 mod install;
 mod installed;

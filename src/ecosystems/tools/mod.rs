@@ -30,7 +30,7 @@ impl Locked {
 /// A tool's file for one platform.
 pub struct File<'a> {
     pub tool: &'a Tool,
-    pub url: &'a Address,
+    pub url: Address,
     pub sha256: &'a Sha256,
 }
 
@@ -41,7 +41,26 @@ enum Kind {
 }
 
 pub fn files(tools: &[Tool], platform: Platform) -> Vec<File<'_>> {
-    tools.iter().filter_map(|tool| tool.files.get(&platform).map(|(url, sha256)| File { tool, url, sha256 })).collect()
+    tools
+        .iter()
+        .filter_map(|tool| tool.files.get(&platform).map(|(url, sha256)| File { tool, url: url.clone(), sha256 }))
+        .collect()
+}
+
+/// The files that a lock has for these tools. Only `bisect` builds a lock that differs from the spec. The lock has no
+/// address, so an older file is looked for under the tool's address with the older version in it.
+pub fn as_locked<'a>(files: Vec<File<'a>>, locked: &'a [Locked]) -> Vec<File<'a>> {
+    let of = |file: File<'a>| {
+        let own = locked.iter().find(|own| own.name == file.tool.name)?;
+        let older = file
+            .tool
+            .version
+            .as_ref()
+            .zip(own.version.as_ref())
+            .and_then(|(now, then)| file.url.replace(&**now, then).parse().ok());
+        Some(File { sha256: &own.sha256, url: older.unwrap_or(file.url), ..file })
+    };
+    files.into_iter().filter_map(of).collect()
 }
 
 /// The format of a tool's archive, if unpacking it needs more than tar and gzip.
@@ -68,11 +87,11 @@ impl File<'_> {
     }
 
     pub fn download(&self, fetcher: &Fetcher) -> Wanted {
-        fetcher.wanted(&self.tool.name, self.sha256, None, self.url)
+        fetcher.wanted(&self.tool.name, self.sha256, None, &self.url)
     }
 
     fn kind(&self) -> Kind {
-        match (self.tool.strip, compression(self.tool, self.url)) {
+        match (self.tool.strip, compression(self.tool, &self.url)) {
             (_, Some(Compression::Zip)) => Kind::Zip,
             (Some(_), _) => Kind::Tar,
             (None, _) => Kind::File,
@@ -115,7 +134,7 @@ pub fn install(files: &[File], has_certificates: bool) -> Install {
     );
     install.pass("tools");
     if !has_certificates {
-        install.bring_certificates(files.iter().map(|file| file.url));
+        install.bring_certificates(files.iter().map(|file| &file.url));
     }
     install
 }

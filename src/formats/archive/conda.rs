@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::host::parallel::Budget;
 use crate::model::limits;
 
 pub type Entry<'a, 'r> = tar::Entry<'a, Box<dyn Read + 'r>>;
@@ -15,12 +16,18 @@ pub enum Part {
     Files,
 }
 
-/// Hands `visit` each entry of one part, with its clean path.
-pub fn visit(
-    mut file: impl Read + Seek,
-    part: Part,
-    mut visit: impl FnMut(&str, &mut Entry) -> Result<()>,
-) -> Result<()> {
+/// zstd keeps up to 128 MB of what it has unpacked, and a package unpacks to about this many times its size.
+const GROWTH: u64 = 5;
+static MEMORY: Budget = Budget::new(130 << 20);
+
+/// Hands `visit` each entry of one part, with its clean path. It waits while other threads unpack large packages.
+pub fn visit(mut file: impl Read + Seek, part: Part, visit: impl FnMut(&str, &mut Entry) -> Result<()>) -> Result<()> {
+    let size = if part == Part::Files { file.seek(io::SeekFrom::End(0))? } else { 0 };
+    file.rewind()?;
+    MEMORY.within(size.saturating_mul(GROWTH), || walk(file, part, visit))
+}
+
+fn walk(mut file: impl Read + Seek, part: Part, mut visit: impl FnMut(&str, &mut Entry) -> Result<()>) -> Result<()> {
     let mut walk = |reader: &mut dyn Read| -> Result<()> {
         let unpacked = super::decompressed(BufReader::with_capacity(256 << 10, reader))?;
         let mut archive = tar::Archive::new(Box::new(limits::capped(unpacked, limits::LAYER_BYTES)) as Box<dyn Read>);

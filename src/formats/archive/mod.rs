@@ -2,9 +2,13 @@
 
 pub mod conda;
 mod layer;
+pub mod splice;
 mod tree;
 
 use std::io::{self, BufRead, Read};
+
+use crate::host::parallel;
+use crate::model::limits;
 
 pub use layer::{LayerWriter, Stat};
 pub use tree::{Access, Node, Tree, ancestors, follow, is_below};
@@ -21,6 +25,25 @@ pub fn decompressed<'a>(mut reader: impl BufRead + 'a) -> io::Result<Box<dyn Rea
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(reader)?),
         _ => Box::new(reader),
     })
+}
+
+/// Compresses on several cores, as one gzip member for each megabyte. The bytes do not depend on the number of cores.
+pub fn gzip(mut plain: impl Read, out: &mut impl io::Write) -> io::Result<()> {
+    const MEMBER: usize = 1 << 20;
+    // Higher levels take far longer on CUDA's libraries, for a few percent.
+    const LEVEL: flate2::Compression = flate2::Compression::new(3);
+    let threads = parallel::cores().min(8);
+    loop {
+        let batch = limits::read_all(plain.by_ref().take((threads * MEMBER) as u64), limits::LAYER_BYTES)?;
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let compress =
+            |bytes: &&[u8]| limits::read_all(flate2::bufread::GzEncoder::new(*bytes, LEVEL), limits::LAYER_BYTES);
+        for member in parallel::map(&batch.chunks(MEMBER).collect::<Vec<_>>(), threads, compress) {
+            out.write_all(&member?)?;
+        }
+    }
 }
 
 /// A header that is the same on every machine: owned by root, and with no time.

@@ -1,19 +1,23 @@
 //! What pinforge writes while it works. Progress goes to standard error, results to standard output.
 
+mod progress;
 mod table;
 
+pub use progress::{bar, ticker};
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 pub use table::table;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::MultiProgress;
 
 use crate::model::redact;
 
 static QUIET: AtomicBool = AtomicBool::new(false);
 static VERBOSE: AtomicBool = AtomicBool::new(false);
+/// How many calls of [`quietly`] are under way.
+static HUSHED: AtomicUsize = AtomicUsize::new(0);
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub fn configure(quiet: bool, verbose: bool) {
@@ -27,10 +31,23 @@ pub fn colour() -> bool {
 
 /// A line of progress, such as "Fetching 12 files".
 pub fn status(verb: &str, rest: impl Display) {
-    if !QUIET.load(Ordering::Relaxed) {
-        let (on, off) = if colour() { ("\x1b[1;32m", "\x1b[0m") } else { ("", "") };
-        error_stream(&format!("{on}{verb:>10}{off} {}\n", printable(&redact(&rest.to_string()))));
+    if !QUIET.load(Ordering::Relaxed) && HUSHED.load(Ordering::Relaxed) == 0 {
+        headline(verb, rest);
     }
+}
+
+fn headline(verb: &str, rest: impl Display) {
+    let (on, off) = if colour() { ("\x1b[1;32m", "\x1b[0m") } else { ("", "") };
+    error_stream(&format!("{on}{verb:>10}{off} {}\n", printable(&redact(&rest.to_string()))));
+}
+
+/// Does `work`, for which only `label` is shown unless `--verbose` is set.
+pub fn quietly<T>(label: &str, work: impl FnOnce() -> T) -> T {
+    let (_shown, hush) = (ticker(label), usize::from(!VERBOSE.load(Ordering::Relaxed)));
+    HUSHED.fetch_add(hush, Ordering::Relaxed);
+    let result = work();
+    HUSHED.fetch_sub(hush, Ordering::Relaxed);
+    result
 }
 
 /// A line that only `--verbose` shows.
@@ -41,6 +58,7 @@ pub fn detail(line: impl Display) {
 }
 
 pub fn error_stream(text: &str) {
+    progress::note_output();
     // With standard error gone there is nobody left to tell.
     BARS.suspend(|| drop(std::io::stderr().write_all(text.as_bytes())));
 }
@@ -54,22 +72,6 @@ pub fn print(text: &str) -> anyhow::Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-/// A bar for bytes that are fetched, laid out or loaded, drawn only on a terminal and cleared when dropped.
-pub fn bar(label: &str, size: Option<u64>) -> ProgressBar {
-    if QUIET.load(Ordering::Relaxed) || !std::io::stderr().is_terminal() {
-        return ProgressBar::hidden();
-    }
-    let style = ProgressStyle::with_template("{bar:24} {bytes:>10}/{total_bytes:<10} {eta:>4} left  {wide_msg}");
-    let bar = ProgressBar::new(size.unwrap_or(0)).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    BARS.add(bar.with_message(printable(&redact(label))).with_finish(indicatif::ProgressFinish::AndClear))
-}
-
-/// A line that shows what a long step printed last, drawn only on a terminal.
-pub fn ticker() -> ProgressBar {
-    let style = ProgressStyle::with_template("{elapsed:>10} {wide_msg:.dim}");
-    bar("", None).with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
 }
 
 pub fn bytes(size: u64) -> String {

@@ -43,7 +43,7 @@ impl Builder<'_> {
         let (fetched, scratch) =
             (node.plan.fetch(fetcher, &|sha256| needed.contains(sha256))?, fetcher.cache.scratch()?);
         console::status("Building", format!("{target}: {}", node.description()));
-        fetcher.cache.mark_image(&node.key)?;
+        self.maker.note_new_image(&node.key)?;
         let context = |out: &mut dyn std::io::Write| render::write_context(out, &rendering, &fetched, scratch.path());
         let failed = failure::Place {
             target,
@@ -53,6 +53,8 @@ impl Builder<'_> {
             is_foreign: engine.platform != Some(target.platform),
             image: stage.images.parent.as_ref(),
         };
-        Ok(engine.build(&request, context, &mut failure::show_output()).map_err(|failure| failed.explain(failure))?)
+        Ok(engine
+            .build(&request, context, &mut failure::show_output(node.description()))
+            .map_err(|failure| failed.explain(failure))?)
     }
 }

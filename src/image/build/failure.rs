@@ -9,9 +9,9 @@ use crate::image::plan::steps::Run;
 use crate::model::{Platform, Reference, wording};
 use crate::project::Target;
 
-/// Shows each line under `--verbose`, and on a terminal the last one.
-pub fn show_output() -> impl FnMut(Event) {
-    let ticker = console::ticker();
+/// Shows each line under `--verbose`, and otherwise only the last one.
+pub fn show_output(description: &str) -> impl FnMut(Event) {
+    let ticker = console::ticker(description);
     move |(Event::Instruction(line) | Event::Output(line))| {
         console::detail(line);
         ticker.set_message(console::printable(&crate::model::redact(line)));

@@ -1,7 +1,7 @@
 //! The stages of plans as images in the engine, each named by a hash of all that goes into it.
 //!
-//! The host makes one image of all the stages before the first copy that needs the engine. The engine gets each of the others alone,
-//! on top of the named images that it needs, so a build resumes from the deepest one that exists.
+//! The host makes one image of all the stages of a plan. Where the Dockerfile is built, the engine gets each stage alone, on top
+//! of the named images that it needs, so a build resumes from the deepest one that exists.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -57,6 +57,11 @@ impl Node {
     /// Itself, and then each node that it stands on.
     pub fn chain(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
         std::iter::successors(Some(self), |node| node.parent.as_ref())
+    }
+
+    /// The last nodes of the environments that its plan's stages, up to this one, copy from.
+    pub fn copied_by_plan(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        self.chain().take_while(|node| node.plan.target == self.plan.target).filter_map(|node| node.copied.as_ref())
     }
 
     /// The image of its plan's base or parent, if the plan has one.

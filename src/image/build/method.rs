@@ -32,7 +32,7 @@ pub fn obstacle_of_base(plan: &Plan, has_on_build: bool, layer_count: usize) -> 
 /// The same for an image in the engine, in which scripts can run.
 pub fn obstacle_in_engine(maker: &LayerMaker, plan: &Plan, beneath: &Image) -> Result<Option<String>> {
     let of_base = obstacle_of_base(plan, beneath.config.has_on_build(), beneath.layers.len());
-    let runs = plan.operations[..layers::extent(plan)].iter().any(|operation| operation.action.runs_in_image());
+    let runs = plan.operations.iter().any(|operation| operation.action.runs_in_image());
     if of_base.is_none() && runs && maker.lacks_capture_tools(beneath)? {
         return Ok(Some("the image needs GNU's find and tar for pinforge to write its layers".to_owned()));
     }

@@ -7,7 +7,9 @@ mod failure;
 mod graph;
 pub mod layers;
 pub mod method;
+pub mod outgoing;
 pub mod publish;
+pub mod push;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -22,8 +24,8 @@ use crate::host::console;
 use crate::image::render::{LAST_STAGE, Templates};
 use crate::model::{Reference, Sha256};
 use crate::project::Project;
+use graph::Kind;
 pub use graph::{Graph, Node};
-use graph::{Kind, Stage};
 use layers::LayerMaker;
 
 /// The label that holds the hash of all that an image was built from.
@@ -36,6 +38,7 @@ pub struct Options {
     pub network: Option<String>,
     /// The repository of a team's cache that is written.
     pub cache_to: Option<Reference>,
+    pub early_uploads: Option<push::EarlyUploads>,
 }
 
 pub struct Builder<'a> {
@@ -61,6 +64,11 @@ impl<'a> Builder<'a> {
     pub fn graph(&self) -> Result<Graph<'a>, Diagnostic> {
         let settings = &self.locator.fetcher.settings;
         Graph::new(self.templates, settings, method::of_project(self.templates, settings))
+    }
+
+    /// The hashes that name the images which it has put into the engine, apart from bases.
+    pub fn new_images(&self) -> Vec<Sha256> {
+        self.maker.new_images.lock().unwrap_or_else(std::sync::PoisonError::into_inner).clone()
     }
 
     /// Fetches what is missing for an image, and does the work that can go on beside that.
@@ -107,7 +115,7 @@ impl<'a> Builder<'a> {
                 Kind::Base(image) => {
                     self.make(node, None, || self.locator.provide(image, node.plan.target.platform))?
                 }
-                Kind::Stage(stage) if self.may_be_layers(node) => self.make_up_to(node, stage)?,
+                Kind::Stage(_) if self.may_be_layers(node) => self.make_plan(node)?,
                 Kind::Stage(stage) => self.make(node, node.parent.as_ref(), || self.build_stage(node, stage))?,
             }
         }
@@ -115,8 +123,8 @@ impl<'a> Builder<'a> {
         Ok((self.locator.engine.get()?.new_image(&last.name())?, !missing.is_empty()))
     }
 
-    /// Makes all the stages of a plan up to `node`, once the engine has the image beneath the plan.
-    fn make_up_to(&self, node: &Arc<Node>, stage: &Stage) -> Result<()> {
+    /// Makes the plan whose last node is `node`, once the engine has the images that it stands on and copies from.
+    fn make_plan(&self, node: &Arc<Node>) -> Result<()> {
         let engine = self.locator.engine.get()?;
         let beneath = || node.beneath_plan().map(|beneath| engine.new_image(&beneath.name())).transpose();
         let obstacle = beneath()?.map(|image| method::obstacle_in_engine(&self.maker, &node.plan, &image));
@@ -130,11 +138,13 @@ impl<'a> Builder<'a> {
             });
         }
         let write = || {
-            let mut image = self.maker.make(&node.plan, stage.outline.operations.end, beneath()?)?;
+            let copied =
+                node.copied_by_plan().map(|other| Ok((other.plan.target.clone(), engine.new_image(&other.name())?)));
+            let mut image = self.maker.make(&node.plan, beneath()?, &copied.collect::<Result<Vec<_>>>()?)?;
             image.config.labels.extend(label(node));
-            self.maker.load(&image, &node.key).map(drop)
+            self.maker.load_finished(&image, &node.key)
         };
-        self.make(node, node.beneath_plan(), || self.maker.retry_if_cache_damaged(write))
+        self.make(node, node.beneath_plan(), || layers::retry_if_cache_damaged(write))
     }
 
     /// Does `work`, which puts a node onto `beneath`, unless another thread or process has done it meanwhile.
@@ -150,8 +160,7 @@ impl<'a> Builder<'a> {
     }
 
     fn may_be_layers(&self, node: &Node) -> bool {
-        let is_early = |stage: &Stage| stage.outline.operations.end <= layers::extent(&node.plan);
-        self.obstacle.is_none() && node.stage().is_some_and(is_early)
+        self.obstacle.is_none() && node.stage().is_some()
     }
 
     /// Names the first layer that differs from what the same inputs gave before.
@@ -195,7 +204,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The nodes that must be made for `last`, each after those that it needs. With `as_layers`, a plan's last node
-    /// that the host can write stands for the plan's earlier ones too.
+    /// stands for the plan's earlier ones too.
     fn missing(&self, last: &Arc<Node>, as_layers: bool) -> Result<Vec<Arc<Node>>, Diagnostic> {
         let mut missing = Vec::new();
         self.add_missing(last, as_layers, &mut missing).map(|()| missing)
@@ -203,12 +212,11 @@ impl<'a> Builder<'a> {
 
     fn add_missing(&self, node: &Arc<Node>, as_layers: bool, missing: &mut Vec<Arc<Node>>) -> Result<(), Diagnostic> {
         if !missing.iter().any(|known| known.key == node.key) && !self.is_there(node)? {
-            let beneath =
-                if as_layers && self.may_be_layers(node) { node.beneath_plan() } else { node.parent.as_ref() };
-            beneath
-                .into_iter()
-                .chain(&node.copied)
-                .try_for_each(|needed| self.add_missing(needed, as_layers, missing))?;
+            let needed: Vec<_> = match as_layers && self.may_be_layers(node) {
+                true => node.beneath_plan().into_iter().chain(node.copied_by_plan()).collect(),
+                false => node.parent.iter().chain(&node.copied).collect(),
+            };
+            needed.into_iter().try_for_each(|needed| self.add_missing(needed, as_layers, missing))?;
             missing.push(node.clone());
         }
         Ok(())

@@ -2,12 +2,16 @@
 
 use anyhow::Result;
 
+use super::layers;
+use super::outgoing::{EngineImage, Outgoing};
+use super::push::Pusher;
+use crate::cache::records;
 use crate::container::oci::login;
 use crate::container::oci::registry::Registry;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::base::Locator;
 use crate::host::console;
-use crate::model::{Platform, Reference, slug, wording};
+use crate::model::{Platform, Reference, Sha256, slug, wording};
 use crate::project::{Project, Target};
 
 /// The one name of all a cell's platforms: `given`, else its `tag`, else one made from the project's folder.
@@ -39,45 +43,59 @@ pub fn local_name(shared: &Reference, target: &Target, native: Option<Platform>)
     }
 }
 
-/// Gives the engine's image this name, and pushes it.
-pub fn push_from_engine(locator: Locator, id: &str, name: &Reference) -> Result<()> {
-    let engine = locator.engine.get()?;
-    engine.tag(id, name)?;
-    Ok(engine.push(name, login(locator.fetcher, name)).map_err(|mut diagnostic| {
-        diagnostic.code = Code::Unavailable;
-        diagnostic.help(format!("check the name, and your login: `docker login {}`", name.registry()))
-    })?)
+/// Pushes an image of the engine from the host, which has most of its layers. Returns its digest, if that is known.
+pub fn push_from_engine(locator: Locator, image: &EngineImage, name: &Reference) -> Result<Option<Sha256>> {
+    let (engine, fetcher) = (locator.engine.get()?, locator.fetcher);
+    engine.tag(image.id, name)?;
+    if !Pusher::new(fetcher, name).is_reachable() {
+        // The engine may be on another machine, or have its own certificates and insecure registries.
+        console::status(
+            "Note",
+            format!("this machine gets no connection to {}, so the engine pushes", name.registry()),
+        );
+        let _shown = console::ticker(&format!("pushing {name}"));
+        let pushed = engine.push(name, login(fetcher, name), fetcher.settings.timeout);
+        return Ok(pushed.map(|()| None).map_err(|refusal| Diagnostic::error(Code::Unavailable, &refusal.message))?);
+    }
+    // A damaged layer leaves the cache, and is then taken from the engine.
+    let digest = layers::retry_if_cache_damaged(|| {
+        let pusher = Pusher::new(fetcher, name);
+        pusher.push(&Outgoing::of_engine(locator, image, &|layer| pusher.sent(layer))?)
+    })?;
+    fetcher.cache.record(&records::PushedImage { repository: name.name(), image_id: image.id }, &digest)?;
+    Ok(Some(digest))
 }
 
-/// Pushes a cell's images with `send`. Those of a cell with several platforms go under one index.
+/// Pushes a cell's images with `send`. Those of a cell with several platforms go under one index. Returns the
+/// digest that the shared name then has.
 pub fn push<T>(
     locator: Locator,
     shared: &Reference,
     images: &[(Target, T)],
-    send: impl Fn(&T, &Reference) -> Result<()>,
-) -> Result<()> {
+    send: impl Fn(&T, &Reference) -> Result<Option<Sha256>>,
+) -> Result<Option<Sha256>> {
     if locator.fetcher.settings.offline {
         return Err(Diagnostic::error(Code::Usage, "--push needs a network, and --offline is set").into());
     }
     let send = |image: &T, name: &Reference| {
         console::status("Pushing", name);
-        send(image, name)
+        send(image, name).inspect(|digest| digest.iter().for_each(|digest| console::status("Pushed", name.at(digest))))
     };
     let platforms = images.first().map_or(&[][..], |(target, _)| &target.environment.platforms);
     if let ([(_, id)], [_]) = (images, platforms) {
         return send(id, shared);
     }
-    images.iter().try_for_each(|(target, id)| send(id, &shared.for_platform(target.platform)))?;
+    images.iter().try_for_each(|(target, id)| send(id, &shared.for_platform(target.platform)).map(drop))?;
     // Another machine may have pushed the platforms that this one cannot build.
     let all: Vec<(Platform, Reference)> =
         platforms.iter().map(|platform| (*platform, shared.for_platform(*platform))).collect();
-    match Registry::origin(locator.fetcher, shared).put_index(&all) {
-        Err(diagnostic) if diagnostic.code == Code::BaseMissing && images.len() < all.len() => {
-            console::status("Waiting", format!("{shared} gets its index once every platform is pushed"))
+    match Registry::for_pushing(locator.fetcher, shared).put_index(&all) {
+        Err(error) if Diagnostic::from(&error).code == Code::BaseMissing && images.len() < all.len() => {
+            console::status("Waiting", format!("{shared} gets its index once every platform is pushed"));
+            Ok(None)
         }
-        other => other.map(|()| {
+        other => other.map(Some).inspect(|_| {
             console::status("Pushed", format!("{shared}, an index of {}", wording::join(platforms, " and ")))
-        })?,
+        }),
     }
-    Ok(())
 }

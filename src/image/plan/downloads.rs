@@ -20,7 +20,7 @@ enum Subject<'a> {
     Package(system::File<'a>),
     /// A wheel, a conda package or a package's source.
     Other,
-    Tool(&'a spec::Tool, &'a Address),
+    Tool(&'a spec::Tool, Address),
     Fetch(&'a spec::Fetch, &'a fetches::Locked),
 }
 
@@ -45,7 +45,7 @@ impl Plan {
                 (Some(Ok(path)), _) => drop(fetched.insert(file.sha256.clone(), (file.label.clone(), path))),
                 // Only a tool's own address can prove its hash wrong, and not a mirror of it.
                 (Some(Err(failure @ (Failure::NotFound | Failure::WrongBytes(_)))), Subject::Tool(tool, url))
-                    if file.request.url == ***url =>
+                    if file.request.url == **url =>
                 {
                     let wrong = Diagnostic::error(
                         Code::ToolMismatch,
@@ -120,7 +120,7 @@ impl Plan {
             let wanted = locked.downloads(fetcher, fetch, &|sha256| is_needed(sha256) && !known.contains(sha256))?;
             all.extend(wanted.into_iter().map(|wanted| (wanted, Subject::Fetch(fetch, locked))));
         }
-        let tools = self.target.tools().into_iter().filter(|file| is_needed(file.sha256));
+        let tools = self.tools().into_iter().filter(|file| is_needed(file.sha256));
         all.extend(tools.map(|file| (file.download(fetcher), Subject::Tool(file.tool, file.url))));
         Ok(all)
     }

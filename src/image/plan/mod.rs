@@ -14,7 +14,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::cuda::Layout;
-use crate::ecosystems::system;
+use crate::ecosystems::{system, tools};
 use crate::fetch::Fetcher;
 use crate::fetch::settings::Settings;
 use crate::lock::inventory::{self, ImageVariables, Inventory};
@@ -94,6 +94,10 @@ impl Plan {
             return Variables::new();
         }
         self.locked.sources.mirrors(settings)
+    }
+
+    pub fn tools(&self) -> Vec<tools::File<'_>> {
+        tools::as_locked(self.target.tools(), &self.locked.entry.inputs.tools)
     }
 
     pub fn base_image(&self) -> Option<&ImageRecord> {

@@ -24,7 +24,7 @@ impl Plan {
             }
             Action::InstallTools => {
                 let has_certificates = locked.inventory.has(Ecosystem::Apt, "ca-certificates");
-                (!environment.tools.is_empty()).then(|| tools::install(&self.target.tools(), has_certificates))
+                (!self.tools().is_empty()).then(|| tools::install(&self.tools(), has_certificates))
             }
             Action::WriteSources => locked.sources.script(entry.lineage().iter().map(|one| &one.system)),
             Action::BuildFromSource(ref builds) => Some(builds.script()),

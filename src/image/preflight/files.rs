@@ -104,6 +104,7 @@ impl<'a> Summaries<'a> {
         let scratch = fetcher.cache.scratch()?;
         let read = |(artifact, sha256): &(&Artifact, &Sha256)| -> Result<(Sha256, Summary)> {
             let (name, path) = anyhow::Context::context(fetched.get(*sha256), "a locked file was not fetched")?;
+            let _shown = console::ticker(&format!("reading {name}"));
             let file = BufReader::with_capacity(256 << 10, fs_err::File::open(path)?);
             let summary = match artifact.ecosystem {
                 Ecosystem::Apt => Summary::of_deb(file, scratch.path()).map_err(Into::into),

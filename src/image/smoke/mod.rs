@@ -22,7 +22,7 @@ use crate::container::engine::{Container, ContainerSpec, Engine, Exec, Image, Ou
 use crate::diagnostic::{Code, Diagnostic, Position, SourceFile};
 use crate::ecosystems::system;
 use crate::formats::shell;
-use crate::host::parallel;
+use crate::host::{console, parallel};
 use crate::image::plan::Plan;
 use crate::image::preflight::Import;
 use crate::model::{Gpus, Sha256, redact, wording};
@@ -237,7 +237,7 @@ impl<'a> Runner<'a> {
             none => Ok(none.insert(Arc::new(self.start(&spec, tests)?)).clone()),
         };
         let outcomes = parallel::map(&numbered, parallel::cores().min(AT_ONCE), |(number, test)| {
-            let started = Instant::now();
+            let (started, _shown) = (Instant::now(), console::ticker(&format!("testing: {}", test.name)));
             let mut results = match self
                 .one(test, *number, &spec, container)
                 .map_err(anyhow::Error::downcast::<Diagnostic>)

@@ -7,7 +7,7 @@ use super::Inventory;
 use crate::ecosystems::base::Record;
 use crate::model::{Ecosystem, Sha256, wording};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Base,
     Artifact(Ecosystem),
@@ -24,6 +24,7 @@ impl std::fmt::Display for Kind {
     }
 }
 
+#[derive(Clone)]
 pub struct Change {
     pub kind: Kind,
     pub name: String,

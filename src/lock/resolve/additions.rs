@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
+
 use super::seed::Seed;
 use super::solvers::History;
 use super::system::{self, Offer};
 use super::{Mode, Resolver, Task};
 use crate::diagnostic::{Diagnostic, Edit, Position, Report};
 use crate::ecosystems::base::Locator;
+use crate::ecosystems::conda;
 use crate::ecosystems::python::{Keep, Requests, Solver};
 use crate::host::console;
 use crate::lock::{Inputs, Lock, Locked};
-use crate::model::wording;
+use crate::model::{Ecosystem, wording};
 use crate::project::{Project, Target};
 
 pub struct Additions<'a> {
@@ -103,6 +106,50 @@ impl<'a> Additions<'a> {
         let has = |package: &String| self.locked.is_some_and(|locked| locked.package_version(package).is_some());
         let absent: Vec<String> = candidates.into_iter().filter(|package| !has(package)).take(8).collect();
         absent.iter().find_map(|package| self.packages(&[package]))
+    }
+
+    /// The versions of a package that its sources have above `after` and below `before`, oldest first. Without `before`,
+    /// all but the newest may be left out.
+    pub fn releases(
+        &mut self,
+        ecosystem: Ecosystem,
+        name: &str,
+        after: &str,
+        before: Option<&str>,
+    ) -> Result<Vec<String>> {
+        let (target, fetcher, Some(locked)) = (self.task.target, self.resolver.locator.fetcher, self.locked) else {
+            return Ok(Vec::new());
+        };
+        match ecosystem {
+            Ecosystem::Python => {
+                let Some((requests, venv)) =
+                    target.environment.venvs.iter().zip(&locked.venvs).find(|(_, venv)| venv.wheel(name).is_some())
+                else {
+                    return Ok(Vec::new());
+                };
+                Solver { fetcher, requests, interpreter: locked.interpreter(venv) }.releases(name, after, before)
+            }
+            Ecosystem::Conda => {
+                let mut prefixes = target.environment.prefixes.iter().zip(&locked.prefixes);
+                let Some((requests, prefix)) =
+                    prefixes.find(|(_, own)| own.packages.iter().any(|own| own.name() == name))
+                else {
+                    return Ok(Vec::new());
+                };
+                let channels =
+                    requests.channels_for(&fetcher.settings, prefix.packages.iter().map(|package| &package.channel))?;
+                conda::between::releases(
+                    &self.resolver.solvers.channels.load(&channels, target.platform, false)?,
+                    name,
+                    after,
+                    before,
+                )
+            }
+            _ if ecosystem.is_system() => {
+                self.load().map_or(Ok(Vec::new()), |(offer, _)| offer.releases(name, after, before))
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Whether the Python in `folder` can be locked with one more requirement.

@@ -5,6 +5,7 @@ pub mod image;
 pub mod openpgp;
 pub mod project;
 mod proxy;
+pub mod registry;
 pub mod repository;
 pub mod server;
 pub mod wheels;

@@ -4,14 +4,19 @@ use super::{Project, kept, sha256};
 
 /// A zip archive with nothing packed.
 pub fn zip(files: &[(String, String)]) -> Vec<u8> {
+    zip_with(files, 0, &<[u8]>::to_vec)
+}
+
+/// `pack` compresses by the zip method with this number.
+pub fn zip_with(files: &[(String, impl AsRef<[u8]>)], method: u8, pack: &dyn Fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
     let (mut body, mut directory) = (Vec::new(), Vec::new());
-    for (name, text) in files {
-        let size = (text.len() as u32).to_le_bytes();
+    for (name, bytes) in files {
+        let (bytes, packed) = (bytes.as_ref(), pack(bytes.as_ref()));
         let shared = [
-            &[20, 0, 0, 0, 0, 0, 0, 0, 0x21, 0][..],
-            &crc32fast::hash(text.as_bytes()).to_le_bytes(),
-            &size,
-            &size,
+            &[20, 0, 0, 0, method, 0, 0, 0, 0x21, 0][..],
+            &crc32fast::hash(bytes).to_le_bytes(),
+            &(packed.len() as u32).to_le_bytes(),
+            &(bytes.len() as u32).to_le_bytes(),
             &(name.len() as u16).to_le_bytes(),
             &[0, 0],
         ]
@@ -20,7 +25,7 @@ pub fn zip(files: &[(String, String)]) -> Vec<u8> {
             [b"PK\x01\x02\x14\x00", &shared[..], &[0; 10], &(body.len() as u32).to_le_bytes(), name.as_bytes()]
                 .concat(),
         );
-        body.extend([b"PK\x03\x04", &shared[..], name.as_bytes(), text.as_bytes()].concat());
+        body.extend([b"PK\x03\x04", &shared[..], name.as_bytes(), &packed].concat());
     }
     let count = (files.len() as u16).to_le_bytes();
     let end = [

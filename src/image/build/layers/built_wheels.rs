@@ -19,12 +19,17 @@ impl LayerTask<'_> {
         self.operation.action.builds().into_iter().flat_map(|builds| builds.kept_wheels())
     }
 
+    fn kept_file(&self, record: &records::BuiltWheel) -> Option<Sha256> {
+        let cache = &self.maker.locator.fetcher.cache;
+        cache.recall::<Sha256>(record).filter(|sha256| cache.path(Area::Layers, sha256).exists())
+    }
+
     /// Puts the wheels of earlier builds where the script looks for them. The script judges whether they still hold.
     pub(super) fn restore_builds(&self, container: &Container) -> Result<()> {
         let cache = &self.maker.locator.fetcher.cache;
         for (_, record) in self.kept_wheels().filter(|_| !self.maker.options.no_cache) {
             let of_team = || self.maker.store.team.recall(&record.key(), BUILT_WHEEL);
-            let known = cache.recall::<Sha256>(&record).filter(|sha256| cache.path(Area::Layers, sha256).exists());
+            let known = self.kept_file(&record);
             let Some(sha256) = known.or_else(of_team) else { continue };
             let file = cache.used(Area::Layers, &sha256);
             if disk::if_present(disk::sha256(&file))? == Some(sha256) {
@@ -56,9 +61,8 @@ impl LayerTask<'_> {
 
     /// Gives the team's cache those that an earlier run has built.
     pub(super) fn share_builds(&self) {
-        let cache = &self.maker.locator.fetcher.cache;
         for (_, record) in self.kept_wheels() {
-            let known = cache.recall::<Sha256>(&record).filter(|sha256| cache.path(Area::Layers, sha256).exists());
+            let known = self.kept_file(&record);
             known
                 .iter()
                 .for_each(|sha256| self.maker.store.team.share(&record.key(), BUILT_WHEEL, sha256, &[sha256], false));

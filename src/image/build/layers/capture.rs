@@ -9,13 +9,14 @@ use std::io::{self, BufRead, Read};
 use anyhow::{Context as _, Result};
 
 use super::draft::ImageDraft;
-use super::store::Layers;
+use super::stored::Layers;
 use super::task::Command;
 use super::{LayerMaker, LayerTask, cannot_write};
 use crate::cache::records;
 use crate::container::engine::{BuildFailure, Container, ContainerSpec, Exec, Image, Unsuccessful};
 use crate::diagnostic::Code;
 use crate::formats::archive::{self, Access, EPOCH, Node, Stat, Tree, ancestors, is_below};
+use crate::host::console;
 use crate::image::build::failure;
 use crate::image::plan::{Action, Fetched};
 use crate::image::render;
@@ -30,7 +31,7 @@ for one in /proc/[0-9]*; do case ${one#/proc/} in 1 | "$own" | $$) ;; *) kill -9
 const TAR: &str =
     "tar --create --format posix --numeric-owner --xattrs --xattrs-include security.capability --no-recursion";
 /// What an engine adds to a container's files, or mounts over them.
-const ENGINES: [&str; 11] = [
+pub const ENGINES: [&str; 11] = [
     ".dockerenv",
     "dev",
     "proc",
@@ -208,9 +209,13 @@ impl LayerTask<'_> {
         let argv = [&["/bin/sh", "-c", "umask 022; exec \"$@\"", "pinforge"].map(str::to_owned), &words[..]].concat();
         self.restore_builds(container)?;
         let (step, exec) = (self.operation.action.step(), Exec { argv, env, ..Exec::default() });
+
         let result = match step.is_some_and(|step| !step.secrets.is_empty()) {
-            true => container.step(&exec, &mut |_| {}).map_err(BuildFailure::without_output),
-            false => container.step(&exec, &mut failure::show_output()),
+            true => {
+                let _shown = console::ticker(&self.operation.description);
+                container.step(&exec, &mut |_| {}).map_err(BuildFailure::without_output)
+            }
+            false => container.step(&exec, &mut failure::show_output(&self.operation.description)),
         };
         let kept = self.keep_builds(container);
         let place = failure::Place {
@@ -231,6 +236,7 @@ impl LayerTask<'_> {
         // What a step writes is newer than what lies below it, since make and Python go by that.
         let new_time =
             if matches!(self.operation.action, Action::Run(..)) { EPOCH + layers_below as u64 } else { EPOCH };
+        let _shown = console::ticker(&format!("saving what {} has changed", self.operation.description));
         let after = list(&container, &hasher)?;
         if extent == Extent::All {
             before.clear();

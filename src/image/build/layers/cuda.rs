@@ -6,8 +6,8 @@ use anyhow::{Context as _, Result};
 
 use super::LayerTask;
 use super::draft::ImageDraft;
-use super::store::Layers;
-use crate::formats::archive::clean_path;
+use super::stored::Layers;
+use crate::cache::records;
 use crate::formats::archive::{Access, EPOCH, Stat, Tree};
 
 impl LayerTask<'_> {
@@ -17,11 +17,14 @@ impl LayerTask<'_> {
         if gathering.is_of_debian {
             return Err(self.needs_engine("the script that gathers Debian's CUDA toolkit"));
         }
-        let (store, mut paths) = (&self.maker.store, BTreeSet::new());
+        let (store, fetcher, mut paths) = (&self.maker.store, self.maker.locator.fetcher, BTreeSet::new());
         for layer in &image.layers {
-            for entry in tar::Archive::new(fs_err::File::open(store.path(layer))?).entries_with_seek()? {
-                paths.insert(clean_path(&String::from_utf8_lossy(&entry?.path_bytes())));
-            }
+            let read = || {
+                let mut tree = Tree::default();
+                tree.apply_archive(std::io::BufReader::with_capacity(1 << 20, layer.plain(fetcher)?.open()?))?;
+                Ok(tree.0.into_keys().collect::<Vec<String>>())
+            };
+            paths.extend(fetcher.cache.remember(&records::LayerPaths { layer: &layer.sha256 }, read)?);
         }
         let stat = Stat { access: Access { mode: 0o777, uid: 0, gid: 0 }, time: EPOCH };
         store.write(&self.operation.description, below, None, |layer| {

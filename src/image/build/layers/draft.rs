@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::store::Layers;
+use super::stored::Layers;
 use crate::cache::records;
 use crate::container::oci;
 use crate::model::{ImageConfig, ImageRecord, LayerSize, Manifest, Platform, Sha256};

@@ -2,13 +2,13 @@
 
 use anyhow::{Context as _, Result};
 
-use super::store::Layers;
+use super::stored::Layers;
 use super::{LayerTask, unreadable};
 use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::formats::archive::{Access, EPOCH, LayerWriter, Stat, Tree, ancestors};
 use crate::image::render;
-use crate::model::{Content, Files, Ownership};
+use crate::model::{Content, Files};
 
 /// Files that go to one place in the image.
 #[derive(Clone, Copy)]
@@ -19,14 +19,17 @@ pub struct Placement<'a> {
     pub is_folder: bool,
     /// Absolute.
     pub dest: &'a str,
-    pub ownership: &'a Ownership,
+    /// The numbers of the user and the group.
+    pub owner: (u32, u32),
+    /// In place of each file's own.
+    pub mode: Option<u32>,
 }
 
 impl LayerTask<'_> {
     pub(super) fn tools(&self, below: &Tree) -> Result<Layers> {
         let (store, mut below, mut layers) = (&self.maker.store, below.clone(), Layers::new());
         // One may go into a folder or through a link that the one before it has made.
-        for tool in self.plan.target.tools() {
+        for tool in self.plan.tools() {
             if tool.tool.strip.is_none() && below.is_folder(&tool.dest()) {
                 let message = format!("the tool `{}` is one file, and {} is a folder", tool.tool.name, tool.dest());
                 let help = "end `dest` in a slash to put the file into that folder";
@@ -48,10 +51,11 @@ impl LayerTask<'_> {
 
     /// As a Dockerfile's COPY.
     pub(super) fn copy(&self, placement: &Placement, below: &Tree) -> Result<Layers> {
-        let (Placement { description, files, is_folder, dest, ownership }, store) = (*placement, &self.maker.store);
+        let (Placement { description, files, is_folder, dest, owner: (uid, gid), mode }, store) =
+            (*placement, &self.maker.store);
         let is_into_folder = is_folder || dest.ends_with('/') || dest.ends_with("/.") || below.is_folder(dest);
         let dest = &crate::formats::archive::clean_path(dest);
-        let (uid, gid) = ownership.ids().context("an owner's name is for the engine to look up")?;
+
         let access = |mode: u32| Access { mode, uid: uid.into(), gid: gid.into() };
         let mut above: Vec<&str> = ancestors(dest).chain(is_into_folder.then_some(&**dest)).collect();
         above.retain(|folder| below.at(folder).is_none());
@@ -59,7 +63,8 @@ impl LayerTask<'_> {
             files,
             dest,
             is_into_folder,
-            ownership,
+            owner: (uid, gid),
+            mode,
             new_folders: &above,
             below: below.unusual_paths_to_and_in(dest),
             description,
@@ -70,7 +75,7 @@ impl LayerTask<'_> {
                 above.iter().try_for_each(|folder| layer.folder_with(folder, |_| access(0o755)))?;
                 is_into_folder.then(|| layer.folder(dest)).transpose()?;
                 files.iter().try_for_each(|(path, content)| {
-                    let access = access(ownership.mode.as_ref().map_or(content.mode(), |mode| mode.bits()));
+                    let access = access(mode.unwrap_or(content.mode()));
                     add(layer, &if is_into_folder { format!("{dest}/{path}") } else { dest.clone() }, content, access)
                 })
             };

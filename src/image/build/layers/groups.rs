@@ -20,16 +20,24 @@ pub fn is_large(size: u64) -> bool {
     size >= LARGE
 }
 
-/// Groups for packages with these names and sizes, from the bottom, in about `budget` layers. A large one counts
-/// twice, since its bytecode has a layer too.
-pub fn of(packages: &[(&str, u64)], budget: usize) -> Vec<Group> {
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub name: &'a str,
+    /// Of its download.
+    pub size: u64,
+    /// Whether it takes a second layer if it is large.
+    pub has_bytecode_layer: bool,
+}
+
+/// Groups for these packages, from the bottom, in at most `budget` layers.
+pub fn of(packages: &[Candidate], budget: usize) -> Vec<Group> {
     let mut shared: Vec<Vec<usize>> = vec![Vec::new(); (budget / 4).clamp(1, MOST_SHARED)];
     let (mut left, mut own) = (budget.saturating_sub(shared.len()), Vec::new());
     let mut by_size: Vec<usize> = (0..packages.len()).collect();
-    by_size.sort_by_key(|place| (std::cmp::Reverse(packages[*place].1), packages[*place].0));
+    by_size.sort_by_key(|place| (std::cmp::Reverse(packages[*place].size), packages[*place].name));
     for place in by_size {
-        let (name, size) = packages[place];
-        match left.checked_sub(1 + usize::from(is_large(size))).filter(|_| size >= MEDIUM) {
+        let Candidate { name, size, has_bytecode_layer } = packages[place];
+        match left.checked_sub(1 + usize::from(is_large(size) && has_bytecode_layer)).filter(|_| size >= MEDIUM) {
             Some(rest) => {
                 left = rest;
                 own.push(Group { members: vec![place], is_large: is_large(size) });
@@ -40,7 +48,7 @@ pub fn of(packages: &[(&str, u64)], budget: usize) -> Vec<Group> {
             }
         }
     }
-    let is_nvidias = |group: &Group| NVIDIAS.iter().any(|start| packages[group.members[0]].0.starts_with(start));
+    let is_nvidias = |group: &Group| NVIDIAS.iter().any(|start| packages[group.members[0]].name.starts_with(start));
     own.sort_by_key(|group| (!group.is_large, !is_nvidias(group)));
     shared.iter_mut().for_each(|members| members.sort());
     own.extend(
@@ -68,8 +76,9 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let names: Vec<String> = (0..400).map(|number| format!("package{number}")).collect();
         for budget in [1, 2, 9, 64] {
-            let mut packages: Vec<(&str, u64)> = names.iter().map(|name| (&**name, 1 << rng.u32(10..30))).collect();
-            let members = |packages: &[(&str, u64)]| {
+            let candidate = |name, size| Candidate { name, size, has_bytecode_layer: true };
+            let mut packages: Vec<_> = names.iter().map(|name| candidate(name, 1 << rng.u32(10..30))).collect();
+            let members = |packages: &[Candidate]| {
                 of(packages, budget).into_iter().map(|group| group.members).collect::<Vec<_>>()
             };
             let before = members(&packages);
@@ -77,7 +86,7 @@ mod tests {
             let mut all = before.concat();
             all.sort();
             assert!(all.into_iter().eq(0..400));
-            packages.push(("idna", 70_000));
+            packages.push(candidate("idna", 70_000));
             assert_eq!(members(&packages).iter().filter(|group| !before.contains(group)).count(), 1);
         }
     }

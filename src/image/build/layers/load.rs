@@ -1,11 +1,9 @@
 //! Hands an image to the engine, without the layers that the engine has.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::draft::{ImageDraft, Origin};
-use super::store::is_damaged;
+use super::stored::is_damaged;
 use super::{LARGE, LayerMaker, cannot_write};
 use crate::cache::records;
 use crate::container::engine::{Engine, Image};
@@ -56,8 +54,18 @@ impl LayerMaker<'_> {
         Ok(best)
     }
 
+    /// Loads a finished image, and records what a push needs to send it without asking the engine for its bytes.
+    pub fn load_finished(&self, draft: &ImageDraft, hash: &Sha256) -> Result<()> {
+        let (cache, image) = (&self.locator.fetcher.cache, self.load(draft, hash)?);
+        draft
+            .layers
+            .iter()
+            .try_for_each(|layer| cache.record(&records::WrittenLayer { layer: &layer.sha256 }, layer))?;
+        cache.store(crate::cache::Area::Records, &records::ImageDocument { image_id: &image.id }, &draft.document())
+    }
+
     /// Puts the image into the engine, under the layer name of `hash`.
-    pub fn load(&self, draft: &ImageDraft, hash: &Sha256) -> Result<Image> {
+    fn load(&self, draft: &ImageDraft, hash: &Sha256) -> Result<Image> {
         let (engine, cache, hashes) = (self.locator.engine.get()?, &self.locator.fetcher.cache, draft.hashes());
         if hashes.len() > MOST_LAYERS {
             return Err(cannot_write(format!("the image would have {} layers", hashes.len())).into());
@@ -71,7 +79,9 @@ impl LayerMaker<'_> {
             }
         };
         let missing = &draft.layers[present - draft.base.layers.len()..];
-        let size = missing.iter().map(|layer| layer.size).sum();
+        // The containerd store keeps and pushes a layer as it came. The older one is quicker with a plain archive.
+        let (fetcher, takes_gzip) = (self.locator.fetcher, engine.has_containerd_store()?);
+        let size = missing.iter().map(|layer| if takes_gzip { layer.descriptor().size } else { layer.size }).sum();
         let what = format!("{} ({}) into the engine", wording::count(missing.len(), "layer"), console::bytes(size));
         if size >= LARGE {
             console::status("Loading", &what)
@@ -79,21 +89,23 @@ impl LayerMaker<'_> {
             console::detail(format!("loading {what}"))
         }
         let bar = console::bar(&format!("loading {what}"), Some(size));
-        let open = |path: &Path| Ok(Box::new(bar.wrap_read(self.store.open(path, missing)?)) as Box<dyn std::io::Read>);
-        let files = std::iter::repeat_n(None, present).chain(missing.iter().map(|layer| Some(self.store.path(layer))));
+        let mut files = vec![None; present];
+        for layer in missing {
+            files.push(Some(
+                if takes_gzip { layer.stored(fetcher)? } else { self.store.take_plain(layer)? }.shown_by(&bar),
+            ));
+        }
         let (name, config) = (Reference::layer(hash), draft.document());
-        cache.mark_image(hash)?;
-        let descriptors = engine.has_containerd_store()?.then(|| self.descriptors(engine, draft)).transpose()?;
+        self.note_new_image(hash)?;
+        let descriptors = takes_gzip.then(|| self.descriptors(engine, draft)).transpose()?;
         let loaded = match &descriptors {
             Some(descriptors) => {
                 let layers =
                     descriptors.iter().cloned().zip(files).map(|(descriptor, file)| PackedLayer { descriptor, file });
                 let images = [(name.clone(), Packed { platform: draft.platform, config, layers: layers.collect() })];
-                engine.load(|out| oci::write_oci_archive(out, &images, &open))
+                engine.load(|out| oci::write_oci_archive(out, &images))
             }
-            None => engine.load(|out| {
-                oci::write_docker_archive(out, &name, &config, &files.collect::<Vec<_>>(), &open, &cache.root)
-            }),
+            None => engine.load(|out| oci::write_docker_archive(out, &name, &config, &files, &cache.root)),
         };
         match loaded {
             Err(error) if !is_damaged(&error) && error.is::<Diagnostic>() && engine.image(&name).is_ok() => {

@@ -7,6 +7,7 @@
 
 mod built_wheels;
 mod capture;
+mod copies;
 mod cuda;
 mod draft;
 mod files;
@@ -15,9 +16,10 @@ mod load;
 mod order;
 mod packages;
 mod prefix;
-mod publish;
+
 mod steps;
 mod store;
+mod stored;
 mod task;
 mod team;
 mod wheels;
@@ -25,7 +27,7 @@ mod wheels;
 use std::collections::HashSet;
 use std::io::{self, BufReader};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 
@@ -42,10 +44,12 @@ use crate::image::plan::{Action, Fetched, Operation, Plan, Start};
 use crate::image::render::{self, Templates};
 use crate::model::{ImageConfig, Sha256};
 use crate::spec::Root;
-pub use draft::ImageDraft;
-use draft::{Base, Origin};
+use copies::Copied;
+use draft::Base;
+pub use draft::{ImageDraft, Origin};
 pub use load::MOST_LAYERS;
 use store::Store;
+pub use stored::{Layer, Layers, is_damaged};
 use task::LayerTask;
 use team::TeamCache;
 
@@ -79,6 +83,17 @@ fn path_of<'a>(fetched: &'a Fetched, sha256: &Sha256) -> Result<&'a PathBuf> {
     Ok(&anyhow::Context::context(fetched.get(sha256), "a locked file was not fetched")?.1)
 }
 
+/// Does `work`, and again as long as it finds one of the cache's layers damaged.
+pub fn retry_if_cache_damaged<T>(work: impl Fn() -> Result<T>) -> Result<T> {
+    for _ in 0..load::MOST_LAYERS {
+        match work() {
+            Err(error) if is_damaged(&error) => console::detail(format!("{error}, so it is made again")),
+            other => return other,
+        }
+    }
+    work()
+}
+
 pub struct LayerMaker<'a> {
     locator: Locator<'a>,
     templates: &'a Templates,
@@ -86,20 +101,8 @@ pub struct LayerMaker<'a> {
     root: &'a Root,
     options: Options,
     has_engine: bool,
-}
-
-/// How many of a plan's first operations the host can make layers of. The engine does the first stage that has a copy
-/// from another image or with an owner's name, and all after it.
-pub fn extent(plan: &Plan) -> usize {
-    let is_the_engines = |operation: &Operation| match &operation.action {
-        Action::Copy(_, copy) => copy.environment().is_some() || copy.ownership.ids().is_none(),
-        _ => false,
-    };
-    let stages = render::outlines(plan).into_iter().map(|stage| stage.operations);
-    stages
-        .take_while(|stage| !plan.operations[stage.clone()].iter().any(is_the_engines))
-        .last()
-        .map_or(0, |last| last.end)
+    /// The hashes that name the images which this run has put into the engine.
+    pub(super) new_images: Mutex<Vec<Sha256>>,
 }
 
 /// How many layers a plan may take if its wheels and conda packages share as few as they can.
@@ -126,16 +129,22 @@ impl<'a> LayerMaker<'a> {
         Self {
             locator,
             templates,
-            store: Store::new(&locator.fetcher.cache, team, options.no_cache),
+            store: Store::new(locator.fetcher, team, options.no_cache),
             root,
             options,
             has_engine,
+            new_images: Mutex::default(),
         }
+    }
+
+    pub(super) fn note_new_image(&self, hash: &Sha256) -> Result<()> {
+        self.new_images.lock().unwrap_or_else(PoisonError::into_inner).push(hash.clone());
+        self.locator.fetcher.cache.mark_image(hash)
     }
 
     /// Fetches the files that no layer has been made of yet, and lays out each large wheel as soon as it has come.
     pub fn fetch(&self, plan: &Plan) -> Result<()> {
-        let (fetcher, operations) = (self.locator.fetcher, &plan.operations[..extent(plan)]);
+        let (fetcher, operations) = (self.locator.fetcher, &plan.operations);
         let is_new = |operation: &&Operation| {
             self.options.no_cache
                 || fetcher.cache.recall::<()>(&records::LayersWereMade { operation: &operation.key }).is_none()
@@ -163,10 +172,11 @@ impl<'a> LayerMaker<'a> {
 
     /// The engine is the slowest part of a first build, so it can start on the large layers beside `fetch`.
     pub fn preload(&self, plan: &Plan, below: Image, is_wanted: &dyn Fn() -> bool) -> Result<()> {
-        // The order of the layers depends on every wheel, and it is for `fetch` to bring them and tell of it.
-        let wheels = plan.locked.entry.venvs.iter().flat_map(|venv| &venv.wheels);
-        for wheel in wheels.filter(|wheel| !wheel.is_sdist()) {
-            while !self.locator.fetcher.seems_present(&wheel.sha256) {
+        // The order of the layers depends on every package, and it is for `fetch` to bring them and tell of it.
+        let wheels = plan.locked.entry.wheels().filter(|wheel| !wheel.is_sdist()).map(|wheel| &wheel.sha256);
+        let conda = plan.locked.entry.prefixes.iter().flat_map(|prefix| &prefix.packages).map(|own| &own.record.sha256);
+        for sha256 in wheels.chain(conda) {
+            while !self.locator.fetcher.seems_present(sha256) {
                 if !is_wanted() {
                     return Ok(());
                 }
@@ -199,14 +209,14 @@ impl<'a> LayerMaker<'a> {
         }
     }
 
-    /// The first `count` operations of a plan. `below` is the engine's image of its base or parent, where it has one.
-    pub fn make(&self, plan: &Plan, count: usize, below: Option<Image>) -> Result<ImageDraft> {
-        self.make_on(plan, count, self.base(plan, below)?)
+    /// `below` is the engine's image of the plan's base or parent, where it has one.
+    pub fn make(&self, plan: &Plan, below: Option<Image>, copied: &Copied) -> Result<ImageDraft> {
+        self.make_on(plan, self.base(plan, below)?, copied)
     }
 
-    fn make_on(&self, plan: &Plan, count: usize, start: ImageDraft) -> Result<ImageDraft> {
-        let image = self.apply(plan, count, start)?;
-        for operation in &plan.operations[..count] {
+    fn make_on(&self, plan: &Plan, start: ImageDraft, copied: &Copied) -> Result<ImageDraft> {
+        let image = self.apply(plan, start, copied)?;
+        for operation in &plan.operations {
             self.locator.fetcher.cache.record(&records::LayersWereMade { operation: &operation.key }, &())?;
         }
         Ok(image)
@@ -221,26 +231,15 @@ impl<'a> LayerMaker<'a> {
         if let Some(name) = self.templates.any_own() {
             return refusal(format!("the project has its own template {name}"));
         }
-        let left = &plan.operations[extent(plan)..];
-        if let Some(step) = left.iter().find(|operation| matches!(operation.action, Action::Copy(..))) {
-            return refusal(format!("{} needs BuildKit", step.description));
-        }
         let start = self.base(plan, None)?;
         match super::method::obstacle_of_base(plan, start.config.has_on_build(), start.hashes().len()) {
             Some(why) => refusal(why),
-            None => self.make_on(plan, plan.operations.len(), start),
+            None => self.make_on(plan, start, &[]),
         }
     }
 
-    /// Does `work`, and again as long as it finds one of the cache's layers damaged.
-    pub fn retry_if_cache_damaged<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
-        for _ in 0..load::MOST_LAYERS {
-            match work() {
-                Err(error) if store::is_damaged(&error) => console::detail(format!("{error}, so it is made again")),
-                other => return other,
-            }
-        }
-        work()
+    fn tree_of(&self, plan: &Plan, image: &Image) -> Result<Tree> {
+        self.tree(&self.base(plan, Some(image.clone()))?)
     }
 
     /// An image's folders and links.

@@ -5,11 +5,12 @@
 
 use anyhow::Result;
 
+use super::copies::Copied;
 use super::draft::ImageDraft;
 use super::files::Placement;
 use super::load::MOST_LAYERS;
 use super::prefix::Prefix;
-use super::store::Layers;
+use super::stored::Layers;
 use super::task::Command;
 use super::wheels::Wheels;
 use super::{LayerMaker, LayerTask};
@@ -17,9 +18,8 @@ use crate::ecosystems::system;
 use crate::formats::archive::Tree;
 use crate::formats::shell;
 use crate::host::console;
-use crate::image::plan::steps::{CopySource, Finish};
+use crate::image::plan::steps::Finish;
 use crate::image::plan::{Action, Configuration, Plan};
-use crate::model::Ownership;
 
 /// A layer of Debian packages with this many bytes to download stays below the large wheels.
 const LARGE_PACKAGES: u64 = 64_000_000;
@@ -40,14 +40,14 @@ struct Assembly<'a> {
     earlier_systems: Vec<ImageDraft>,
     /// The folders and links of `image`, once something has needed them.
     tree: Option<Tree>,
+    copied: &'a Copied,
     maker: &'a LayerMaker<'a>,
 }
 
 impl<'a> LayerMaker<'a> {
-    /// The first `count` operations of a plan, and how many of them lie below the large wheels and conda packages.
-    fn tasks(&'a self, plan: &'a Plan, count: usize) -> (Vec<LayerTask<'a>>, usize) {
-        let tasks: Vec<_> =
-            plan.operations[..count].iter().map(|operation| LayerTask::new(self, plan, operation)).collect();
+    /// A plan's operations, and how many of them lie below the large wheels and conda packages.
+    fn tasks(&'a self, plan: &'a Plan) -> (Vec<LayerTask<'a>>, usize) {
+        let tasks: Vec<_> = plan.operations.iter().map(|operation| LayerTask::new(self, plan, operation)).collect();
         let is_low = |task: &LayerTask| match task.operation.action {
             Action::Bootstrap | Action::BecomeRoot => true,
             Action::InstallPackages(place) => {
@@ -59,11 +59,11 @@ impl<'a> LayerMaker<'a> {
         (tasks, low)
     }
 
-    /// Puts the first `count` operations of a plan onto `start`.
-    pub(super) fn apply(&'a self, plan: &'a Plan, count: usize, start: ImageDraft) -> Result<ImageDraft> {
-        let (tasks, low) = self.tasks(plan, count);
+    /// Puts a plan's operations onto `start`.
+    pub(super) fn apply(&'a self, plan: &'a Plan, start: ImageDraft, copied: &'a Copied) -> Result<ImageDraft> {
+        let (tasks, low) = self.tasks(plan);
         let (low, high) = tasks.split_at(low);
-        let mut assembly = Assembly::on(start, self);
+        let mut assembly = Assembly { copied, ..Assembly::on(start, self) };
         low.iter().try_for_each(|task| assembly.add(task, &Work::Other, false))?;
         let (works, tree) = assembly.works(plan, high)?;
         let large = works.iter().filter(|work| work.sinks(&tree)).map(|work| work.large_layers(&tree));
@@ -80,13 +80,11 @@ impl<'a> LayerMaker<'a> {
         Ok(assembly.image)
     }
 
-    /// Hands each large wheel to the engine as soon as it is made, where it lies on the base with nothing in between.
+    /// Hands each large package to the engine as soon as it is made, where it lies on the base with nothing in between.
     pub(super) fn load_large(&'a self, plan: &'a Plan, start: ImageDraft, is_wanted: &dyn Fn() -> bool) -> Result<()> {
-        let (tasks, low) = self.tasks(plan, super::extent(plan));
+        let (tasks, low) = self.tasks(plan);
         let (low, high) = tasks.split_at(low);
-        // Unpacking a conda package takes up to 100 MB, and `check --deep` is unpacking others meanwhile.
-        let has_conda = high.iter().any(|task| matches!(task.operation.action, Action::InstallPrefix(_)));
-        if has_conda || low.iter().any(|task| task.operation.action.runs_in_image()) {
+        if low.iter().any(|task| task.operation.action.runs_in_image()) {
             return Ok(());
         }
         let mut assembly = Assembly::on(start, self);
@@ -99,7 +97,7 @@ impl<'a> LayerMaker<'a> {
         };
         works.iter().filter(|work| work.sinks(&tree)).try_for_each(|work| match work {
             Work::Wheels(wheels) => wheels.each_large_layer(&tree, &mut load),
-            _ => Ok(()),
+            other => load(other.large_layers(&tree)?),
         })
     }
 }
@@ -129,7 +127,14 @@ impl<'a> Work<'a> {
 
 impl<'a> Assembly<'a> {
     fn on(start: ImageDraft, maker: &'a LayerMaker<'a>) -> Self {
-        Self { system: start.clone(), earlier_systems: vec![start.clone()], image: start, tree: None, maker }
+        Self {
+            system: start.clone(),
+            earlier_systems: vec![start.clone()],
+            image: start,
+            tree: None,
+            copied: &[],
+            maker,
+        }
     }
 
     /// What each of these tasks lays out, within the engine's limit on layers, and the folders that it finds.
@@ -140,7 +145,8 @@ impl<'a> Assembly<'a> {
             tasks.iter().filter(has_own).count(),
             self.image.hashes().len() + 2 * plan.operations.len() + plan.target.tools().len(),
         );
-        let budget = (MOST_LAYERS.saturating_sub(others) / count.max(1)).min(MOST_OF_ONE);
+        // A third of the room stays for the images that are built on this one.
+        let budget = (MOST_LAYERS.saturating_sub(others) * 2 / 3 / count.max(1)).min(MOST_OF_ONE);
         let tree = if count > 0 { self.tree()?.clone() } else { Tree::default() };
         Ok((tasks.iter().map(|task| Work::of(task, budget)).collect::<Result<_>>()?, tree))
     }
@@ -199,20 +205,11 @@ impl<'a> Assembly<'a> {
                 let command = Command { words: ["sh", "-ec", &run.script].map(str::to_owned).into(), files: [].into() };
                 self.push(&task.layers_of(&self.image, &command)?)
             }
-            (Action::Copy(_, copy), _) if let CopySource::File(files) | CopySource::Folder(files) = &copy.source => {
-                let placement = Placement {
-                    description: &task.operation.description,
-                    files,
-                    is_folder: matches!(copy.source, CopySource::Folder(_)),
-                    dest: &self.image.absolute(&copy.dest),
-                    ownership: &copy.ownership,
-                };
-                self.push_onto_tree(|tree| task.copy(&placement, tree))?;
+            (Action::Copy(_, copy), _) => {
+                let (image, copied) = (self.image.clone(), self.copied);
+                self.push_onto_tree(|tree| task.copy_step(copy, &image, tree, copied))?;
             }
             (Action::Run(number, run), _) => self.push(&task.step(&self.image, *number, run)?),
-            (Action::Copy(..), _) => {
-                anyhow::bail!("{} is for the engine to do", task.operation.description)
-            }
             (Action::Finish(finish), _) => self.finish(task, finish)?,
         }
         Ok(())
@@ -249,9 +246,14 @@ impl<'a> Assembly<'a> {
     }
 
     fn finish(&mut self, task: &LayerTask, finish: &Finish) -> Result<()> {
-        let (files, ownership) = (&finish.files, &Ownership::default());
-        let placement =
-            Placement { description: "the lock", files, is_folder: true, dest: "/etc/pinforge/", ownership };
+        let placement = Placement {
+            description: "the lock",
+            files: &finish.files,
+            is_folder: true,
+            dest: "/etc/pinforge/",
+            owner: (0, 0),
+            mode: None,
+        };
         self.push_onto_tree(|tree| task.copy(&placement, tree))?;
         if !finish.profile.is_empty() {
             let profile = Placement {

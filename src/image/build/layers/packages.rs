@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::capture::{self, Capture, Extent};
 use super::draft::ImageDraft;
-use super::store::Layers;
+use super::stored::Layers;
 use super::{LayerTask, cannot_write};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::apt::unpack::{self, Candidate, Database, Unpacked};
@@ -20,7 +20,7 @@ const WORTH_UNPACKING: u64 = 2_000_000;
 const OWN_LAYER: u64 = 64_000_000;
 const MOST_OWN_LAYERS: usize = 6;
 /// Each takes an open file.
-const AT_ONCE: usize = 96;
+const AT_ONCE: usize = 48;
 
 /// How many packages of a layer get a layer of their own.
 pub fn own_layers(layer: system::Layer) -> usize {
@@ -74,6 +74,7 @@ impl LayerTask<'_> {
                 other => other,
             }
         })
+        .inspect(|layers| self.offer(layers))
     }
 
     fn unpack_and_configure(&self, capture: Capture, below: &ImageDraft, index: usize) -> Result<Layers> {

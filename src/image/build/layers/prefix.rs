@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::draft::ImageDraft;
-use super::groups::{self, Group};
-use super::store::Layers;
+use super::groups::{self, Candidate, Group};
+use super::stored::Layers;
 use super::{LayerTask, unreadable};
 use crate::cache::records;
 use crate::ecosystems::conda::layout::{self, Listing, Writer};
@@ -39,8 +39,12 @@ impl<'a> Prefix<'a> {
         let listings = layout::listings(&layout, &infos);
         let (linked, free): (Vec<usize>, Vec<usize>) =
             (0..packages.len()).partition(|place| listings[*place].shares_links);
-        let sizes: Vec<_> =
-            free.iter().map(|place| (packages[*place].name(), packages[*place].record.size.unwrap_or(0))).collect();
+        let candidate = |own: &'a conda::Package| Candidate {
+            name: own.name(),
+            size: own.record.size.unwrap_or(0),
+            has_bytecode_layer: false,
+        };
+        let sizes: Vec<_> = free.iter().map(|place| candidate(packages[*place])).collect();
         let mut groups = groups::of(&sizes, budget.saturating_sub(3));
         groups.iter_mut().flat_map(|group| &mut group.members).for_each(|place| *place = free[*place]);
         let small = groups.partition_point(|group| group.is_large);
@@ -51,10 +55,12 @@ impl<'a> Prefix<'a> {
     /// The layers of its large packages, or of the others.
     pub fn layers(&self, large: bool, below: &Tree) -> Result<Layers> {
         let groups: Vec<_> = self.groups.iter().filter(|group| group.is_large == large).collect();
-        Ok(parallel::map(&groups, parallel::cores().min(4), |group| self.layer(group, below))
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?
-            .concat())
+        Ok(parallel::map(&groups, parallel::cores().min(4), |group| {
+            self.layer(group, below).inspect(|layers| self.task.offer(layers))
+        })
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?
+        .concat())
     }
 
     fn layer(&self, group: &Group, below: &Tree) -> Result<Layers> {

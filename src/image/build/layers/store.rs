@@ -1,55 +1,26 @@
-//! Layers as files in the cache, and the record of which inputs gave which.
+//! Writes layers into the cache, and records which inputs gave which.
 
 use std::collections::HashMap;
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use anyhow::Result;
 
-use serde::{Deserialize, Serialize};
-
+use super::stored::{Layer, Layers};
 use super::team::TeamCache;
-use crate::cache::records::Record;
+use crate::cache::records::{self, Record};
 use crate::cache::{Area, Cache};
-use crate::container::oci::{Compression, Descriptor};
+use crate::ecosystems::python::layout::Written;
+use crate::fetch::Fetcher;
+use crate::host::payload::Payload;
+
 use crate::diagnostic::Diagnostic;
 use crate::formats::archive::{LayerWriter, Tree};
 use crate::host::{console, disk};
 use crate::model::{Hasher, Sha256};
 
 const CHUNK: usize = 1 << 20;
-
-#[derive(Serialize, Deserialize)]
-pub struct Layer {
-    pub description: String,
-    /// Of its plain tar archive, which is how an image's configuration names it.
-    pub sha256: Sha256,
-    pub size: u64,
-    crc32: u32,
-    /// Its folders, links and removals.
-    pub shape: Tree,
-}
-
-impl Layer {
-    pub fn descriptor(&self) -> Descriptor {
-        Descriptor { sha256: self.sha256.clone(), size: self.size, compression: Compression::None }
-    }
-}
-
-pub type Layers = Vec<Arc<Layer>>;
-
-/// A layer's file has other bytes than it was written with. It has been removed, so the next try makes it again.
-#[derive(Debug)]
-pub struct Damaged(String);
-
-impl std::fmt::Display for Damaged {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "the cache's layer of {} is damaged", self.0)
-    }
-}
-
-impl std::error::Error for Damaged {}
 
 /// Whether a team's cache is asked for layers, and given them.
 #[derive(Clone, Copy)]
@@ -60,12 +31,15 @@ pub enum Sharing<'a> {
 }
 
 pub struct Store<'a> {
+    fetcher: &'a Fetcher,
     cache: &'a Cache,
     pub team: TeamCache<'a>,
     /// Whether what an earlier run has made is made again.
     no_cache: bool,
     /// What became of each key in this run.
     tried: Mutex<HashMap<Sha256, Result<(), Diagnostic>>>,
+    /// The plain archives of spliced layers, until an engine that wants those has them.
+    unloaded: Mutex<HashMap<Sha256, Payload>>,
 }
 
 /// Hands what is written to the thread that hashes it.
@@ -85,12 +59,14 @@ impl Write for Chunks {
 }
 
 impl<'a> Store<'a> {
-    pub fn new(cache: &'a Cache, team: TeamCache<'a>, no_cache: bool) -> Self {
-        Self { cache, team, no_cache, tried: Mutex::default() }
+    pub fn new(fetcher: &'a Fetcher, team: TeamCache<'a>, no_cache: bool) -> Self {
+        Self { fetcher, cache: &fetcher.cache, team, no_cache, tried: Mutex::default(), unloaded: Mutex::default() }
     }
 
-    pub fn path(&self, layer: &Layer) -> PathBuf {
-        self.cache.used(Area::Layers, &layer.sha256)
+    /// A layer's plain archive for the engine, which this run need not inflate again if it has made the layer.
+    pub fn take_plain(&self, layer: &Layer) -> io::Result<Payload> {
+        let kept = self.unloaded.lock().unwrap_or_else(PoisonError::into_inner).remove(&layer.sha256);
+        kept.map_or_else(|| layer.plain(self.fetcher), Ok)
     }
 
     /// The layers that were made for `key`, or else those that `make` gives. Processes and threads take turns.
@@ -108,7 +84,7 @@ impl<'a> Store<'a> {
         let _turn = self.cache.lock(&key)?;
         let tried = || self.tried.lock().unwrap_or_else(PoisonError::into_inner);
         let is_fresh = tried().get(&key).cloned().transpose()?.is_some();
-        let is_there = |layer: &Arc<Layer>| self.path(layer).metadata().is_ok_and(|file| file.len() == layer.size);
+        let is_there = |layer: &Arc<Layer>| layer.is_there(self.fetcher);
         let description = if let Sharing::WithTeam(description) = sharing { Some(description) } else { None };
         let share = |layers: &Layers, is_new: bool| {
             let files: Vec<_> = layers.iter().map(|layer| &layer.sha256).collect();
@@ -136,7 +112,7 @@ impl<'a> Store<'a> {
     }
 
     fn is_whole(&self, layer: &Arc<Layer>) -> bool {
-        let file = self.open(&self.path(layer), std::slice::from_ref(layer));
+        let file = layer.plain(self.fetcher).and_then(|file| file.open());
         file.and_then(|file| io::copy(&mut io::BufReader::with_capacity(CHUNK, file), &mut io::sink())).is_ok()
     }
 
@@ -159,6 +135,45 @@ impl<'a> Store<'a> {
         size: Option<u64>,
         fill: impl FnOnce(&mut LayerWriter) -> Result<()>,
     ) -> Result<(Layers, Tree)> {
+        let (file, layer, paths) = self.write_archive(description, below, size, fill)?;
+        if paths.0.is_empty() {
+            return Ok((Vec::new(), paths));
+        }
+        file.finish(&self.cache.path(Area::Layers, &layer.sha256))?;
+        Ok((vec![Arc::new(layer)], paths))
+    }
+
+    /// A layer of one wheel, of which the cache keeps only what the wheel lacks. `read` is shown the plain archive.
+    pub fn write_spliced(
+        &self,
+        (description, size): (&str, u64),
+        below: &Tree,
+        wheel: &Sha256,
+        fill: impl FnOnce(&mut LayerWriter) -> Result<Written>,
+        read: impl FnOnce(&Layer, &std::fs::File, &Written) -> Result<()>,
+    ) -> Result<Layers> {
+        let mut written = Written::default();
+        let (plain, layer, paths) =
+            self.write_archive(description, below, Some(size), |layer| fill(layer).map(|own| written = own))?;
+        let layer = layer.spliced(self.fetcher, &plain.file, wheel, &written.deflated)?;
+        self.cache.record(&records::LayerPaths { layer: &layer.sha256 }, &paths.0.keys().collect::<Vec<_>>())?;
+        read(&layer, &plain.file, &written)?;
+        Ok(vec![Arc::new(layer)])
+    }
+
+    pub fn keep_plain(&self, layer: &Layer, plain: &std::fs::File) -> io::Result<()> {
+        let plain = Payload::of_file(plain.try_clone()?)?;
+        self.unloaded.lock().unwrap_or_else(PoisonError::into_inner).insert(layer.sha256.clone(), plain);
+        Ok(())
+    }
+
+    fn write_archive(
+        &self,
+        description: &str,
+        below: &Tree,
+        size: Option<u64>,
+        fill: impl FnOnce(&mut LayerWriter) -> Result<()>,
+    ) -> Result<(disk::Unfinished, Layer, Tree)> {
         let mut unfinished = disk::Unfinished::new(&self.cache.folder(Area::Layers), 0o666)?;
         let bar = size.map_or_else(indicatif::ProgressBar::hidden, |size| {
             console::bar(&format!("laying out {description}"), Some(size))
@@ -185,46 +200,12 @@ impl<'a> Store<'a> {
         // A full disk is the reason why the writer could not go on.
         let (sha256, crc32, size) = anyhow::Context::context(sums, "cannot write a layer to the cache")?;
         let paths = paths?;
-        if paths.0.is_empty() {
-            return Ok((Vec::new(), paths));
-        }
-        unfinished.finish(&self.cache.path(Area::Layers, &sha256))?;
         match size >= super::LARGE {
             true => console::status("Laid out", format!("{description} ({})", console::bytes(size))),
+            false if paths.0.is_empty() => {}
             false => console::detail(format!("laid out {description} ({})", console::bytes(size))),
         }
         let (description, shape) = (description.to_owned(), paths.clone().without_files());
-        Ok((vec![Arc::new(Layer { description, sha256, size, crc32, shape })], paths))
+        Ok((unfinished, Layer { description, sha256, size, crc32, shape, spliced: None }, paths))
     }
-
-    /// Opens a file. If it is that of one of `layers`, reading fails at its end unless it is whole.
-    pub fn open<'l>(&self, path: &Path, layers: &'l [Arc<Layer>]) -> io::Result<Box<dyn Read + 'l>> {
-        let file = fs_err::File::open(path)?;
-        Ok(match layers.iter().find(|layer| path == self.cache.path(Area::Layers, &layer.sha256)) {
-            Some(layer) => Box::new(Checked { file, layer, crc32: crc32fast::Hasher::new() }),
-            None => Box::new(file),
-        })
-    }
-}
-
-struct Checked<'a> {
-    file: fs_err::File,
-    layer: &'a Layer,
-    crc32: crc32fast::Hasher,
-}
-
-impl Read for Checked<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.file.read(buffer)?;
-        self.crc32.update(&buffer[..length]);
-        if length == 0 && !buffer.is_empty() && self.crc32.clone().finalize() != self.layer.crc32 {
-            disk::if_present(fs_err::remove_file(self.file.path()))?;
-            return Err(io::Error::other(Damaged(self.layer.description.clone())));
-        }
-        Ok(length)
-    }
-}
-
-pub fn is_damaged(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).is_some_and(|inner| inner.is::<Damaged>())
 }

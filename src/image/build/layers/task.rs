@@ -9,7 +9,8 @@ use anyhow::{Context as _, Result};
 use super::LayerMaker;
 use super::capture::{Capture, Extent};
 use super::draft::ImageDraft;
-use super::store::{Layers, Sharing};
+use super::store::Sharing;
+use super::stored::Layers;
 use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::{Install, mounted};
@@ -44,6 +45,11 @@ impl<'a> LayerTask<'a> {
     pub fn announce(&self) {
         self.announced
             .call_once(|| console::status("Building", format!("{}: {}", self.plan.target, self.operation.description)));
+    }
+
+    /// Lets layers of published packages go to the image's registry while the build goes on.
+    pub fn offer(&self, layers: &Layers) {
+        self.maker.options.early_uploads.iter().for_each(|uploads| uploads.offer(&self.plan.target, layers));
     }
 
     /// The command that runs a setup script. It is not shown where else a download can be had, since the host brings them all.

@@ -17,6 +17,7 @@ use crate::container::oci::{Compression, Descriptor, Packed, PackedLayer};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::Fetcher;
 use crate::formats::archive;
+use crate::host::payload::Payload;
 use crate::host::{console, disk};
 use crate::model::{Platform, Reference, Sha256, limits};
 
@@ -108,7 +109,7 @@ impl<'a> TeamCache<'a> {
         let Some(repository) = &self.to else { return };
         self.attempt(format!("write the cache {}", repository.name()), || {
             let name = entry(repository, key)?;
-            let registry = Registry::origin(self.fetcher, &name);
+            let registry = Registry::for_pushing(self.fetcher, &name);
             if !is_new && registry.has_manifest()? {
                 return Ok(());
             }
@@ -117,7 +118,7 @@ impl<'a> TeamCache<'a> {
             let (architecture, files) = (PLATFORM.arch().to_owned(), files.iter().copied().cloned().collect());
             let config =
                 serde_json::to_vec(&Config { architecture, os: "linux".to_owned(), key: key.clone(), files, value })?;
-            Ok(registry.put_image(&Packed { platform: PLATFORM, config, layers })?)
+            registry.put_image(&Packed { platform: PLATFORM, config, layers }).map(drop)
         });
     }
 
@@ -138,7 +139,8 @@ impl<'a> TeamCache<'a> {
             compression: Compression::Zstd,
         };
         if !registry.has_blob(&descriptor.sha256)? {
-            registry.put_blob(&descriptor.sha256, &path)?;
+            let bar = console::bar("sharing a layer", Some(descriptor.size));
+            registry.put_blob(&descriptor.sha256, &Payload::of_path(&path)?.shown_by(&bar))?;
         }
         Ok(PackedLayer { descriptor, file: None })
     }

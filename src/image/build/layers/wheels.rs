@@ -8,16 +8,16 @@ use anyhow::Result;
 
 use super::capture;
 use super::draft::ImageDraft;
-use super::groups::{self, Group};
-use super::store::Layers;
+use super::groups::{self, Candidate, Group};
+use super::stored::{Layer, Layers};
 use super::{LayerTask, unreadable};
 use crate::cache::records;
 use crate::container::engine::{Container, Exec};
-use crate::ecosystems::python::layout::{self, Listing, Opened, Scheme};
+use crate::ecosystems::python::layout::{self, Listing, Opened, Scheme, Written};
 use crate::ecosystems::python::{self, Venv, Wheel, bytecode};
 use crate::formats::archive::{LayerWriter, Node, Tree};
 use crate::formats::contents::Summary;
-use crate::host::parallel;
+use crate::host::{console, parallel};
 use crate::image::plan::Action;
 use crate::model::Sha256;
 
@@ -26,6 +26,12 @@ struct Member<'a> {
     listing: Listing,
     /// The paths that a wheel which pip installs later writes with other bytes.
     omitted: BTreeSet<String>,
+}
+
+impl Member<'_> {
+    fn candidate(&self) -> Candidate<'_> {
+        Candidate { name: &self.wheel.name, size: self.listing.size, has_bytecode_layer: self.listing.has_modules }
+    }
 }
 
 pub struct Wheels<'a> {
@@ -91,8 +97,7 @@ impl<'a> Wheels<'a> {
             let is_lost = |(path, crc32): &(&String, &u32)| last.entry((*path).clone()).or_insert(**crc32) != *crc32;
             omitted.extend(listing.paths.iter().filter(is_lost).map(|(path, _)| path.clone()));
         }
-        self.groups =
-            groups::of(&members.iter().map(|own| (&*own.wheel.name, own.listing.size)).collect::<Vec<_>>(), budget);
+        self.groups = groups::of(&members.iter().map(Member::candidate).collect::<Vec<_>>(), budget);
         Ok(Self { members, left_to_pip, ..self })
     }
 
@@ -138,25 +143,25 @@ impl<'a> Wheels<'a> {
     fn large(&self, own: &Member, below: &Tree) -> Result<Layers> {
         let (store, cache) = (&self.task.maker.store, &self.task.maker.locator.fetcher.cache);
         let (below, description) = (&self.with_venv(below), own.wheel.to_string());
-        store.remember(&self.key(&[own], below, &description), || {
-            let mut starts = Default::default();
-            let layers = store.write(&description, below, Some(own.listing.unpacked_size), |layer| {
-                starts = self.open(own.wheel)?.write(layer, &own.omitted).map_err(unreadable(own.wheel))?;
-                Ok(())
-            })?;
-            for layer in &layers {
-                cache.remember(&records::FileSummary { sha256: &own.wheel.sha256 }, || {
-                    let file = fs_err::File::open(store.path(layer))?.into_file();
+        let layers = store.remember(&self.key(&[own], below, &description), || {
+            let fill = |layer: &mut LayerWriter| {
+                self.open(own.wheel)?.write(layer, &own.omitted).map_err(unreadable(own.wheel))
+            };
+            let summarise = |layer: &Layer, plain: &std::fs::File, written: &Written| {
+                if self.task.maker.has_engine && !self.task.maker.locator.engine.get()?.has_containerd_store()? {
+                    store.keep_plain(layer, plain)?;
+                }
+                let read = || {
                     let wheel = BufReader::new(fs_err::File::open(self.task.file(&own.wheel.sha256)?)?);
-                    Ok(Summary::of_unpacked_wheel(
-                        wheel,
-                        &|index| Some((&file, *starts.get(&index)?)),
-                        cache.scratch()?.path(),
-                    )?)
-                })?;
-            }
-            Ok(layers)
-        })
+                    let unpacked = |index| Some((plain, *written.starts.get(&index)?));
+                    Ok(Summary::of_unpacked_wheel(wheel, &unpacked, cache.scratch()?.path())?)
+                };
+                cache.remember(&records::FileSummary { sha256: &own.wheel.sha256 }, read).map(drop)
+            };
+            store.write_spliced((&description, own.listing.unpacked_size), below, &own.wheel.sha256, fill, summarise)
+        })?;
+        self.task.offer(&layers);
+        Ok(layers)
     }
 
     fn members_of(&self, group: &Group) -> Vec<&Member<'a>> {
@@ -260,11 +265,12 @@ impl<'a> Wheels<'a> {
         };
         let env = bytecode::VARIABLES.map(str::to_owned).into();
         let exec = Exec { env, ..capture::exec(bytecode::command(&self.venv.interpreter())) };
-        let mut opened = members.iter().map(|own| self.open(own.wheel)).collect::<Result<Vec<_>>>()?;
+        let _shown = console::ticker("compiling bytecode");
         let send = |out: &mut dyn std::io::Write| {
-            let sent =
-                opened.iter_mut().zip(members).try_for_each(|(wheel, own)| wheel.send_modules(out, &own.omitted));
-            sent.and_then(|()| bytecode::end(out))
+            for own in members {
+                self.open(own.wheel).map_err(std::io::Error::other)?.send_modules(out, &own.omitted)?;
+            }
+            bytecode::end(out)
         };
         container.pipe(&exec, send, |answers| Ok(bytecode::receive(answers, layer)?)).map_err(unreadable("bytecode"))
     }

@@ -134,6 +134,14 @@ impl Offer {
         })
     }
 
+    /// The versions of a package that are newer than `after` and older than `before`, oldest first.
+    pub fn releases(&self, name: &str, after: &str, before: Option<&str>) -> Result<Vec<String>> {
+        match self {
+            Self::Nothing => Ok(Vec::new()),
+            Self::Apt(offer) => offer.releases(name, after, before).map_err(anyhow::Error::msg),
+        }
+    }
+
     /// The packages that may hold a library, the likeliest first. `name` is a file's, or `magic` or `libmagic`.
     pub fn packages_with_library(&mut self, fetcher: &Fetcher, name: &str) -> Vec<String> {
         match self {

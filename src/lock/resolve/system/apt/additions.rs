@@ -1,10 +1,12 @@
 //! Debian packages that could be added to a target: which one has a library, and whether it can be installed.
 
+use std::collections::BTreeSet;
+
 use super::{Offer, Solved, cuda_fix};
 use crate::diagnostic::Edit;
-use crate::ecosystems::apt::Constraint;
 use crate::ecosystems::apt::pins::entries;
 use crate::ecosystems::apt::solve::Want;
+use crate::ecosystems::apt::{Constraint, Version};
 use crate::fetch::Fetcher;
 use crate::host::console;
 use crate::lock::resolve::system::Addition;
@@ -33,6 +35,21 @@ impl Solved<'_> {
 }
 
 impl Offer {
+    /// None is newer than the one that apt would take.
+    pub fn releases(&self, name: &str, after: &str, before: Option<&str>) -> Result<Vec<String>, String> {
+        let (after, before, versions) =
+            (after.parse::<Version>()?, before.map(str::parse::<Version>).transpose()?, self.universe.versions(name));
+        let is_between = |own: &&Version| {
+            **own > after
+                && before.as_ref().map_or_else(
+                    || versions.candidate.as_ref().is_some_and(|best| *own <= best.version()),
+                    |before| *own < before,
+                )
+        };
+        let all: BTreeSet<&Version> = versions.offered().map(|package| package.version()).filter(is_between).collect();
+        Ok(all.into_iter().map(ToString::to_string).collect())
+    }
+
     /// A suggestion is no more than help, so a Contents index that cannot be read is only logged.
     pub fn packages_with_library(&mut self, fetcher: &Fetcher, name: &str) -> Vec<String> {
         let indexes = self.libraries.get_or_insert_with(|| {

@@ -185,7 +185,7 @@ impl Offer {
         cuda_steer::steer(&mut problem, tables, task, &lists, base);
         companions::add(task, base, pythons, &problem, &mut lists);
         if let Some(update) = task.history.update {
-            edits.extend(update.move_packages(&mut problem, &mut lists, report));
+            edits.extend(update.move_packages(&mut problem, &mut lists));
         }
         let checked = pins::check(
             &problem,
