@@ -349,7 +349,14 @@ records! {
         contents: &'a Sha256,
     }
 
-    /// The key that has signed a Release file, with the time until which that holds.
+    /// Which packages of a `Contents` file hold some headers.
+    AptHeaders, 1, Derived {
+        contents: &'a Sha256,
+        wanted: Sha256,
+    }
+
+
+/// The key that has signed a Release file, with the time until which that holds.
     AptSigner, 1, Derived {
         release: &'a Sha256,
         signature: Sha256,

@@ -243,20 +243,22 @@ fn plan(job: &Node, choices: &Choices) -> Vec<Planned> {
     (1..).zip(sections).map(planned).collect()
 }
 
-/// The words of `image:entrypoint` and the user of `image:docker`. They go with the job's own image.
+/// The words of `image:entrypoint` and the user of `image:docker`. They go with the job's own image. With no
+/// words, the entry point is that of the image itself.
 fn image_keys(
     job: &Node,
     expanded: &dyn Fn(&str) -> String,
     choices: &Choices,
     report: &mut Report,
-) -> (Vec<String>, Option<RunAs>) {
-    let Some(image) = job.get("image") else { return (Vec::new(), None) };
+) -> (Option<Vec<String>>, Option<RunAs>) {
+    let is_skipped = choices.skips("entrypoint");
+    let Some(image) = job.get("image") else { return (is_skipped.then(Vec::new), None) };
     let words = image.get("entrypoint").map_or(&[][..], Node::items).iter().filter_map(Node::text);
     let mut entrypoint: Vec<String> = words.map(expanded).collect();
     if entrypoint.concat().is_empty() {
         entrypoint.clear();
     }
-    let is_skipped = image.get("entrypoint").is_some() && choices.skips("entrypoint");
+
     if let Some(node) = image.get("entrypoint").filter(|_| !entrypoint.is_empty() && (is_skipped || choices.has_image))
     {
         report.push(passed_over("the entry point of the job's own image", &node.at));
@@ -268,7 +270,8 @@ fn image_keys(
         let user = expanded(node.text().unwrap_or_default()).parse::<User>();
         report.keep(user.map_err(|why| invalid(why, &node.at)))
     });
-    (entrypoint, user.map(RunAs::from))
+    let is_named = image.get("entrypoint").is_some_and(|node| !node.items().is_empty());
+    ((is_named || is_skipped).then_some(entrypoint), user.map(RunAs::from))
 }
 
 pub fn read(file: &Workflow, name: &str, choices: &Choices, report: &mut Report) -> Result<Job> {

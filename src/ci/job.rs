@@ -51,8 +51,8 @@ pub enum Steps {
     Gitlab {
         script: String,
         after: Option<String>,
-        /// What starts the shell of each.
-        entrypoint: Vec<String>,
+        /// What starts the shell of each. `None` is the entry point of the image.
+        entrypoint: Option<Vec<String>>,
         plan: Vec<Planned>,
     },
     Github(Box<github::Steps>),
@@ -172,6 +172,7 @@ impl Job {
                 Ok(Ending::of(session.container.foreground(&exec, true)?, resuming(exec)))
             }
             Steps::Gitlab { script, after, entrypoint, .. } => {
+                let entrypoint = &entrypoint.clone().unwrap_or_else(|| session.entrypoint.clone());
                 let ending = run_file(session, entrypoint, "script", &kept(script), &self.folder, settings)?;
                 if let Some(after) = after {
                     console::status("Running", "after_script");

@@ -3,6 +3,7 @@
 mod account;
 pub mod act;
 mod checkout;
+pub mod drift;
 mod env_files;
 mod github;
 mod gitlab;

@@ -34,6 +34,8 @@ pub struct Session<'a> {
     pub container: Container<'a>,
     /// The user and the variables that every command starts with.
     base: Exec,
+    /// That of the image, which no command of the session goes through unasked.
+    pub entrypoint: Vec<String>,
     _ports: Vec<Published>,
 }
 
@@ -143,7 +145,8 @@ impl<'a> Session<'a> {
             .flatten()
             .map(|name| format!("TERM={name}"));
         let env = (!has_own_home).then(|| format!("HOME={HOME}")).into_iter().chain(terminal).chain(names).collect();
-        Ok(Self { _ports: ports, container, base: Exec { user, env, ..Exec::default() } })
+        let entrypoint = image.config.entrypoint.clone();
+        Ok(Self { _ports: ports, container, entrypoint, base: Exec { user, env, ..Exec::default() } })
     }
 
     /// For every command from now on.

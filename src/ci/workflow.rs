@@ -42,6 +42,8 @@ pub struct Met {
     skips: RefCell<BTreeSet<String>>,
     /// The cells of the first matrix.
     pub cells: RefCell<Option<Vec<Cell>>>,
+    /// The system of the last job that is not for Linux.
+    pub system: std::cell::Cell<Option<&'static str>>,
 }
 
 impl Choices<'_> {

@@ -11,6 +11,9 @@ pub struct Arguments {
     /// Convert this Dockerfile
     #[arg(long, value_name = "DOCKERFILE")]
     from: Option<PathBuf>,
+    /// Its build context, which must lie in this folder (default: the Dockerfile's folder)
+    #[arg(long, value_name = "FOLDER", requires = "from")]
+    context: Option<PathBuf>,
     /// A value for one of its ARGs
     #[arg(long, value_name = "NAME=VALUE", value_parser = super::pair, requires = "from")]
     build_arg: Vec<(String, String)>,
@@ -32,6 +35,7 @@ impl Arguments {
             Some(path) => commands::init::from_dockerfile(
                 context,
                 path,
+                self.context.as_deref(),
                 self.build_arg.iter().cloned().collect(),
                 &mut out.findings,
             )?,

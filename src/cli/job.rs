@@ -97,6 +97,7 @@ fn listing(jobs: &[Listed]) -> String {
         |job: &Listed| format!("{} {}", shell::quote(&job.name), workflow::flags(&job.cell)).trim_end().to_owned();
     let width = jobs.iter().map(|job| words(job).chars().count()).filter(|width| *width <= 60).max().unwrap_or(0);
     let line = |job: &Listed| match &job.obstacles[..] {
+        _ if let Some(system) = job.system => format!("{:width$}  for {system}\n", words(job)),
         [] => format!("{:width$}  ready\n", words(job)),
         [only] => format!("{:width$}  blocked: {only}\n", words(job)),
         [first, rest @ ..] => format!("{:width$}  blocked: {first} (and {} more)\n", words(job), rest.len()),

@@ -58,8 +58,9 @@ pub fn export(context: &Context, request: &Request, findings: &mut Findings) -> 
         Format::GithubWorkflow | Format::GitlabCi => {
             let folder = project.root.0.strip_prefix(crate::ci::session::checkout(&project.root.0))?.to_string_lossy();
             let targets: Vec<_> = targets.iter().cloned().zip(formats::keys(&targets)).collect();
-            let install = request.install.unwrap_or(formats::ci::INSTALL);
+            let install = request.install;
             let pipeline = formats::ci::Pipeline { project: &project, targets: &targets, install, folder: &folder };
+            findings.report.extend(pipeline.warnings());
             return Ok(if request.format == Format::GitlabCi { pipeline.gitlab() } else { pipeline.github() });
         }
         Format::Devcontainer => {

@@ -81,11 +81,22 @@ pub fn starter(
 pub fn from_dockerfile(
     context: &Context,
     path: &Path,
+    build_context: Option<&Path>,
     build_arguments: Variables,
     findings: &mut Findings,
 ) -> Result<Vec<String>> {
     let (root, file) = (here()?, SourceFile::read(path, &path.to_string_lossy())?);
-    write(&root, dockerfile::convert::convert(context.locator(), &file, &root, build_arguments, &mut findings.report)?)
+    write(
+        &root,
+        dockerfile::convert::convert(
+            context.locator(),
+            &file,
+            &root,
+            build_context,
+            build_arguments,
+            &mut findings.report,
+        )?,
+    )
 }
 
 fn here() -> Result<Root> {

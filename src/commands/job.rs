@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::run::Container;
 use super::{Context, Findings};
+use crate::ci::drift::Packages;
 use crate::ci::job::{Finished, Job, Place, Planned, Settings};
 use crate::ci::workflow::{Cell, Choices, Met, Player, Workflow};
 use crate::ci::{act, session};
@@ -49,6 +50,8 @@ pub struct Listed {
     pub cell: Cell,
     /// The first line of each error that stands in its way.
     pub obstacles: Vec<String>,
+    /// The system that it is for, if that is not Linux.
+    pub system: Option<&'static str>,
 }
 
 pub struct Plan {
@@ -181,7 +184,7 @@ fn with_act(
 
 fn list(file: Option<&Workflow>, choices: &Choices) -> Result<Vec<Listed>> {
     let Some(file) = file else {
-        let listed = |name: String| Listed { name, cell: Cell::new(), obstacles: Vec::new() };
+        let listed = |name: String| Listed { name, cell: Cell::new(), obstacles: Vec::new(), system: None };
         return Ok(Project::nearest()?.jobs.iter().map(|job| listed(job.name.to_string())).collect());
     };
     let mut all = Vec::new();
@@ -198,7 +201,7 @@ fn list(file: Option<&Workflow>, choices: &Choices) -> Result<Vec<Listed>> {
             }
             let errors = report.into_iter().filter(Diagnostic::is_error);
             let obstacles = errors.filter_map(|error| error.message.lines().next().map(str::to_owned)).collect();
-            Listed { name: name.clone(), cell, obstacles }
+            Listed { name: name.clone(), cell, obstacles, system: met.system.take() }
         };
         let plain = try_cell(Cell::new());
         match met.cells.take().filter(|cells| !cells.is_empty()) {
@@ -244,7 +247,9 @@ fn run(
         variables.push((job.name, settings));
         return Ok(Finished::default());
     }
+    let before = Packages::of(&session, &job.folder)?;
     let ending = job.run(&mut session, &settings, given, request.shell_on_failure)?;
+    findings.report.extend(Packages::of(&session, &job.folder)?.drift_from(&before));
     if request.shell_on_failure
         && let Some(failed) = ending.failed
     {

@@ -296,7 +296,10 @@ codes! {
     JobUnsupported "job-unsupported" Project
         "A CI job uses something that cannot be replayed."
         "Leave the step out with `--skip`, or hand the job to act with `--act`."
-    VariableOrder "variable-order" Project
+    JobDrift "job-drift" Project
+        "A job has installed packages by itself, so its result depends on the day on which it runs."
+        "Put them into the image's lists, where they are locked."
+VariableOrder "variable-order" Project
         "An env file reads a variable that is only set, or is overridden, later."
         "Put the file that sets the variable first in `env-files`."
     Unavailable "unavailable" Outside

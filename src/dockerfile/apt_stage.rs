@@ -28,6 +28,7 @@ pub struct Apt {
     is_blind: bool,
     /// It has been told to take keys that it would refuse.
     pub is_lenient: bool,
+    pub takes_expired: bool,
     has_indexes: bool,
     /// It has installed what packages recommend, which is not solved here.
     has_recommended: bool,
@@ -51,6 +52,7 @@ impl Apt {
             keys: Vec::new(),
             is_blind: false,
             is_lenient: false,
+            takes_expired: false,
             has_indexes: false,
             has_recommended: false,
         };
@@ -242,6 +244,8 @@ impl Apt {
                 source.trust = self.trust(&added, source.line.signed_by.as_deref());
             }
         }
+        sources.iter_mut().for_each(|source| source.line.may_expire |= self.takes_expired);
+        self.added.iter_mut().for_each(|(entry, ..)| entry.may_expire |= self.takes_expired);
         self.state.sources = sources;
         for (entry, stem, at) in std::mem::take(&mut self.added) {
             let known: Vec<_> = self.state.sources.iter().map(|source| source.line.clone()).collect();

@@ -116,6 +116,7 @@ pub fn dockerfile(checker: &mut Checker, file: &Arc<SourceFile>, given: &Given, 
             'stage: for (item, at) in &stage.items {
                 let actions = follower.item(item, at, &dockerfile.arguments, &arguments, report);
                 apt.is_lenient |= follower.seen.key_policy;
+                apt.takes_expired |= follower.seen.takes_expired;
                 if let Item::Copy(copy) = item
                     && let Some((.., theirs)) =
                         copy.stage.as_ref().and_then(|name| ended[dockerfile.stage(name, index)?].as_ref())

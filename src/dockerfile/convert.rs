@@ -40,7 +40,7 @@ pub(super) fn value(from: impl Serialize) -> Value {
 }
 
 pub(super) struct Converter<'a> {
-    locator: Locator<'a>,
+    pub(super) locator: Locator<'a>,
     root: &'a Root,
     pub(super) names: &'a [String],
     /// The build arguments whose values are withheld.
@@ -82,10 +82,11 @@ pub fn convert(
     locator: Locator,
     file: &Arc<SourceFile>,
     root: &Root,
+    context_folder: Option<&Path>,
     given: Variables,
     report: &mut Report,
 ) -> Result<BTreeMap<String, String>> {
-    let (context, mut given) = (context(file, None)?, with_platform(given, Platform::Amd64));
+    let (context, mut given) = (context(file, context_folder)?, with_platform(given, Platform::Amd64));
     let secrets = secrets::withhold(file, &context, &mut given, report)?;
     let dockerfile = Dockerfile::read(file, &given)?;
     let last = dockerfile.stages.len().saturating_sub(1);
@@ -158,12 +159,7 @@ impl Converter<'_> {
                     self.copy(copy, at)
                 }
             }
-            Item::Run(run) => {
-                if run.has_options {
-                    self.lost("an option of this RUN", at);
-                }
-                self.run(run, actions, at);
-            }
+            Item::Run(run) => self.run(run, actions, at),
             Item::Other | Item::Shell(_) => self.lost(&format!("this {}", at.text()), at),
             Item::Arg(_) | Item::Workdir(_) => {}
         }
@@ -196,8 +192,8 @@ impl Converter<'_> {
         })
     }
 
-    /// Turns actions into keys, provided that all of them can be.
-    pub(super) fn take(&mut self, actions: Vec<Event>) -> bool {
+    /// Whether keys can stand for all of these actions.
+    pub(super) fn can_take(&self, actions: &[Event]) -> bool {
         let is_plain = |action: &Action| match action {
             Action::Install(install) => {
                 !install.is_conditional
@@ -213,10 +209,15 @@ impl Converter<'_> {
             | Action::Unnamed
             | Action::Lost(_)
             | Action::Unread(_) => false,
-            Action::Python(_) => self.obstacle(&actions).is_none(),
+            Action::Python(_) => self.obstacle(actions).is_none(),
             _ => true,
         };
-        if !actions.iter().all(|event| is_plain(&event.action)) {
+        actions.iter().all(|event| is_plain(&event.action))
+    }
+
+    /// Turns actions into keys, provided that all of them can be.
+    pub(super) fn take(&mut self, actions: Vec<Event>) -> bool {
+        if !self.can_take(&actions) {
             return false;
         }
         for Event { action, at, .. } in actions {
@@ -331,7 +332,7 @@ impl Converter<'_> {
             ("allow-downgrade", value(keys.allow_downgrade)),
             ("allow-held-change", value(keys.allow_held_change)),
         ];
-        map([
+        let mut all = map([
             ("base", base),
             ("internal", value(is_internal.then_some(true))),
             ("apt", map(apt)),
@@ -342,8 +343,11 @@ impl Converter<'_> {
             ("steps", Value::Sequence(keys.steps.into_iter().enumerate().map(step).collect())),
             ("labels", keys.labels.into()),
             ("user", value(keys.user)),
-            ("entrypoint", value(keys.entrypoint)),
-            ("cmd", value(keys.cmd)),
-        ])
+        ]);
+        // An empty list takes away what the base has.
+        for (key, words) in [("entrypoint", keys.entrypoint), ("cmd", keys.cmd)] {
+            all.as_mapping_mut().into_iter().zip(words).for_each(|(all, words)| drop(all.insert(key.into(), words)));
+        }
+        all
     }
 }

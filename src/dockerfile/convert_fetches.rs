@@ -23,11 +23,14 @@ const LOCAL: &[&str] = &[
     "sed", "sha256sum", "sha512sum", "sort", "tar", "touch", "unzip", "xz",
 ];
 
+/// Asks an address whether its file is gone, in which case nothing could be locked.
+type IsGone<'a> = &'a mut dyn FnMut(&Address) -> bool;
+
 /// A program that a RUN has called.
 #[derive(Clone)]
 pub struct Called {
     /// Where the command that led to it starts in the RUN's own script.
-    root: usize,
+    pub root: usize,
     program: Option<String>,
     /// Of git, curl and wget, if all are known.
     words: Option<Vec<String>>,
@@ -134,14 +137,21 @@ fn plain_download(program: &str, words: &[String]) -> Option<(Address, String)> 
 
 impl Fetches {
     /// Takes note of what the part `range` of `script` calls, and gives the text that stands for it in the step.
-    pub fn part(&mut self, step: usize, script: &str, range: Range<usize>, called: &[Called]) -> String {
+    pub fn part(
+        &mut self,
+        step: usize,
+        script: &str,
+        range: Range<usize>,
+        called: &[Called],
+        is_gone: IsGone,
+    ) -> String {
         let mut text = script[range.clone()].trim().to_owned();
         for (place, own) in called.iter().filter(|own| range.contains(&own.root)).enumerate() {
             let is_offline = match own.program.as_deref() {
                 Some("git") => self.git(step, own).is_some(),
                 Some(program)
                     if place == 0
-                        && let Some(new) = self.download(step, program, own, &text) =>
+                        && let Some(new) = self.download(step, program, own, &text, is_gone) =>
                 {
                     text = new;
                     true
@@ -154,12 +164,12 @@ impl Fetches {
     }
 
     /// `text` with a `cat` in place of the download that it starts with.
-    fn download(&mut self, step: usize, program: &str, called: &Called, text: &str) -> Option<String> {
+    fn download(&mut self, step: usize, program: &str, called: &Called, text: &str, is_gone: IsGone) -> Option<String> {
         let (url, file) = plain_download(program, called.words.as_ref()?)?;
         let end = text.find(['|', '>']).unwrap_or(text.len());
         let is_alone = !text[..end].contains(['&', ';', '(', '`', '<']) && shlex::split(&text[..end]).is_some();
         let ends_with_stream = text[end..].starts_with('>') && text[..end].ends_with(|c: char| c.is_ascii_digit());
-        (is_alone && !ends_with_stream && text.starts_with(&format!("{program} "))).then_some(())?;
+        (is_alone && !ends_with_stream && text.starts_with(&format!("{program} ")) && !is_gone(&url)).then_some(())?;
         let name = self.free_name(&url);
         let to = if file == "-" { String::new() } else { format!(" >{}", shell::quote(&file)) };
         let new = format!("cat {FOLDER}/{name}{to} {}", &text[end..]);

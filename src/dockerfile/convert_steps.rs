@@ -9,7 +9,9 @@ use super::parts::Parts;
 use super::python_action::PythonAction;
 use super::secrets;
 use super::syntax::{Copy, Run};
+
 use crate::diagnostic::{Code, Diagnostic, Position};
+use crate::model::{Address, FileMode, User};
 
 impl Converter<'_> {
     pub(super) fn copy(&mut self, copy: &Copy, at: &Position) {
@@ -17,7 +19,11 @@ impl Converter<'_> {
         let dest = self.follower.workdir.join(self.follower.expanded(&copy.dest)).to_string_lossy().replace("/./", "/");
         let dest = dest.strip_suffix("/.").map_or(dest.clone(), |folder| format!("{folder}/"));
         let stage = copy.stage.as_ref().map(|name| self.dockerfile.stage(name, self.index));
-        if copy.is_special || stage == Some(None) {
+        let (owner, mode) = (copy.owner.as_ref(), copy.mode.as_ref());
+        let owner = owner.map(|text| self.follower.expanded(text)).filter(|text| text.parse::<User>().is_ok());
+        let mode = mode.map(|text| self.follower.expanded(text)).filter(|text| text.parse::<FileMode>().is_ok());
+        let is_kept = (owner.is_some(), mode.is_some()) == (copy.owner.is_some(), copy.mode.is_some());
+        if copy.is_special || !is_kept || stage == Some(None) {
             self.lost("what this does beyond a plain copy from the project or a stage", at);
         }
         for source in copy.sources.iter().filter(|source| stage != Some(None) && !source.contains("://")) {
@@ -25,13 +31,22 @@ impl Converter<'_> {
                 Some(_) => vec![Some(self.follower.expanded(source))],
                 None => self.follower.matches(source, at).iter().map(|path| self.relative(path)).collect(),
             };
+            if copied.is_empty() && !source.contains(['*', '?']) {
+                self.lost(&format!("`{source}`, which is not in the build context,"), at);
+            }
             for src in copied {
                 let environment = value(stage.flatten().map(|index| &self.names[index]));
                 match src {
                     Some(src) => self.keys.steps.push((
                         [(
                             "copy".into(),
-                            map([("environment", environment), ("src", src.into()), ("dest", value(&dest))]),
+                            map([
+                                ("environment", environment),
+                                ("src", src.into()),
+                                ("dest", value(&dest)),
+                                ("owner", value(&owner)),
+                                ("mode", value(&mode)),
+                            ]),
                         )]
                         .into_iter()
                         .collect(),
@@ -54,6 +69,24 @@ impl Converter<'_> {
         {
             called.iter_mut().for_each(Called::obscure);
         }
+        let mut script = script.clone();
+        if !parts.is_chain()
+            && let Some(commands) = package_commands(run, &events, at)
+        {
+            let roots: Vec<usize> = events.iter().map(|event| event.root).collect();
+            if self.can_take(&events) {
+                self.take(std::mem::take(&mut events));
+                called.retain(|own| !roots.contains(&own.root));
+                // The blanks keep every other command at its place.
+                commands
+                    .into_iter()
+                    .for_each(|range| script.replace_range(range.clone(), &format!("{:1$}", ":", range.len())));
+                if !self.follower.seen.has_written && called.is_empty() {
+                    return;
+                }
+            }
+        }
+        let script = &script;
         for range in parts.ranges.iter().cloned() {
             let actions: Vec<Event> = events.extract_if(.., |event| range.contains(&event.root)).collect();
             let is_script = actions.iter().any(|event| event.at.file.name != at.file.name);
@@ -81,7 +114,14 @@ impl Converter<'_> {
                 format!("this stays a step, whose packages are not locked: {obstacle}"),
             );
             self.report.extend(calls_pip.then(|| unlocked.at(&place)));
-            kept.push(self.keys.fetches.part(self.keys.steps.len(), script, range, &called));
+            let (fetcher, report) = (self.locator.fetcher, &mut *self.report);
+            let mut is_gone = |url: &Address| {
+                let is_gone = matches!(fetcher.exists(url), Ok(false));
+                let message = format!("its server has no {url}, so this download stays in a step, which will fail");
+                report.extend(is_gone.then(|| Diagnostic::warning(Code::NotFollowed, message).at(&place)));
+                is_gone
+            };
+            kept.push(self.keys.fetches.part(self.keys.steps.len(), script, range, &called, &mut is_gone));
         }
         let kept: Vec<&str> = kept.iter().map(String::as_str).collect();
         // Alone, these leave nothing behind.
@@ -95,6 +135,12 @@ impl Converter<'_> {
         if kept.iter().all(is_idle) {
             return;
         }
+        if run.has_other_options {
+            self.lost("an option of this RUN", at);
+        }
+        let cache =
+            |folder: &String| self.follower.workdir.join(self.follower.expanded(folder)).to_string_lossy().into_owned();
+        let caches: Vec<String> = run.caches.iter().map(cache).collect();
         let script = parts.as_step(&kept);
         // Docker gives a RUN every argument that has a value, and any program that it starts may read them.
         let is_given = |(name, value): &(&String, &String)| {
@@ -109,9 +155,30 @@ impl Converter<'_> {
             ("network", true.into()),
             ("env", Value::Mapping(plain.into_iter().map(|(name, new)| (value(name), value(new))).collect())),
             ("secrets", value(secret)),
+            ("caches", value(caches)),
         ]);
         if let Value::Mapping(step) = step {
             self.keys.steps.push((step, self.follower.workdir.to_string_lossy().into_owned()));
         }
     }
+}
+
+/// Where the commands stand that have led to `events`, in a script with conditions or loops. `None` unless each of them
+/// only deals with packages, and could be left out without a change to the rest.
+fn package_commands(run: &Run, events: &[Event], at: &Position) -> Option<Vec<std::ops::Range<usize>>> {
+    let is_pipe = |mut signs: &mut dyn Iterator<Item = char>| (&mut signs).take_while(|sign| *sign == '|').count() == 1;
+    let command = |event: &Event| {
+        let is_plain = match &event.action {
+            Action::Python(action) => {
+                matches!(action, PythonAction::Pip(_) | PythonAction::Venv(_) | PythonAction::Conda(_))
+            }
+            action => matches!(action, Action::Install(_) | Action::Indexes(_) | Action::Upkeep | Action::Upgrade),
+        };
+        let range = event.at.range.start.checked_sub(run.offset)?..event.at.range.end.checked_sub(run.offset)?;
+        let (before, after) = (run.script.get(..range.start)?, run.script.get(range.end..)?);
+        let is_alone = !is_pipe(&mut before.trim_end().chars().rev()) && !is_pipe(&mut after.trim_start().chars());
+        let is_own = event.at.file.name == at.file.name && range.start == event.root && !range.is_empty();
+        (is_plain && is_own && is_alone && !event.at.text().contains(['<', '`'])).then_some(range)
+    };
+    events.iter().map(command).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
 }

@@ -30,6 +30,11 @@ fn tags(line: &str) -> Vec<(String, bool)> {
     words.iter().enumerate().filter_map(tag).collect()
 }
 
+/// Whether this is what follows the `[` of a list with nothing in it.
+pub fn is_empty_list(rest: &str) -> bool {
+    rest.trim() == "]"
+}
+
 /// The file's text with blanks for them, so that every offset stays, and where they are.
 pub fn hidden(file: &SourceFile) -> (String, Vec<Documents>) {
     let lines: Vec<(usize, &str)> = file.lines().collect();
@@ -47,6 +52,11 @@ pub fn hidden(file: &SourceFile) -> (String, Vec<Documents>) {
         let line = *start..rest[last].0 + rest[last].1.len();
         rest = &rest[last + 1..];
         let keyword = opening.split_whitespace().next().unwrap_or_default().to_uppercase();
+        // The parser also refuses the empty list that takes an entry point away.
+        let own = &file.text[line.clone()];
+        if keyword == "ENTRYPOINT" && own.split_once('[').is_some_and(|(_, rest)| is_empty_list(rest)) {
+            text.replace_range(line.clone(), &own.replace('[', ":"));
+        }
         let mut documents: Option<Documents> = None;
         for (tag, has_tabs) in tags(&joined(&file.text[line.clone()], escape)) {
             let closes =

@@ -61,6 +61,7 @@ impl Follower {
         report: &mut Report,
     ) -> Vec<Event> {
         self.seen.called.clear();
+        self.seen.has_written = false;
         match item {
             Item::Arg(text) => {
                 self.seen.note(text);

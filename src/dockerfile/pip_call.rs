@@ -300,7 +300,11 @@ impl Walk<'_> {
     fn operand(&self, line: &Line, text: &str, is_editable: bool) -> Option<Entry> {
         let (path, extras) = text.split_at(text.find('[').unwrap_or(text.len()));
         let is_local = !text.contains("://")
-            && (path.contains('/') || path.starts_with('.') || path.ends_with(".whl") || path.ends_with(".tar.gz"));
+            && (is_editable
+                || path.contains('/')
+                || path.starts_with('.')
+                || path.ends_with(".whl")
+                || path.ends_with(".tar.gz"));
         match text {
             _ if text.starts_with('-') || text.contains("file:") => None,
             _ if is_local => Some(Entry::Local {

@@ -1,12 +1,13 @@
 //! Lists that plain apt will install, one call after another, with no spec and no lock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::cuda::Tables;
 use crate::diagnostic::{Diagnostic, Position, Report};
 use crate::ecosystems::apt::pins::{self, Options};
+use crate::ecosystems::apt::repository::Repository;
 use crate::ecosystems::apt::solve::{Permit, Problem, Selection};
 use crate::ecosystems::apt::{self, Installed, List, Source, Universe, lints};
 use crate::ecosystems::base::{Base, Locator};
@@ -108,12 +109,39 @@ impl<'a> Checker<'a> {
         })
     }
 
-    fn universe(&mut self, state: &State, sources: &[Source], report: &mut Report) -> Option<Universe> {
+    fn repositories(&mut self, state: &State, sources: &[Source], report: &mut Report) -> Option<Vec<Arc<Repository>>> {
         let (system, os) = (Database::apt(state.base.record.system.as_ref()), &state.base.record.os);
         let of =
             apt::Sources { list: sources, system, os, platform: state.platform, snapshot: None, base_at: &state.at };
-        let repositories = self.loader.load(&of, &mut BTreeMap::new(), report)?;
+        self.loader.load(&of, &mut BTreeMap::new(), report)
+    }
+
+    fn universe(&mut self, state: &State, sources: &[Source], report: &mut Report) -> Option<Universe> {
+        let (repositories, system) =
+            (self.repositories(state, sources, report)?, Database::apt(state.base.record.system.as_ref()));
         Some(Universe::new(state.platform, repositories, system.preferences(), &state.installed, Vec::new()))
+    }
+
+    /// Those of these headers that a package has and no installed one, each with that package. Python's own are left out.
+    pub fn absent_headers(
+        &mut self,
+        state: &State,
+        wanted: &BTreeSet<String>,
+    ) -> anyhow::Result<Vec<(String, String)>> {
+        let mut all = Vec::new();
+        for repository in self.repositories(state, &state.sources, &mut Report::default()).into_iter().flatten() {
+            all.extend(repository.headers(self.locator.fetcher, wanted)?);
+        }
+        let absent = |path: &String| {
+            let owners = || all.iter().filter(|own| own.path == *path);
+            let is_there = owners().any(|own| {
+                own.folder.starts_with("python3") || state.installed.iter().any(|old| *old.control.name == *own.package)
+            });
+            let likeliest =
+                owners().min_by_key(|own| (!own.folder.is_empty(), own.package.len())).filter(|_| !is_there)?;
+            Some((path.clone(), likeliest.package.clone()))
+        };
+        Ok(wanted.iter().filter_map(absent).collect())
     }
 
     /// What reading one source finds.

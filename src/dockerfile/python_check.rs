@@ -1,11 +1,12 @@
 //! Judges what a Dockerfile's stage asks of pip, uv and conda, and words the answers for a Dockerfile.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use super::lists::MAY_NOT_RUN;
-use super::plain_apt::State;
+use super::plain_apt::{Checker, State};
 use super::python_action::{Conda, Detour, Pip, Python, PythonAction, Venv};
 use crate::cuda::Tables;
 use crate::diagnostic::{Blame, Code, Diagnostic, Position, Report};
@@ -18,7 +19,7 @@ use crate::image::preflight;
 use crate::lock::resolve::request::{self, Policy, Request, Unsolved};
 use crate::lock::resolve::{Solvers, stubs_in};
 use crate::lock::{Lock, Locked};
-use crate::model::{KnownVariables, Number, Provider, PythonVersion, Variables};
+use crate::model::{KnownVariables, Number, Provider, PythonVersion, Variables, wording};
 use crate::project::{Environment, Project};
 use crate::spec::{self, Root};
 
@@ -111,6 +112,30 @@ impl Image<'_> {
         }
         let why = "a recommended package, or a command that was not followed, may mend that";
         Ok(all.into_iter().map(|finding| if self.has_more { finding.doubted(why) } else { finding }).collect())
+    }
+
+    /// A warning for each sdist that is compiled against a header which the image lacks.
+    fn missing_headers(&self, locked: &Locked, pythons: &[python::Requests]) -> Result<Vec<Diagnostic>> {
+        let mut all = Vec::new();
+        for (requests, venv) in pythons.iter().zip(&locked.venvs) {
+            for sdist in venv.wheels.iter().filter(|wheel| wheel.is_sdist() && wheel.compiled.is_some()) {
+                let wanted = python::headers::of_sdist(self.locator.fetcher, requests, sdist)?;
+                let absent = if wanted.is_empty() {
+                    Vec::new()
+                } else {
+                    Checker::new(self.locator)?.absent_headers(self.state, &wanted)?
+                };
+                let (headers, packages): (BTreeSet<_>, BTreeSet<_>) = absent.into_iter().unzip();
+                let message = format!(
+                    "pip builds {sdist} from source, and the image lacks {}, which that includes",
+                    wording::some_of(&headers, 4)
+                );
+                let missing = Diagnostic::warning(Code::NoWheel, message)
+                    .help(format!("install {} first", wording::quoted(&packages)));
+                all.extend((!headers.is_empty()).then(|| missing.at(requests.position_of_root(venv, &sdist.name))));
+            }
+        }
+        Ok(all)
     }
 
     fn version_of(&self, name: &str) -> Option<Number> {
@@ -277,8 +302,18 @@ impl Installs {
         for (prefixes, pythons) in [(prefixes, pythons)].into_iter().chain(further) {
             let request = image.request(&prefixes, &pythons);
             match Solvers::new(image.locator).solve(STAGE, &request, image.state.changes(), &tables, &mut found) {
-                Ok(Some(locked)) if is_deep && !found.has_errors() => {
-                    found.extend(image.faults_in_files(locked, prefixes, pythons)?)
+                Ok(Some(locked)) if !found.has_errors() => {
+                    // conda, and what packages recommend, may bring any header.
+                    if !image.has_more && !image.has_more_packages && prefixes.is_empty() {
+                        match image.missing_headers(&locked, &pythons) {
+                            Ok(missing) => found.extend(missing),
+                            Err(error) => found
+                                .push(unchecked(format!("the headers that sdists need: {error:#}"), &image.state.at)),
+                        }
+                    }
+                    if is_deep {
+                        found.extend(image.faults_in_files(locked, prefixes, pythons)?)
+                    }
                 }
                 Ok(_) => {}
                 Err(Unsolved::Refused(obstacle, at)) => found.push(unchecked(obstacle, &at)),

@@ -20,7 +20,7 @@ pub struct Pythons {
     pub folders: BTreeSet<String>,
     /// What a link or an alternative has made of a name such as `python3`.
     aliases: BTreeMap<String, Python>,
-    /// A Python has been built from source, so the system's is not known.
+    /// A Python has been built from source or put in by an installer, so the system's is not known.
     pub is_own_build: bool,
     /// The mark of an externally managed Python is gone, or pip is set to pass it.
     pub breaks_system: bool,
@@ -59,6 +59,14 @@ pub fn named(program: &str, stem: &str) -> Option<Option<PythonVersion>> {
     }
 }
 
+/// Whether `folder` is the `bin` of a venv that this very call makes, or that uv makes for the project at hand.
+fn is_about_to_be_made(call: &Call, folder: &str) -> bool {
+    let Some(venv) = folder.strip_suffix("/bin") else { return false };
+    let line = Line::new(call, &[]);
+    let of_project = (call.variable)("UV_PROJECT_ENVIRONMENT").unwrap_or(".venv".to_owned());
+    line.words().chain([&Text::from(of_project)]).any(|word| line.path(word).trim_end_matches('/').is(venv))
+}
+
 impl Walk<'_> {
     pub fn add_python(&mut self, action: PythonAction) {
         if matches!(action, PythonAction::Lost(_)) {
@@ -85,7 +93,7 @@ impl Walk<'_> {
             if let Some(own) = folder.strip_suffix("/bin").filter(|own| pythons.folders.contains(*own)) {
                 return Some(Found { python: Python::In(own.to_owned()), detour });
             }
-            if is_usual(folder) {
+            if is_usual(folder) || is_about_to_be_made(call, folder) {
                 continue;
             }
             let is_unsure = self.follower.has_other_base || self.follower.seen.unseen.may_be_in(folder);

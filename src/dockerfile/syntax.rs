@@ -43,7 +43,10 @@ pub struct Run {
     pub shell: Option<Vec<String>>,
     /// What it has bind-mounted.
     pub mounts: Vec<Copy>,
-    pub has_options: bool,
+    /// The folders that it mounts as caches.
+    pub caches: Vec<String>,
+    /// It has an option that is no cache mount.
+    pub has_other_options: bool,
 }
 
 /// A here-document that a COPY writes.
@@ -52,15 +55,18 @@ pub struct Document {
     pub expands: bool,
 }
 
+#[derive(Default)]
 pub struct Copy {
     pub stage: Option<String>,
     pub sources: Vec<String>,
     pub documents: Vec<Document>,
     pub dest: String,
-    /// It does more than copy: it is an ADD, sets an owner or mode, or holds a here-document.
+    /// It does more than copy: it unpacks, holds a here-document, or has an option that is not kept here.
     pub is_special: bool,
     /// It is an ADD of an archive or an address.
     pub unpacks: bool,
+    pub owner: Option<String>,
+    pub mode: Option<String>,
 }
 
 pub struct Dockerfile {
@@ -143,6 +149,17 @@ impl Dockerfile {
     }
 }
 
+fn mount_field(flag: &parser::Flag, names: &[&str]) -> Option<String> {
+    let mut fields = flag.value.as_ref()?.value.split(',').filter_map(|field| field.split_once('='));
+    fields.find(|(name, _)| names.contains(name)).map(|(_, value)| value.trim_matches('"').to_owned())
+}
+
+/// The folder of a `--mount` of this type.
+fn mount_target(flag: &parser::Flag, kind: &str) -> Option<String> {
+    let is_of_kind = mount_field(flag, &["type"]).as_deref().unwrap_or("bind") == kind;
+    mount_field(flag, &["target", "dst", "destination"]).filter(|_| is_of_kind)
+}
+
 struct Reader<'a> {
     file: &'a Arc<SourceFile>,
     documents: Vec<Documents>,
@@ -157,6 +174,11 @@ impl Reader<'_> {
     fn command(&self, command: &Command) -> Either<String, Vec<String>> {
         match command {
             Command::Exec(words) => Either::Long(words.value.iter().map(|word| word.value.to_string()).collect()),
+            Command::Shell(script)
+                if self.line(&script.span).strip_prefix('[').is_some_and(documents::is_empty_list) =>
+            {
+                Either::Long(Vec::new())
+            }
             Command::Shell(script) => Either::Short(self.line(&script.span)),
             _ => Either::Long(Vec::new()),
         }
@@ -190,32 +212,22 @@ impl Reader<'_> {
             }
         };
         let bind = |flag: &parser::Flag| {
-            let field = |names: &[&str]| {
-                flag.value
-                    .as_ref()?
-                    .value
-                    .split(',')
-                    .find_map(|field| field.split_once('=').filter(|(name, _)| names.contains(name)))
-                    .map(|(_, value)| value.to_owned())
-            };
-            let sources = vec![field(&["source", "src"]).unwrap_or(".".to_owned())];
-            let dest = field(&["target", "dst", "destination"])
-                .filter(|_| field(&["type"]).is_none_or(|kind| kind == "bind"))?;
             Some(Copy {
-                stage: field(&["from"]),
-                sources,
-                documents: Vec::new(),
-                dest,
+                dest: mount_target(flag, "bind")?,
+                stage: mount_field(flag, &["from"]),
+                sources: vec![mount_field(flag, &["source", "src"]).unwrap_or(".".to_owned())],
                 is_special: true,
-                unpacks: false,
+                ..Copy::default()
             })
         };
+        let caches: Vec<String> = run.options.iter().filter_map(|flag| mount_target(flag, "cache")).collect();
         Item::Run(Run {
             script,
             offset,
             shell,
             mounts: run.options.iter().filter_map(bind).collect(),
-            has_options: !run.options.is_empty(),
+            has_other_options: run.options.len() > caches.len(),
+            caches,
         })
     }
 
@@ -228,15 +240,15 @@ impl Reader<'_> {
                         if let parser::Source::Path(path) = source { Some(path.value.to_string()) } else { None }
                     })
                     .collect();
-                let stage = options
-                    .iter()
-                    .find(|flag| flag.name.value == "from")
-                    .and_then(|flag| Some(flag.value.as_ref()?.value.to_string()));
+                let option = |name: &str| {
+                    let flag = options.iter().find(|flag| flag.name.value == name)?;
+                    Some(flag.value.as_ref()?.value.to_string())
+                };
                 let unpacks = is_add
                     && paths.iter().any(|path| path.contains("://") || path.contains(".tar") || path.ends_with(".tgz"));
                 let is_special = unpacks
                     || paths.len() < sources.len()
-                    || options.iter().any(|flag| !matches!(&*flag.name.value, "from" | "link"));
+                    || options.iter().any(|flag| !matches!(&*flag.name.value, "from" | "link" | "chown" | "chmod"));
                 let document = |source: &parser::Source| match source {
                     parser::Source::HereDoc(document) => {
                         Some(Document { text: document.value.to_string(), expands: document.expand })
@@ -244,7 +256,16 @@ impl Reader<'_> {
                     _ => None,
                 };
                 let documents = sources.iter().filter_map(document).collect();
-                Item::Copy(Copy { stage, sources: paths, documents, dest: dest.value.to_string(), is_special, unpacks })
+                Item::Copy(Copy {
+                    stage: option("from"),
+                    owner: option("chown"),
+                    mode: option("chmod"),
+                    sources: paths,
+                    documents,
+                    dest: dest.value.to_string(),
+                    is_special,
+                    unpacks,
+                })
             };
         let (item, keyword) = match instruction {
             Instruction::Arg(it) => (Item::Arg(self.line(&it.arguments.span)), &it.arg),

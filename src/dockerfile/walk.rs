@@ -26,6 +26,8 @@ pub struct Seen {
     pub key_policy: bool,
     /// apt's settings answer its questions.
     pub assumes_yes: bool,
+    /// apt has been told to take Release files past their date.
+    pub takes_expired: bool,
     /// The repository that cuda-keyring was last downloaded from, which is the one that it adds.
     pub nvidia_repository: Option<Address>,
     /// What gpg's own keyring was filled from.
@@ -38,6 +40,8 @@ pub struct Seen {
     pub unseen: super::unseen::Unseen,
     /// The programs that the last RUN has called.
     pub called: Vec<super::convert_fetches::Called>,
+    /// The shell itself has written a file in the last RUN.
+    pub has_written: bool,
 }
 
 impl Seen {
@@ -51,6 +55,11 @@ impl Seen {
             "allow-insecure-repositories",
         ];
         self.key_policy |= signs.iter().any(|sign| text.contains(sign));
+        let setting = text.to_lowercase().split_once("acquire::check-valid-until").map(|(_, rest)| rest.to_owned());
+        let value = setting
+            .as_deref()
+            .and_then(|rest| rest.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()));
+        self.takes_expired |= value.is_some_and(sources_list::is_no);
         self.pythons.note(text);
     }
 
@@ -299,6 +308,7 @@ impl World for Walk<'_> {
 
     fn write(&mut self, write: &Write) {
         self.enter(write.site);
+        self.follower.seen.has_written = true;
         self.store(write.path, write.text.clone(), write.appends);
     }
 
@@ -323,6 +333,16 @@ impl World for Walk<'_> {
                 if !path.as_ref().is_some_and(|path| path.start().starts_with("/etc/")) {
                     self.follower.seen.unseen.run(None);
                 }
+                // An installer of conda that fills one of the system's own folders brings the Python that later names lead to.
+                let is_condas = path
+                    .as_ref()
+                    .is_some_and(|path| ["conda", "forge"].iter().any(|sign| path.file_name().contains(sign)));
+                let fills_system = self
+                    .at
+                    .text()
+                    .split_whitespace()
+                    .any(|word| ["/usr", "/usr/local"].contains(&word.trim_end_matches('/')));
+                self.follower.seen.pythons.is_own_build |= is_condas && fills_system;
                 self.unknown_script(path.as_ref());
             }
             Gap::Syntax(_) | Gap::Limit => {

@@ -21,6 +21,7 @@ pub struct Job {
     pub shm_size: Option<Size>,
     pub user: Option<RunAs>,
     pub network: Option<String>,
+    pub runner: Vec<String>,
 }
 
 fn parsed<T: std::str::FromStr<Err = String>>(texts: &[Text], report: &mut Report) -> Vec<T> {
@@ -43,6 +44,7 @@ impl Job {
             shm_size: keys.shm_size,
             user: keys.user.map(RunAs::from),
             network: keys.network,
+            runner: keys.runner.iter().map(ToString::to_string).collect(),
         }
     }
 }

@@ -448,4 +448,7 @@ pub struct Job {
     pub user: Option<User>,
     /// The engine's network to join, such as `none` or `host`.
     pub network: Option<String>,
+    /// The labels or tags of the runner that it needs in an exported workflow or pipeline, such as `[self-hosted, gpu]`.
+    #[serde(default)]
+    pub runner: Vec<Line>,
 }

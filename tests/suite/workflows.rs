@@ -132,3 +132,55 @@ fn a_pipelines_entry_point_starts_its_script() {
         assert_eq!(project.run("job --from .gitlab-ci.yml test").ends(5).stdout, printed, "{entrypoint}");
     }
 }
+
+#[test]
+fn what_a_step_writes_badly_fails_it_as_on_github() {
+    let project = given!(engine::project(""));
+    let run = |step: &str| {
+        let steps = format!(
+            "      - {{id: One, run: \"{step}\"}}\n      - run: echo ${{{{ STEPS.one.outputs.TEXT }}}} ${{{{ matrix.size }}}}"
+        );
+        let workflow = format!("jobs:\n  test:\n    strategy: {{matrix: {{Size: [big]}}}}\n    steps:\n{steps}");
+        project.write(".github/workflows/ci.yml", &workflow);
+        project.run(JOB)
+    };
+    assert_eq!(run("printf 'text<<E\\\\nx\\\\nE' >$GITHUB_OUTPUT").ok().stdout, "x big\n");
+    run("echo no-sign >$GITHUB_ENV").ends(1).says("line 1 is neither");
+    run("printf 'a=1\\\\nb<<E\\\\nx\\\\n' >$GITHUB_OUTPUT").ends(1).says("the block that line 2 starts");
+}
+
+#[test]
+fn a_job_that_installs_packages_is_told_how_they_differ() {
+    let project = given!(engine::project(""));
+    let install =
+        |prefix: &str, package: &str| format!("mkdir -p {prefix}/lib/python3.12/site-packages/{package}.dist-info");
+    let job = |script: String| {
+        project.write(".github/workflows/ci.yml", &format!("jobs: {{test: {{steps: [{{run: '{script}'}}]}}}}"));
+        project.run(&format!("{JOB} --user root")).ok()
+    };
+    job(install("/usr/local", "Some_Tool-2.0")).says("note[job-drift]").says("not in the image: some-tool 2.0");
+    assert!(!job("true".to_owned()).stderr.contains("job-drift"));
+}
+
+#[test]
+fn a_secret_is_empty_unless_it_is_given_and_is_never_shown() {
+    let project = given!(engine::project(""));
+    let steps = r#"[{run: 'echo "<${{ secrets.Key }}>" | tr a-z A-Z'}, {uses: codecov/codecov-action@v5}, {if: failure(), uses: a/b@v1}]"#;
+    project.write(".github/workflows/ci.yml", &format!("jobs: {{test: {{steps: {steps}}}}}"));
+    assert_eq!(project.run(JOB).ok().says("`secrets.KEY` is empty").says("`a/b` is passed over").stdout, "<>\n");
+    let (ran, planned) =
+        (project.run(&format!("{JOB} -e KEY=hush")).ok(), project.run(&format!("{JOB} -e KEY=hush --dry-run")).ok());
+    assert_eq!(ran.stdout, "<HUSH>\n");
+    assert!(![ran.stderr, planned.stdout, planned.stderr].concat().contains("hush"));
+}
+
+#[test]
+fn a_pipelines_job_goes_through_the_entry_point_of_its_image() {
+    let project = given!(engine::project("entrypoint: [env, THROUGH=it]"));
+    let job = |image: &str| {
+        project.write(".gitlab-ci.yml", &format!("test: {{{image}script: ['echo ${{THROUGH:-nothing}}']}}"));
+        project.run("job --from .gitlab-ci.yml test --environment dev").ok().stdout
+    };
+    assert_eq!(job(""), "it\n");
+    assert_eq!(job("image: {name: x, entrypoint: ['']}, "), "nothing\n");
+}

@@ -64,7 +64,11 @@ impl Reader<'_, '_> {
         for input in job.get("with").map_or(&[][..], Node::entries) {
             inputs.fill(&input.key, input.node.text().unwrap_or_default(), caller, self.choices.inputs);
         }
+        let renamed = job.get("secrets").map_or(&[][..], Node::entries).iter();
+        let renamed =
+            renamed.filter_map(|own| Some((own.key.to_string(), expression::fill(own.node.text()?, caller).ok()?)));
         let mut start = State {
+            service: caller.service.with_secrets(renamed),
             inputs,
             workspace: caller.workspace.clone(),
             is_rehearsal: caller.is_rehearsal,

@@ -114,7 +114,13 @@ pub fn condition(text: &str, context: &dyn Context) -> Result<bool, Unsupported>
 }
 
 pub fn read_condition(text: &str, context: &dyn Context) -> Result<Reading<bool>, Unsupported> {
-    let bare = text.trim().strip_prefix("${{").and_then(|inner| inner.strip_suffix("}}")).unwrap_or(text);
+    let inner = text.trim().strip_prefix("${{").and_then(|inner| inner.strip_suffix("}}"));
+    let bare = inner.filter(|inner| !inner.contains("${{")).unwrap_or(text);
+    // Expressions within other text make a string, which holds unless it is empty.
+    if bare.contains("${{") {
+        let Reading { value, may_change } = read(text, context)?;
+        return Ok(Reading { value: !value.is_empty() && !context.has_failed(), may_change });
+    }
     let mut evaluator = Evaluator::new(context);
     let holds = evaluator.whole(bare)?.inner.as_boolean();
     let has_status =

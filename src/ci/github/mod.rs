@@ -1,10 +1,12 @@
 //! A job of a GitHub workflow: its variables, its container and its `run` steps.
 
+mod actions;
 mod call;
 mod composite;
 mod expression;
 mod matrix;
 mod run;
+mod service;
 mod setup;
 mod state;
 mod steps;
@@ -14,7 +16,7 @@ use anyhow::Result;
 use super::job::{self, Finished, Job, Place, Setting, Settings};
 use super::session::{self, SCRATCH};
 use super::workflow::{self, Choices, Player, Workflow, unsupported};
-use crate::diagnostic::{Diagnostic, Report};
+use crate::diagnostic::{Diagnostic, Position, Report};
 use crate::formats::yaml::{Entry, Node};
 use state::{COMPUTED_ENV, State, Values, variables};
 pub use steps::Steps;
@@ -117,7 +119,8 @@ pub fn play(
 ) -> Result<Finished> {
     let (job, rest) = find_job(&file.top, name)?;
     let (inputs, is_rehearsal) = (inputs(&file.top, choices.inputs), player.is_rehearsal);
-    let start = State { workspace: file.folder.clone(), inputs, is_rehearsal, ..State::default() };
+    let service = service::Service::new(&file.top, choices.given);
+    let start = State { workspace: file.folder.clone(), inputs, is_rehearsal, service, ..State::default() };
     Reader { file, choices, player, report, count: 0 }.job(&file.top, job, &job.key, start, rest)
 }
 
@@ -136,7 +139,15 @@ impl Reader<'_, '_> {
         match entry.node.get("uses") {
             Some(uses) => self.call(name, &entry.node, uses, &state, only),
             None => {
+                let service = state.service.clone();
+                if let Some((system, at)) = other_system(&entry.node, &state).filter(|_| !self.choices.skips("runs-on"))
+                {
+                    self.choices.met.system.replace(Some(system));
+                    let help = "choose a cell for Linux, or run it here all the same with `--skip runs-on`";
+                    self.report.push(unsupported(format!("a job for {system}"), "", at).help(help));
+                }
                 let job = read(top, &entry.node, name, env, state, self.choices, self.report);
+                self.report.extend(service.note().map(|note| note.at(&entry.at)));
                 self.player.play(job, self.report)
             }
         }
@@ -183,6 +194,18 @@ impl Reader<'_, '_> {
         }
         Ok((env, state))
     }
+}
+
+/// The system that a job's runner has if that is not Linux, by the labels that GitHub gives its runners.
+fn other_system<'a>(job: &'a Node, state: &State) -> Option<(&'static str, &'a Position)> {
+    let runner = job.get("runs-on")?;
+    runner.get("labels").unwrap_or(runner).items().iter().find_map(|label| {
+        // A label that cannot be worked out is taken for Linux.
+        let filled = expression::fill(label.text()?, state).ok()?.to_lowercase();
+        let system =
+            ["Windows", "macOS"].into_iter().find(|name| filled.split('-').next() == Some(&name.to_lowercase()))?;
+        Some((system, &label.at))
+    })
 }
 
 fn with_given(env: &Settings, choices: &Choices) -> crate::model::Variables {

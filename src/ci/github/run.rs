@@ -126,32 +126,47 @@ impl Runner<'_, '_> {
         let start = ["/bin/sh", "-c", &prelude, "sh"].map(str::to_owned).to_vec();
         let argv = start.iter().cloned().chain(ready.shell.iter().map(|word| word.replace("{0}", &file("sh"))));
         let exec = self.session.command(argv.collect(), &ready.workdir, &ready.env);
-        let code = self.session.container.foreground(&exec, false)?;
+        let mut code = self.session.container.foreground(&exec, false)?;
 
         let written = |name: &str| -> Result<String> {
             let bytes = self.session.container.read(&file(name), limits::TEXT_BYTES)?;
             Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
         };
-        self.exported
-            .extend(assignments(&written("ENV")?).into_iter().filter(|(name, _)| !self.given.contains_key(name)));
+        let mut pairs = |name: &str| -> Result<Vec<(String, String)>> {
+            let (pairs, fault) = assignments(&written(name)?);
+            if let Some(fault) = fault {
+                console::status("Refused", format!("what the step wrote to GITHUB_{name}, as GitHub would: {fault}"));
+                code = if code == 0 { 1 } else { code };
+            }
+            Ok(pairs)
+        };
+        let (exported, outputs) = (pairs("ENV")?, Cell::from_iter(pairs("OUTPUT")?));
+        // GitHub's runner lets no step set NODE_OPTIONS for the later ones.
+        let is_taken = |name: &str| !self.given.contains_key(name) && !name.eq_ignore_ascii_case("NODE_OPTIONS");
+        self.exported.extend(exported.into_iter().filter(|(name, _)| is_taken(name)));
         self.added_paths.extend(written("PATH")?.lines().filter(|line| !line.is_empty()).map(str::to_owned));
-        let outputs: Cell = assignments(&written("OUTPUT")?).into_iter().collect();
         // A shell after a failure gets the same PATH, through the same prelude.
         Ok(Ending { outputs, ..Ending::of(code, Exec { argv: start, ..exec }) })
     }
 }
 
-/// The `NAME=value` lines and `NAME<<END` blocks of a file such as GITHUB_ENV.
-fn assignments(text: &str) -> Vec<(String, String)> {
-    let (mut lines, mut pairs) = (text.lines(), Vec::new());
-    while let Some(line) = lines.next() {
+/// The `NAME=value` lines and `NAME<<END` blocks of a file such as GITHUB_ENV, up to the first fault, and that fault. It
+/// quotes no line, since one may hold a secret.
+fn assignments(text: &str) -> (Vec<(String, String)>, Option<String>) {
+    let (mut lines, mut pairs) = ((1..).zip(text.split('\n')), Vec::new());
+    while let Some((number, line)) = lines.next() {
         match (line.split_once("<<").filter(|(name, _)| !name.contains('=')), line.split_once('=')) {
-            (Some((name, end)), _) => {
-                pairs.push((name.to_owned(), wording::join(lines.by_ref().take_while(|line| *line != end), "\n")))
+            (Some((name, end)), _) if !name.is_empty() && !end.is_empty() => {
+                let Some(length) = lines.clone().position(|(_, line)| line == end) else {
+                    return (pairs, Some(format!("no line ends the block that line {number} starts")));
+                };
+                pairs.push((name.to_owned(), wording::join(lines.by_ref().take(length).map(|(_, line)| line), "\n")));
+                lines.next();
             }
             (None, Some((name, value))) => pairs.push((name.to_owned(), value.to_owned())),
-            (None, None) => {}
+            _ if line.is_empty() => {}
+            _ => return (pairs, Some(format!("line {number} is neither `NAME=value` nor `NAME<<END`"))),
         }
     }
-    pairs
+    (pairs, None)
 }

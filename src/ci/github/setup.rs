@@ -1,4 +1,4 @@
-//! The actions that install a Python, uv or conda, met from what the image has.
+//! The actions that install a Python or another program, met from what the image has.
 
 use std::collections::BTreeMap;
 
@@ -14,15 +14,16 @@ pub enum Tool {
     Python,
     Uv,
     Conda,
+    Program { name: &'static str, version_input: Option<&'static str> },
 }
 
 impl Tool {
-    pub fn of(action: &str) -> Option<Self> {
-        match action.to_lowercase().as_str() {
-            "actions/setup-python" => Some(Self::Python),
-            "astral-sh/setup-uv" => Some(Self::Uv),
-            "conda-incubator/setup-miniconda" => Some(Self::Conda),
-            _ => None,
+    fn name(self) -> &'static str {
+        match self {
+            Self::Python => "python",
+            Self::Uv => "uv",
+            Self::Conda => "conda",
+            Self::Program { name, .. } => name,
         }
     }
 }
@@ -31,7 +32,8 @@ impl Tool {
 pub struct Setup {
     tool: Tool,
     python: Option<String>,
-    uv: Option<String>,
+    /// That of uv, or of the program.
+    version: Option<String>,
     activates: bool,
 }
 
@@ -77,19 +79,18 @@ impl Setup {
             }
             (None, None) => from_file(".python-version").filter(|_| tool == Tool::Python),
         };
-        let uv = input("version")?.filter(|_| tool == Tool::Uv);
-        Ok(Self { tool, python, uv, activates: input("activate-environment")?.as_deref() == Some("true") })
+        let version = match tool {
+            Tool::Uv => input("version")?,
+            Tool::Program { version_input: Some(name), .. } => input(name)?,
+            _ => None,
+        };
+        Ok(Self { tool, python, version, activates: input("activate-environment")?.as_deref() == Some("true") })
     }
 
     /// What [`SCRIPT`] reads, but for `SHIMS`.
     pub fn variables(&self) -> [(&'static str, String); 3] {
-        let tool = match self.tool {
-            Tool::Python => "python",
-            Tool::Uv => "uv",
-            Tool::Conda => "conda",
-        };
         let minor = crate::model::wording::join(self.python.iter().flat_map(|version| version.split('.').take(2)), ".");
-        [("TOOL", tool.to_owned()), ("WANTED_PYTHON", minor), ("ACTIVATES", self.activates.to_string())]
+        [("TOOL", self.tool.name().to_owned()), ("WANTED_PYTHON", minor), ("ACTIVATES", self.activates.to_string())]
     }
 
     /// A sentence for each version that is not the one asked for, by the script's outputs.
@@ -99,10 +100,16 @@ impl Setup {
             (!satisfies(present, wanted))
                 .then(|| format!("the job asks for {name} {wanted}, and the image has {present}"))
         };
-        [("Python", &self.python, "python-version"), ("uv", &self.uv, "uv-version")]
-            .into_iter()
-            .filter_map(differs)
-            .collect()
+        // A name such as `stable` or `lts/*` stands for a version that is not known here.
+        let version = self.version.as_deref().map(|text| text.trim_start_matches('v'));
+        let version = version.filter(|text| !text.starts_with(char::is_alphabetic)).map(str::to_owned);
+        [
+            ("Python", &self.python, "python-version"),
+            (self.tool.name(), &version, &format!("{}-version", self.tool.name())),
+        ]
+        .into_iter()
+        .filter_map(differs)
+        .collect()
     }
 }
 

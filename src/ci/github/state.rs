@@ -51,25 +51,33 @@ pub struct State {
     /// In a composite action, whose inputs are all text.
     pub is_in_action: bool,
     pub is_rehearsal: bool,
+    pub service: super::service::Service,
+}
+
+fn in_any_case<'a>(values: &'a Cell, key: &str) -> Option<&'a String> {
+    values.iter().rfind(|(own, _)| own.eq_ignore_ascii_case(key)).map(|(_, value)| value)
 }
 
 impl Context for State {
     fn property(&self, path: &[String]) -> Option<Value> {
-        let (context, rest) = (path.first()?.as_str(), path.get(1..)?.join("."));
+        // Only the names of variables are told apart by their case.
+        let (context, written) = (&*path.first()?.to_lowercase(), path.get(1..)?.join("."));
+        let rest = written.to_lowercase();
         let text = |given: Option<&String>| Some(Value::of_text(given.map_or("", String::as_str)));
-        let is_text =
-            path.last().is_some_and(|key| self.texts.contains(key)) || (self.is_in_action && context == "inputs");
+        let is_text = path.last().is_some_and(|key| self.texts.iter().any(|own| own.eq_ignore_ascii_case(key)))
+            || (self.is_in_action && context == "inputs");
         let typed = |value: &str| if is_text { Value::of_text(value) } else { Value::of_scalar(value) };
         let below = if rest.is_empty() { String::new() } else { format!("{rest}.") };
         match (context, rest.as_str()) {
-            ("matrix", _) if self.matrix.keys().any(|inner| inner.starts_with(&below)) => {
-                let names = self.matrix.keys().filter_map(|inner| inner.strip_prefix(&below)?.split('.').next());
+            ("matrix", _) if self.matrix.keys().any(|inner| inner.to_lowercase().starts_with(&below)) => {
+                let inside = self.matrix.keys().filter(|inner| inner.to_lowercase().starts_with(&below));
+                let names = inside.filter_map(|inner| inner.get(below.len()..)?.split('.').next());
                 let member =
                     |name: &str| Some((name.to_owned(), self.property(&[path, &[name.to_owned()]].concat())?.inner));
                 let names: std::collections::BTreeSet<&str> = names.filter(|name| !name.is_empty()).collect();
                 Some(Evaluation::Object(names.into_iter().filter_map(member).collect()).into())
             }
-            ("matrix", key) => Some(self.matrix.get(key).map_or("", String::as_str))
+            ("matrix", key) => Some(in_any_case(&self.matrix, key).map_or("", String::as_str))
                 .filter(|value| *value != workflow::LIST && !value.contains("${{"))
                 .map(typed),
             ("inputs", key)
@@ -81,23 +89,29 @@ impl Context for State {
             ("github", key) if key.starts_with("event.inputs.") && !self.is_in_action => {
                 self.inputs.get(&key["event.inputs.".len()..]).and_then(|(value, _)| text(Some(value)))
             }
-            ("needs" | "jobs", key) if self.needs.contains_key(&format!("{}.result", path.get(1)?)) => {
-                text(self.needs.get(key))
+            ("needs" | "jobs", key) if in_any_case(&self.needs, &format!("{}.result", path.get(1)?)).is_some() => {
+                text(in_any_case(&self.needs, key))
             }
-            ("env", key) => text(self.env.get(key)),
-            ("steps", key) => text(self.steps.get(key)),
-            ("github" | "runner", key) => {
-                self.env.get(&format!("{context}_{key}").to_uppercase()).and_then(|value| text(Some(value)))
+            ("env", _) => text(self.env.get(&written)),
+            ("steps", key) => text(in_any_case(&self.steps, key)),
+            ("job", "status") => Some(Value::of_text(if self.has_failed { "failure" } else { "success" })),
+            ("github" | "runner", key)
+                if let Some(value) = self.env.get(&format!("{context}_{key}").to_uppercase()) =>
+            {
+                text(Some(value))
             }
-            _ => None,
+            (context, key) => text(Some(&self.service.value(context, key)?)),
         }
     }
 
     fn may_change(&self, path: &[String]) -> bool {
-        match path {
-            [context, name] if context == "inputs" => self.inputs.get(name).is_some_and(|(_, may_change)| *may_change),
-            [context, ..] => ["env", "steps", "needs", "jobs"].contains(&context.as_str()),
-            [] => false,
+        let Some((context, rest)) = path.split_first() else { return false };
+        match (&*context.to_lowercase(), rest) {
+            ("inputs", [name]) => self.inputs.get(name).is_some_and(|(_, may_change)| *may_change),
+            // What may change is shown as it is written, so a secret's value is never printed.
+            ("secrets", [name]) => self.service.is_given(name),
+            ("github", [name]) if name.eq_ignore_ascii_case("token") => self.env.contains_key("GITHUB_TOKEN"),
+            (context, _) => ["env", "steps", "needs", "jobs", "job"].contains(&context),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::actions::{Role, role_of};
 use super::call::local;
 use super::composite::Action;
 use super::expression::{self, Unsupported};
@@ -14,8 +15,6 @@ use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::formats::yaml::Node;
 use crate::model::wording;
 
-const PASSED_ACTIONS: [&str; 4] =
-    ["actions/checkout", "actions/cache", "actions/upload-artifact", "actions/download-artifact"];
 /// The files that a step finds under `GITHUB_` and these names.
 pub const FILES: [&str; 4] = ["ENV", "PATH", "OUTPUT", "STEP_SUMMARY"];
 /// How deep composite actions may use each other, which is GitHub's own limit, and how many steps that may come to.
@@ -126,9 +125,17 @@ impl Steps {
             _ => Fate::Runs,
         };
         self.plan.push(Planned { number: number.clone(), label: label.clone(), script: String::new(), fate: runs });
-        let is_passed = |action: &str| {
-            PASSED_ACTIONS.iter().any(|known| action == *known || action.starts_with(&format!("{known}/")))
-        };
+        let role = action.and_then(role_of);
+        // The job has failed before such a step starts, so nothing that it does changes the result.
+        let follows_failure = node.text_of("if").is_some_and(|text| {
+            let text = text.trim().trim_start_matches("${{").trim_start();
+            text.strip_prefix("failure()").is_some_and(|rest| {
+                let rest = rest.trim_start();
+                (rest.is_empty() || rest.starts_with("&&") || rest.starts_with("}}")) && !rest.contains("||")
+            })
+        });
+        let is_passed =
+            |action: &str| matches!(role, Some(Role::Passed)) || (follows_failure && local(action).is_none());
         let kind =
             match (action, condition) {
                 (_, Ok(holds)) if !holds.value && !holds.may_change => Ok(Kind::Never),
@@ -142,8 +149,8 @@ impl Steps {
                     report.push(passed_over(format!("`{action}`"), &node.at));
                     Ok(Kind::Done { is_skipped })
                 }
-                (Some(action), condition) => match (Tool::of(action), local(action)) {
-                    (Some(tool), _) => {
+                (Some(action), condition) => match (role, local(action)) {
+                    (Some(Role::Setup(tool)), _) => {
                         let file = node.path(&["with", "environment-file"]);
                         report.extend(file.map(|file| {
                             passed_over("this file, for which the image's own packages stand in,", &file.at)

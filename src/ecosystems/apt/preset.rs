@@ -68,7 +68,14 @@ pub fn distribution(preset: Preset) -> Option<&'static str> {
 
 fn line(name: &str, url: &str, suite: &str, components: &[&str]) -> Result<SourceLine, String> {
     let components = components.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
-    Ok(SourceLine { name: name.parse()?, url: url.parse()?, suite: suite.parse()?, components, signed_by: None })
+    Ok(SourceLine {
+        name: name.parse()?,
+        url: url.parse()?,
+        suite: suite.parse()?,
+        components,
+        signed_by: None,
+        may_expire: false,
+    })
 }
 
 fn debian(name: &str, url: &str, suite: &str, components: &[&str]) -> Result<SourceLine, String> {

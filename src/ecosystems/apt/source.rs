@@ -20,6 +20,9 @@ pub struct SourceLine {
     /// The image's own Signed-By value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signed_by: Option<String>,
+    /// The image's apt takes its Release file past the date in it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_expire: bool,
 }
 
 impl SourceLine {

@@ -13,6 +13,8 @@ pub struct Entry {
     /// Paths, fingerprints, or an armoured key.
     pub signed_by: Option<String>,
     pub trusted: bool,
+    /// apt takes its Release file past the date in it.
+    pub may_expire: bool,
 }
 
 /// Reads a file by the style that its name gives. apt passes over files with other names, and so does this.
@@ -40,7 +42,13 @@ pub fn one_line(line: &str) -> Option<Entry> {
         architectures: option("arch").into_iter().flat_map(|list| list.split(',')).map(str::to_owned).collect(),
         signed_by: option("signed-by").map(str::to_owned),
         trusted: option("trusted") == Some("yes"),
+        may_expire: option("check-valid-until").is_some_and(is_no),
     })
+}
+
+/// As apt reads a truth value.
+pub fn is_no(value: &str) -> bool {
+    ["no", "false", "0", "off", "without", "disable"].iter().any(|word| value.eq_ignore_ascii_case(word))
 }
 
 fn from_stanza(stanza: &deb822::Stanza) -> Vec<Entry> {
@@ -61,6 +69,7 @@ fn from_stanza(stanza: &deb822::Stanza) -> Vec<Entry> {
         architectures: list("Architectures"),
         signed_by: stanza.get("Signed-By").map(unfolded),
         trusted: stanza.is_yes("Trusted"),
+        may_expire: stanza.get("Check-Valid-Until").is_some_and(is_no),
     };
     stanza
         .words("URIs")

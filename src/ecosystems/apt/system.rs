@@ -181,5 +181,12 @@ pub fn source_line(entry: &sources_list::Entry, file_stem: &str, known: &[Source
         None => stem.parse()?,
     };
     let components = entry.components.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
-    Ok(SourceLine { name, url, suite: entry.suite.parse()?, components, signed_by: entry.signed_by.clone() })
+    Ok(SourceLine {
+        name,
+        url,
+        suite: entry.suite.parse()?,
+        components,
+        signed_by: entry.signed_by.clone(),
+        may_expire: entry.may_expire,
+    })
 }

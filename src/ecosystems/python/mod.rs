@@ -7,6 +7,7 @@ pub mod bytecode;
 mod calls;
 mod download;
 mod failure;
+pub mod headers;
 mod install;
 mod installed;
 mod interpreter;

@@ -143,12 +143,48 @@ pub fn documents(file: &Arc<SourceFile>, repeats: Repeats) -> Result<Vec<Node>, 
     read_documents(file, repeats, limits::YAML_NODES)
 }
 
+/// The text with more blanks before each line within `[...]` or `{...}` that is not indented beyond its key, and the byte
+/// offset in `text` of each of its characters. YAML forbids such lines, and the readers of GitHub and GitLab take them.
+fn indented(text: &str) -> (String, Vec<usize>) {
+    const MOST_LINES: usize = 512;
+    let mut characters: Vec<(usize, char)> = text.char_indices().collect();
+    let joined = |characters: &[(usize, char)]| characters.iter().map(|(_, character)| character).collect::<String>();
+    for _ in 0..MOST_LINES {
+        let now = joined(&characters);
+        let fault =
+            Parser::new_from_str(&now).find_map(Result::err).filter(|error| UNDER_ITS_KEY.contains(&error.info()));
+        let Some(place) = fault.map(|error| error.marker().index()) else { break };
+        let Some(&(offset, _)) = characters.get(place) else { break };
+        characters.splice(place..place, [(offset, ' '); 32]);
+    }
+    (joined(&characters), characters.into_iter().map(|(offset, _)| offset).collect())
+}
+
+/// What the parser says of such a line.
+const UNDER_ITS_KEY: [&str; 2] = ["invalid indentation", "invalid indentation in flow construct"];
+
 fn read_documents(file: &Arc<SourceFile>, repeats: Repeats, most_nodes: usize) -> Result<Vec<Node>, Diagnostic> {
     let offsets =
         if file.text.is_ascii() { Vec::new() } else { file.text.char_indices().map(|(offset, _)| offset).collect() };
+    match read_text(file, &file.text, offsets, repeats, most_nodes) {
+        Err(fault) if UNDER_ITS_KEY.iter().any(|words| fault.message.ends_with(words)) => {
+            let (text, offsets) = indented(&file.text);
+            read_text(file, &text, offsets, repeats, most_nodes).map_err(|_| fault)
+        }
+        read => read,
+    }
+}
+
+fn read_text(
+    file: &Arc<SourceFile>,
+    text: &str,
+    offsets: Vec<usize>,
+    repeats: Repeats,
+    most_nodes: usize,
+) -> Result<Vec<Node>, Diagnostic> {
     let mut reader = Reader {
         file,
-        parser: Parser::new_from_str(&file.text),
+        parser: Parser::new_from_str(text),
         repeats,
         offsets,
         anchors: HashMap::new(),

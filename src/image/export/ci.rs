@@ -2,22 +2,45 @@
 
 use serde_json::json;
 
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ecosystems::lines;
 use crate::formats::shell;
-use crate::model::{Platform, slug, wording};
+use crate::model::{Gpus, Platform, slug, wording};
 use crate::project::{Project, Target};
 use crate::spec::Job;
 
 /// pinforge is in no package index, so by default the project says where its wheel is.
-pub const INSTALL: &str =
-    r#"pipx install "${PINFORGE_WHEEL:?set this CI variable to the address of the wheel of pinforge}""#;
+const INSTALL: &str = r#"[ "$(uname -m)" != aarch64 ] || PINFORGE_WHEEL=${PINFORGE_WHEEL_ARM64:-$PINFORGE_WHEEL}
+pipx install "${PINFORGE_WHEEL:?set this CI variable to the address of the wheel of pinforge}""#;
+
+/// GitHub gives a pull request from a fork no variables, but lets it read the caches of the branch that it is for.
+const KEEP_WHEEL: &str = r#"      - name: Keep pinforge's wheel for pull requests from forks, which get no variables
+        uses: actions/cache@v4
+        with:
+          path: ~/.cache/pinforge-wheel
+          key: pinforge-wheel-${{ runner.arch }}-${{ env.PINFORGE_WHEEL }}-${{ env.PINFORGE_WHEEL_ARM64 }}
+          restore-keys: pinforge-wheel-${{ runner.arch }}-
+"#;
+const INSTALL_KEPT: &str = r#"kept=~/.cache/pinforge-wheel
+[ "$(uname -m)" != aarch64 ] || PINFORGE_WHEEL=${PINFORGE_WHEEL_ARM64:-$PINFORGE_WHEEL}
+if [ -n "$PINFORGE_WHEEL" ]; then
+  rm -rf "$kept"
+  python3 -m pip download --quiet --no-deps --dest "$kept" "$PINFORGE_WHEEL"
+elif [ ! -d "$kept" ]; then
+  echo "::error::Set the variable PINFORGE_WHEEL to the address of the wheel of pinforge, and run this workflow once on the default branch."
+  exit 1
+fi
+pipx install "$kept"/*.whl"#;
+
+/// The tag of GitLab's own runners for arm64.
+const GITLAB_ARM64: &str = "saas-linux-small-arm64";
 
 pub struct Pipeline<'a> {
     pub project: &'a Project,
     /// Each with a name that no other has.
     pub targets: &'a [(Target, String)],
-    /// The command that installs pinforge.
-    pub install: &'a str,
+    /// The command that installs pinforge, if the user has one.
+    pub install: Option<&'a str>,
     /// The project's folder, from the top of its checkout. Empty for the top itself.
     pub folder: &'a str,
 }
@@ -33,6 +56,19 @@ impl Pipeline<'_> {
             let id = self.project.target(&job.environment, None).ok()?.environment.id.clone();
             let of_job = self.targets.iter().filter(|(target, _)| target.environment.id == id);
             Some((job, of_job.min_by_key(|(target, _)| target.platform)?))
+        })
+    }
+
+    /// A warning for each job that needs a GPU and would get a runner with none.
+    pub fn warnings(&self) -> impl Iterator<Item = Diagnostic> {
+        let needs_gpu = |job: &&Job| job.gpus.as_ref().is_some_and(|gpus| *gpus != Gpus::Auto) && job.runner.is_empty();
+        self.jobs().map(|(job, _)| job).filter(needs_gpu).map(|job| {
+            Diagnostic::warning(
+                Code::NoGpu,
+                format!("the job `{}` asks for GPUs, and the service's plain runners have none", job.name),
+            )
+            .help("give it `runner: [LABEL, ...]`, with the labels or tags of a runner that has some")
+            .at(&job.environment.at)
         })
     }
 
@@ -53,17 +89,25 @@ impl Pipeline<'_> {
         let mut out = format!(
             "# Written by `pinforge export github-workflow`.\nname: pinforge\non:\n  push:\n  pull_request:\n  schedule:\n    \
              # A pin can vanish on any day.\n    - cron: \"17 3 * * *\"\npermissions:\n  contents: read\nenv:\n  \
-             PINFORGE_WHEEL: ${{{{ vars.PINFORGE_WHEEL }}}}\n{defaults}jobs:\n"
+             PINFORGE_WHEEL: ${{{{ vars.PINFORGE_WHEEL }}}}\n  PINFORGE_WHEEL_ARM64: ${{{{ vars.PINFORGE_WHEEL_ARM64 }}}}\n{defaults}jobs:\n"
         );
-        let start = |name: &str, needs: &str, platform: Platform, packages: Option<&str>| {
-            let runner = if platform == Platform::Arm64 { "ubuntu-24.04-arm" } else { "ubuntu-24.04" };
+        let start = |name: &str, needs: &str, platform: Platform, labels: &[String], packages: Option<&str>| {
+            let runner = match (labels, platform) {
+                ([], Platform::Arm64) => "ubuntu-24.04-arm".to_owned(),
+                ([], _) => "ubuntu-24.04".to_owned(),
+                _ => json!(labels).to_string(),
+            };
             let rights = packages.map_or(String::new(), |right| {
                 format!("    permissions:\n      contents: read\n      packages: {right}\n")
             });
             let mut job = format!(
                 "  {name}:\n{needs}    runs-on: {runner}\n{rights}    steps:\n      - uses: actions/checkout@v4\n"
             );
-            job += &format!("      - name: Install pinforge\n        run: {}", block(10, self.install));
+            job += if self.install.is_none() { KEEP_WHEEL } else { "" };
+            job += &format!(
+                "      - name: Install pinforge\n        run: {}",
+                block(10, self.install.unwrap_or(INSTALL_KEPT))
+            );
             if packages.is_some() {
                 job += "      - name: Log in to the registry\n        env:\n          TOKEN: ${{ github.token }}\n        \
                         run: echo \"$TOKEN\" | docker login ghcr.io --username \"$GITHUB_ACTOR\" --password-stdin\n";
@@ -71,10 +115,10 @@ impl Pipeline<'_> {
             job
         };
         let repository = r#"repository="ghcr.io/${GITHUB_REPOSITORY,,}""#;
-        out += &start("check", "", Platform::Amd64, None);
+        out += &start("check", "", Platform::Amd64, &[], None);
         out += "      - run: pinforge check --locked --format github\n";
         for (target, key) in self.targets {
-            out += &start(&format!("image-{key}"), "    needs: check\n", target.platform, Some("write"));
+            out += &start(&format!("image-{key}"), "    needs: check\n", target.platform, &[], Some("write"));
             let script = format!(
                 "{repository}\n{} ${{MAY_PUSH:+--push --cache-to \"$repository/cache\"}}",
                 Self::build(target, key)
@@ -86,7 +130,7 @@ impl Pipeline<'_> {
         }
         for (job, (target, key)) in self.jobs() {
             let name = format!("job-{}", slug(&job.name).replace('.', "_"));
-            out += &start(&name, &format!("    needs: image-{key}\n"), target.platform, Some("read"));
+            out += &start(&name, &format!("    needs: image-{key}\n"), target.platform, &job.runner, Some("read"));
             let script = format!(
                 "{repository}\nimage=$({})\npinforge job {} --image \"$image\"",
                 Self::build(target, key),
@@ -103,16 +147,25 @@ impl Pipeline<'_> {
         let script = |commands: Vec<String>| {
             wording::join(commands.iter().map(|command| format!("    - {}", block(6, command))), "")
         };
-        let setup = ["pip install pipx && export PATH=\"$HOME/.local/bin:$PATH\"".to_owned(), self.install.to_owned()];
+        let setup = [
+            "pip install pipx && export PATH=\"$HOME/.local/bin:$PATH\"".to_owned(),
+            self.install.unwrap_or(INSTALL).to_owned(),
+        ];
         let mut out = format!(
             "# Written by `pinforge export gitlab-ci`.\n.pinforge:\n  image: python:3.13\n  before_script:\n{}",
             script(setup.into_iter().chain(enter.clone()).collect())
         );
         out += "check:\n  extends: .pinforge\n  script:\n    - pinforge check --locked\n";
         let variable = |key: &str| format!("IMAGE_{}", key.to_uppercase().replace('-', "_"));
+        let tags = |own: &[String], platform: Platform| match (own, platform) {
+            ([], Platform::Arm64) => format!("  tags: [{GITLAB_ARM64}]\n"),
+            ([], _) => String::new(),
+            _ => format!("  tags: {}\n", json!(own)),
+        };
         for (target, key) in self.targets {
+            let tags = tags(&[], target.platform);
             out += &format!(
-                "image-{key}:\n  extends: .pinforge\n  needs: [check]\n  services: [\"docker:28-dind\"]\n  variables:\n    \
+                "image-{key}:\n  extends: .pinforge\n{tags}  needs: [check]\n  services: [\"docker:28-dind\"]\n  variables:\n    \
                  DOCKER_HOST: tcp://docker:2375\n    DOCKER_TLS_CERTDIR: \"\"\n  artifacts:\n    reports:\n      dotenv: image.env\n  script:\n"
             );
             let login = r#"mkdir -p ~/.docker
@@ -124,15 +177,13 @@ printf '{"auths": {"%s": {"auth": "%s"}}}' "$CI_REGISTRY" "$(printf %s "$CI_REGI
             );
             out += &script(vec![login.to_owned(), build]);
         }
-        for (job, (_, key)) in self.jobs() {
+        for (job, (target, key)) in self.jobs() {
             out += &format!(
                 "job-{}:\n  needs: [image-{key}]\n  image:\n    name: ${}\n    entrypoint: [\"\"]\n",
                 job.name,
                 variable(key)
             );
-            if job.gpus.is_some() {
-                out += "  # It asks for GPUs: add the `tags` of a runner that has some.\n";
-            }
+            out += &tags(&job.runner, target.platform);
             let files = job
                 .env_files
                 .iter()

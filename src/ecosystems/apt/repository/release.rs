@@ -184,7 +184,7 @@ impl Signed {
         };
         let release = Release::parse(&String::from_utf8_lossy(&data));
         let is_snapshot = address.place().split('/').any(|part| part.parse::<Timestamp>().is_ok());
-        if let Some(end) = release.valid_until.filter(|end| *end < now && !is_snapshot) {
+        if let Some(end) = release.valid_until.filter(|end| *end < now && !is_snapshot && !source.line.may_expire) {
             let message = format!("the Release file of {source} was valid until {} (its Valid-Until)", end.date());
             let mirrored = fetcher.settings.mirrored(address);
             let message =

@@ -167,7 +167,13 @@ impl Reader<'_> {
 
     fn source(&mut self, request: SourceRequest) {
         match request.read(self.root) {
-            Ok(request) => self.all.sources.push(request),
+            Ok(request) => {
+                if self.all.as_pip.is_some() && request.is_computed() {
+                    let message = format!("what {} needs is known only once its build has run", request.location);
+                    self.refuse(&message, "", &request.at);
+                }
+                self.all.sources.push(request)
+            }
             Err(refusal) => self.unusable_source(refusal),
         }
     }

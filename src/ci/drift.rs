@@ -1,0 +1,65 @@
+//! The packages that a job installs by itself, beside those that its image has.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::session::{SCRATCH, Session};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::ecosystems::python::normal_name;
+use crate::model::wording;
+
+const SCRIPT: &str = include_str!("packages.sh");
+const IN_IMAGE: &str = "image";
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Package {
+    name: String,
+    kind: String,
+    place: String,
+    version: String,
+}
+
+pub struct Packages(BTreeSet<Package>);
+
+impl Packages {
+    pub fn of(session: &Session, checkout: &Path) -> Result<Self> {
+        let words = ["/bin/sh", "-c", SCRIPT, "sh", &checkout.to_string_lossy(), SCRATCH].map(str::to_owned);
+        let output =
+            session.container.run(&session.command(words.into(), Path::new("/"), []), Duration::from_secs(120))?;
+        Ok(Self::parse(&output.stdout))
+    }
+
+    fn parse(listing: &str) -> Self {
+        let package = |line: &str| {
+            let [kind, place, name, version] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+            let name = if kind == "python" { normal_name(name) } else { name.to_owned() };
+            Some(Package { name, kind: kind.to_owned(), place: place.to_owned(), version: version.to_owned() })
+        };
+        Self(listing.lines().filter_map(package).collect())
+    }
+
+    /// A note of what has been installed since `before`, and that the image did not have.
+    pub fn drift_from(&self, before: &Self) -> Option<Diagnostic> {
+        let mut of_image: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
+        for own in before.0.iter().filter(|own| own.place == IN_IMAGE) {
+            of_image.entry((&own.kind, &own.name)).or_default().push(&own.version);
+        }
+        let (mut moved, mut added) = (BTreeSet::new(), BTreeSet::new());
+        for Package { name, kind, version, .. } in self.0.difference(&before.0) {
+            match of_image.get(&(&**kind, &**name)) {
+                Some(versions) if versions.contains(&&**version) => {}
+                Some(versions) => drop(moved.insert(format!("{name} {version} for {}", versions.join(" or ")))),
+                None => drop(added.insert(format!("{name} {version}"))),
+            }
+        }
+        let lines = [("other versions than the image has", moved), ("not in the image", added)];
+        let lines = lines.into_iter().filter(|(_, all)| !all.is_empty());
+        let lines: Vec<String> = lines.map(|(what, all)| format!("{what}: {}", wording::some_of(all, 30))).collect();
+        let message = format!("the job installed packages that no lock holds\n{}", lines.join("\n"));
+        let help = "CI takes the versions of its day; with these in the image's lists, both get the same";
+        (!lines.is_empty()).then(|| Diagnostic::note(Code::JobDrift, message).help(help))
+    }
+}
