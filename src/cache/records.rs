@@ -274,7 +274,7 @@ records! {
     }
 
     /// A base's configuration, and its files that tell of its release and its packages.
-    BaseFiles, 1, Derived {
+    BaseFiles, 2, Derived {
         image: &'a Sha256,
     }
 
@@ -349,7 +349,26 @@ records! {
         contents: &'a Sha256,
     }
 
-    /// Which packages of a `Contents` file hold some headers.
+    /// The packages of a primary.xml, one on each line.
+    RpmIndex, 1, Derived {
+        primary: &'a Sha256,
+    }
+
+    /// What another index of an rpm source says: its modules, its groups, or who has some paths.
+    RpmAnswer, 1, Derived {
+        file: &'a Sha256,
+        question: Sha256,
+    }
+
+    /// That a package's file is what one of these keys has signed.
+    RpmSigned, 1, Derived {
+        file: &'a Sha256,
+        package: &'a str,
+        keyring: Sha256,
+    }
+
+
+/// Which packages of a `Contents` file hold some headers.
     AptHeaders, 1, Derived {
         contents: &'a Sha256,
         wanted: Sha256,
@@ -367,7 +386,16 @@ records! {
 
 // What a server said, by its whole address.
 records! {
-    AptRelease, 1, OfflineOnly {
+    RpmRelease, 1, OfflineOnly {
+        place: &'a Sha256,
+    }
+
+    RpmKey, 1, OfflineOnly {
+        url: &'a str,
+    }
+
+
+AptRelease, 1, OfflineOnly {
         url: &'a str,
     }
 

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::Tables;
 use super::tables::{ComponentBuild, ToolkitRelease};
+use crate::ecosystems::system;
 use crate::ecosystems::system::Version;
 use crate::model::{Artifact, Compiler, Ecosystem, FrameworkName, KnownVariables, Number, RuleVariable};
 use crate::spec::Framework;
@@ -69,7 +70,7 @@ impl Part {
             () if after_major("libcudnn").is_some_and(|rest| rest.is_empty() || rest.starts_with("-cuda-")) => {
                 Some(Component::Cudnn)
             }
-            () if after_major("libnccl") == Some("") => Some(Component::Nccl),
+            () if name == "libnccl" || after_major("libnccl") == Some("") => Some(Component::Nccl),
             () if after_major("libnvinfer") == Some("") => Some(Component::Tensorrt),
             () => None,
         }
@@ -163,10 +164,19 @@ impl Stack {
                 Ecosystem::Apt => {
                     packages.extend(Version::of(artifact).map(|version| (artifact.name.clone(), version)))
                 }
+                Ecosystem::Rpm => {
+                    packages.extend(Version::of(artifact).map(|version| (system::debian_name(&artifact.name), version)))
+                }
                 Ecosystem::Python => wheels.push(artifact.clone()),
                 Ecosystem::Conda => conda.push(artifact.clone()),
                 Ecosystem::Tool | Ecosystem::Fetch => {}
             }
+        }
+        // The first gcc-toolset on the PATH is what `g++` runs.
+        let path = variables.get(RuleVariable::Path).unwrap_or_default().split(':');
+        let mut toolset = path.filter_map(|folder| folder.strip_prefix("/opt/rh/")?.split('/').next());
+        if let Some(own) = toolset.find_map(|name| packages.get(&format!("{name}-gcc"))).cloned() {
+            packages.insert("g++".to_owned(), own);
         }
         let mut toolkits = Vec::from_iter(super::conda::toolkit(&conda, tables));
         toolkits.extend(system_toolkits(&packages, variables, tables));

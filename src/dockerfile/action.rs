@@ -32,6 +32,7 @@ pub enum Action {
     /// Only keeps a package manager's own files in order.
     Upkeep,
     Upgrade,
+    Dnf(super::dnf_call::DnfAction),
     Python(super::python_action::PythonAction),
     /// Installs packages whose names are not known.
     Unnamed,

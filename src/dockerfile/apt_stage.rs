@@ -92,7 +92,8 @@ impl Apt {
     }
 
     pub fn image<'a>(&'a self, locator: Locator<'a>, context: &'a Root, follower: &'a Follower) -> Image<'a> {
-        let has_more_packages = self.is_blind || self.has_recommended || !self.state.base.record.can_install();
+        let has_more_packages =
+            self.is_blind || self.has_recommended || self.state.base.record.need_installer().is_err();
         let (seen, library_path) =
             (&follower.seen, follower.variables.get("LD_LIBRARY_PATH").map_or("", String::as_str));
         let has_more = self.is_blind
@@ -198,6 +199,14 @@ impl Apt {
             }
             Action::Unnamed => report
                 .push(not_followed("some of these packages come from a pattern or a value that is not known here", at)),
+            Action::Dnf(action) => match &mut self.state.dnf {
+                Some(dnf) => dnf.apply(&mut checker.rpm_loader, action, at, &mut self.is_blind, report),
+                None => {
+                    self.is_blind = true;
+                    report
+                        .push(Diagnostic::note(Code::NotFollowed, "this was not checked: the base has no rpm").at(at));
+                }
+            },
             Action::Indexes(are_there) => self.has_indexes = are_there,
             Action::Upkeep | Action::Python(_) => {}
         }

@@ -65,6 +65,7 @@ pub(super) struct Keys {
     pythons: convert_python::Keys,
     manifests: Vec<String>,
     packages: Vec<String>,
+    rpm: super::convert_rpm::Keys,
     allow_downgrade: Vec<String>,
     allow_held_change: Vec<String>,
     env: Mapping,
@@ -210,6 +211,7 @@ impl Converter<'_> {
             | Action::Lost(_)
             | Action::Unread(_) => false,
             Action::Python(_) => self.obstacle(actions).is_none(),
+            Action::Dnf(action) => super::convert_rpm::fits_a_spec(action),
             _ => true,
         };
         actions.iter().all(|event| is_plain(&event.action))
@@ -240,6 +242,7 @@ impl Converter<'_> {
     fn add(&mut self, action: Action, at: &Position) {
         match action {
             Action::Python(action) => self.keys.pythons.add(action, at),
+            Action::Dnf(action) => self.keys.rpm.add(action),
             Action::Upgrade => self.lost("this upgrade of the base's packages", at),
             Action::Preset(preset, url) => {
                 self.keys.sources.push(map([("preset", preset.to_string().into()), ("url", value(url))]))
@@ -336,6 +339,7 @@ impl Converter<'_> {
             ("base", base),
             ("internal", value(is_internal.then_some(true))),
             ("apt", map(apt)),
+            ("rpm", keys.rpm.finish(name, files)),
             ("conda", conda),
             ("python", python),
             ("env", keys.env.into()),

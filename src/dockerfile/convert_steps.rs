@@ -166,13 +166,16 @@ impl Converter<'_> {
 /// Where the commands stand that have led to `events`, in a script with conditions or loops. `None` unless each of them
 /// only deals with packages, and could be left out without a change to the rest.
 fn package_commands(run: &Run, events: &[Event], at: &Position) -> Option<Vec<std::ops::Range<usize>>> {
-    let is_pipe = |mut signs: &mut dyn Iterator<Item = char>| (&mut signs).take_while(|sign| *sign == '|').count() == 1;
+    let is_pipe = |signs: &mut dyn Iterator<Item = char>| signs.take_while(|sign| *sign == '|').count() == 1;
     let command = |event: &Event| {
         let is_plain = match &event.action {
             Action::Python(action) => {
                 matches!(action, PythonAction::Pip(_) | PythonAction::Venv(_) | PythonAction::Conda(_))
             }
-            action => matches!(action, Action::Install(_) | Action::Indexes(_) | Action::Upkeep | Action::Upgrade),
+            action => matches!(
+                action,
+                Action::Install(_) | Action::Dnf(_) | Action::Indexes(_) | Action::Upkeep | Action::Upgrade
+            ),
         };
         let range = event.at.range.start.checked_sub(run.offset)?..event.at.range.end.checked_sub(run.offset)?;
         let (before, after) = (run.script.get(..range.start)?, run.script.get(range.end..)?);

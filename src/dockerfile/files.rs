@@ -184,6 +184,11 @@ impl Files {
             Some(Entry::Copied(real)) => real.is_dir(),
             Some(Entry::Written { is_sure: true, .. }) => false,
             Some(_) => return None,
+            None if self.base.as_ref().is_some_and(|base| base.record.has_rpms()) => {
+                let (name, is_debians) = LANDMARKS.iter().find(|(landmark, _)| path.is(landmark))?;
+                let exists = if *is_debians { *name == "/etc/os-release" } else { *name == "/etc/redhat-release" };
+                return (test != FileTest::Other || !exists).then_some(exists && test != FileTest::Folder);
+            }
             None if path.end().rsplit_once("bin/").is_some_and(|(_, name)| OTHER_MANAGERS.contains(&name)) => {
                 return Some(false);
             }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::dnf_stage::Dnf;
 use crate::cuda::Tables;
 use crate::diagnostic::{Diagnostic, Position, Report};
 use crate::ecosystems::apt::pins::{self, Options};
@@ -32,6 +33,8 @@ pub struct State {
     debs: BTreeMap<PackageName, Arc<apt::Deb>>,
     /// The sources that those files came from, which a later command may have dropped.
     used_sources: Vec<Source>,
+    /// In the place of all that, on a base with rpm.
+    pub dnf: Option<Dnf>,
 }
 
 impl State {
@@ -54,6 +57,9 @@ impl State {
 
     /// What the calls so far have changed in the base's packages.
     pub fn changes(&self) -> system::Locked {
+        if let Some(dnf) = &self.dnf {
+            return dnf.changes.clone().into();
+        }
         let has = |name: &PackageName| self.installed.iter().any(|package| package.control.name == *name);
         let install = self.debs.values().filter(|deb| has(&deb.control.name)).cloned().collect();
         let of_base = self.base.record.packages(self.platform).apt().into_iter().map(|package| package.control.name);
@@ -74,12 +80,18 @@ pub struct Call<'a> {
 pub struct Checker<'a> {
     pub locator: Locator<'a>,
     loader: apt::Loader<'a>,
+    pub rpm_loader: crate::ecosystems::rpm::Loader<'a>,
     tables: Tables,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(locator: Locator<'a>) -> Result<Self, Diagnostic> {
-        Ok(Self { locator, loader: apt::Loader::new(locator.fetcher), tables: Tables::load(None)? })
+        Ok(Self {
+            locator,
+            loader: apt::Loader::new(locator.fetcher),
+            rpm_loader: crate::ecosystems::rpm::Loader::new(locator.fetcher),
+            tables: Tables::load(None)?,
+        })
     }
 
     pub fn start(&self, base: &BaseSpec, platform: Platform, at: &Position) -> Result<State, Diagnostic> {
@@ -99,6 +111,7 @@ impl<'a> Checker<'a> {
         Ok(State {
             installed: base.record.packages(platform).apt(),
             named,
+            dnf: Dnf::of(&base.record, platform),
             base: Rc::new(base),
             platform,
             sources,

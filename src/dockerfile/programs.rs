@@ -5,7 +5,7 @@ use super::files::{Origin, origins};
 use super::line::Line;
 use super::python_action::PythonAction;
 use super::pythons::named;
-use super::walk::{PREFERENCES, SOURCES, Walk, is_source_list, stem};
+use super::walk::{DNF_SOURCES, PREFERENCES, SOURCES, Walk, is_source_list, stem};
 use crate::ecosystems::apt::{Version, preset, sources_list};
 use crate::formats::shell::{Argument, Call, Outcome, Status, Text};
 use crate::spec::Preset;
@@ -57,6 +57,12 @@ impl Walk<'_> {
         }
         match program {
             "apt" | "apt-get" | "aptitude" => self.apt(call),
+            "dnf" | "yum" | "microdnf" | "yum-config-manager" => self.dnf(call),
+            "rpm" if line.has(&["-i", "-U", "--install", "--upgrade"]) && !line.has(&["-q"]) => {
+                self.add(Action::Lost("rpm changes the packages here"))
+            }
+            "crb" if known == [Some("enable")] => self
+                .add(Action::Dnf(super::dnf_call::DnfAction::Enable(vec!["crb".to_owned(), "powertools".to_owned()]))),
             _ if named(program, "pip").is_some() => self.pip(call, self.python_of(call, call.name.written())),
             _ if named(program, "python").is_some() => {
                 if !self.python(call)
@@ -158,8 +164,12 @@ impl Walk<'_> {
     fn remove(&mut self, line: &Line) {
         let paths: Vec<Text> = line.words().map(|word| line.path(word)).collect();
         paths.iter().for_each(|path| self.delete(path));
-        let is_upkeep =
-            |path: &Text| path.start().starts_with("/var/lib/apt/lists") || path.start().starts_with("/var/cache/apt");
+        let is_upkeep = |path: &Text| {
+            path.start().starts_with("/var/lib/apt/lists")
+                || ["/var/cache/apt", "/var/cache/dnf", "/var/cache/yum"]
+                    .iter()
+                    .any(|own| path.start().starts_with(own))
+        };
         if !paths.is_empty() && paths.iter().all(is_upkeep) {
             let has_indexes = paths.iter().any(|path| path.start().starts_with("/var/lib/apt/lists"));
             self.add(if has_indexes { Action::Indexes(false) } else { Action::Upkeep });
@@ -215,11 +225,12 @@ impl Walk<'_> {
         let mut output = Text::unknown();
         let paths: Vec<Text> = line.words().take(64).map(|word| line.path(word)).collect();
         let edits = program != "grep" && FILTERS.contains(&program) && line.has(&["-i", "--in-place"]);
-        let is_apts = |text: &Text| text.contains(SOURCES) || text.contains(PREFERENCES);
+        let is_apts = |text: &Text| text.contains(SOURCES) || text.contains(PREFERENCES) || text.contains(DNF_SOURCES);
         if (edits || !HARMLESS.contains(&program))
             && paths.iter().chain(call.arguments.iter().map(Argument::written)).any(is_apts)
         {
-            self.add(Action::Lost("this changes what apt sees"));
+            let is_dnfs = paths.iter().any(|path| path.contains(DNF_SOURCES));
+            self.add(Action::Lost(if is_dnfs { "this changes what dnf sees" } else { "this changes what apt sees" }));
         }
         if FILTERS.contains(&program) {
             call.input.into_iter().for_each(|input| output.inherit(input));

@@ -101,7 +101,12 @@ impl Image<'_> {
         };
         let changed = self.variables.iter().filter(|(name, value)| base.variables.get(*name) != Some(value));
         keys.env = changed.filter_map(variable).collect();
-        let packages = system::Requests::given(system::Sources::Apt(self.state.all_sources()), "an `apt-get install`");
+        let packages = match &self.state.dnf {
+            Some(dnf) => {
+                system::Requests::given(system::Sources::Rpm(Box::new(dnf.sources.clone())), "a `dnf install`")
+            }
+            None => system::Requests::given(system::Sources::Apt(self.state.all_sources()), "an `apt-get install`"),
+        };
         let project = Project::of_one(self.context.clone(), Environment::of_solved(keys, packages, prefixes, pythons))?;
         let (mut lock, targets) = (Lock::default(), project.targets().collect::<Vec<_>>());
         lock.insert(Arc::new(locked));

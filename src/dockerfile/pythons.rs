@@ -116,9 +116,13 @@ impl Walk<'_> {
     /// Follows a call of Python itself, and says whether it is one that can be followed.
     pub fn python(&mut self, call: &Call) -> bool {
         let python = self.python_of(call, call.name.written());
-        let module = call.arguments.iter().position(|word| word.written().is("-m"));
-        let (name, rest) = match module.and_then(|place| call.arguments[place + 1..].split_first()) {
-            Some((name, rest)) => (name.known(), Call { arguments: rest, ..*call }),
+        let place = call.arguments.iter().position(|word| word.written().start().starts_with("-m"));
+        let module = place.and_then(|place| match call.arguments[place].known()?.strip_prefix("-m")? {
+            "" => call.arguments[place + 1..].split_first().map(|(name, rest)| (name.known(), rest)),
+            joined => Some((Some(joined), &call.arguments[place + 1..])),
+        });
+        let (name, rest) = match module {
+            Some((name, rest)) => (name, Call { arguments: rest, ..*call }),
             None => {
                 // get-pip.py, by its name or through a pipe, gives the name `pip` to this interpreter.
                 let origins = call.input.into_iter().flat_map(Text::origins);

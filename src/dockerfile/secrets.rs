@@ -81,6 +81,9 @@ fn asked(action: Action, context: &Root) -> Vec<String> {
             install.lists.iter().flat_map(|list| list.requests.iter()).map(ToString::to_string).collect()
         }
         Action::Source(entry, _) => [entry.url, entry.suite].into_iter().chain(entry.components).collect(),
+        Action::Dnf(super::dnf_call::DnfAction::Install(install)) => {
+            install.requests.into_iter().map(|own| own.text).collect()
+        }
         Action::Preset(_, url) => url.iter().map(ToString::to_string).collect(),
         Action::Python(PythonAction::Venv(venv)) => vec![venv.folder, format!("{:?}", venv.of)],
         Action::Python(PythonAction::Pip(pip)) if pip.fits_a_spec() && !pip.is_conditional => {

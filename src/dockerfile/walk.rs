@@ -15,6 +15,7 @@ use crate::model::{Address, Platform};
 
 pub const SOURCES: &str = "/etc/apt/sources.list";
 pub const PREFERENCES: &str = "/etc/apt/preferences";
+pub const DNF_SOURCES: &str = "/etc/yum.repos.d";
 const MORE_SOURCES: &str = "/etc/apt/sources.list.d";
 /// Where keys are put for apt and for nothing else.
 const KEY_FOLDERS: [&str; 3] = ["/etc/apt/trusted.gpg.d", "/etc/apt/keyrings", "/usr/share/keyrings"];
@@ -204,15 +205,16 @@ impl<'a> Walk<'a> {
             _ => self.follower.seen.unseen.fill(path),
         }
         let files = &self.follower.files;
-        let folders =
-            ["/etc/apt", MORE_SOURCES, "/etc/apt/preferences.d", "/etc/apt/apt.conf.d"].into_iter().chain(KEY_FOLDERS);
+        let folders = ["/etc/apt", DNF_SOURCES, MORE_SOURCES, "/etc/apt/preferences.d", "/etc/apt/apt.conf.d"]
+            .into_iter()
+            .chain(KEY_FOLDERS);
         let below = folders
             .filter(|folder| path.known().is_some_and(|path| Path::new(folder).starts_with(path)))
             .flat_map(|folder| files.matching(&format!("{folder}/*").into()));
         let is_file = |path: &Text| files.is_copied_file(path) || path.known().is_none();
         let paths: Vec<Text> = below.chain([path.clone()]).filter(is_file).collect();
         for path in paths {
-            if path.start().starts_with("/etc/apt/") || self.is_key(&path) {
+            if path.start().starts_with("/etc/apt/") || path.start().starts_with(DNF_SOURCES) || self.is_key(&path) {
                 self.changed(&path, &self.follower.files.read(&path), false);
             }
         }
@@ -233,6 +235,8 @@ impl<'a> Walk<'a> {
             let text = Text::joined(kept.iter().chain([text]), if appends { "" } else { "\n" });
             self.unread.push((path.clone(), text, self.event(Action::Upkeep)));
             self.add(Action::Upkeep);
+        } else if path.start().starts_with(DNF_SOURCES) {
+            self.dnf_file(text);
         } else if path.start().starts_with(PREFERENCES) {
             self.add(Action::Lost("this changes what apt sees"));
         } else if path.start().starts_with("/etc/apt/apt.conf") {

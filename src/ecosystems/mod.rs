@@ -7,6 +7,7 @@ pub mod fetches;
 mod launcher;
 mod needs;
 pub mod python;
+pub mod rpm;
 mod script;
 mod sealed;
 pub mod system;

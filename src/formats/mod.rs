@@ -2,6 +2,12 @@
 
 pub mod contents;
 
+pub mod openpgp;
+
+pub mod rpm;
+
+pub mod berkeley;
+
 pub mod cargo_lock;
 
 pub mod toml_tree;

@@ -217,7 +217,7 @@ impl Entry {
                 .filter_map(|line| line.split_once(' '))
                 .map(|(key, range)| (key.to_owned(), range.to_owned()))
                 .collect(),
-            system: system::Inputs { apt },
+            system: system::Inputs { rpm: Default::default(), apt },
             prefixes: Vec::new(),
             pythons: (0..self.pythons.len()).map(|index| self.python(index, venv(index))).collect::<Result<_, _>>()?,
             tools,

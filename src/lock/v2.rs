@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Inputs, Key, Lock, Locked, file};
 use crate::ecosystems::base::Record;
 use crate::ecosystems::system::{self, Database};
-use crate::ecosystems::{Sealed, apt, conda, fetches, python, tools};
+use crate::ecosystems::{Sealed, apt, conda, fetches, python, rpm, tools};
 use crate::model::{ImageRecord, KnownVariables, Libc, Os, Platform, Variables};
 
 const HEADER: &str = "# Written by pinforge. After a merge, with or without conflicts, run `pinforge lock`.\n";
@@ -37,6 +37,8 @@ struct Tables {
     #[serde(skip_serializing_if = "Sealed::is_empty")]
     apt: Sealed<apt::wire::File>,
     #[serde(skip_serializing_if = "Sealed::is_empty")]
+    rpm: Sealed<rpm::Package>,
+    #[serde(skip_serializing_if = "Sealed::is_empty")]
     conda: Sealed<conda::wire::File>,
     #[serde(skip_serializing_if = "Sealed::is_empty")]
     python: Sealed<python::wire::File>,
@@ -57,6 +59,8 @@ struct Entry {
     cuda: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "apt::wire::Section::is_empty")]
     apt: apt::wire::Section,
+    #[serde(default, skip_serializing_if = "rpm::wire::Section::is_empty")]
+    rpm: rpm::wire::Section,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     conda: Vec<conda::wire::Section>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -83,6 +87,8 @@ struct Base {
     libc: Option<Libc>,
     #[serde(default, skip_serializing_if = "apt::wire::BaseSection::is_empty")]
     apt: apt::wire::BaseSection,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rpm: Option<rpm::System>,
 }
 
 pub fn write(lock: &Lock) -> Result<String> {
@@ -107,6 +113,12 @@ pub fn write(lock: &Lock) -> Result<String> {
                 &mut file.keys,
             )
             .map_err(anyhow::Error::msg)?,
+            rpm: rpm::wire::Section::write(
+                &inputs.system.rpm,
+                locked.system.rpm(),
+                &mut file.files.rpm,
+                &mut file.keys,
+            ),
             conda: (inputs.prefixes.iter().zip(&locked.prefixes))
                 .map(|(inputs, prefix)| conda::wire::Section::write(inputs, prefix, &mut file.files.conda))
                 .collect(),
@@ -139,8 +151,9 @@ impl File {
         let Record { os, image, user, env, stub_folders, libc, .. } = record;
         let apt = match &record.system {
             Some(Database::Apt(system)) => apt::wire::BaseSection::write(system, record.is_partial, &mut self.keys),
-            None => apt::wire::BaseSection::default(),
+            _ => apt::wire::BaseSection::default(),
         };
+        let rpm = if let Some(Database::Rpm(system)) = &record.system { Some(system.clone()) } else { None };
         self.bases.add(
             &name,
             Base {
@@ -151,6 +164,7 @@ impl File {
                 stub_folders: stub_folders.clone(),
                 libc: *libc,
                 apt,
+                rpm,
             },
         )
     }
@@ -158,6 +172,7 @@ impl File {
     /// Gives the two sides of a merge each other's records.
     pub fn share_tables(&mut self, other: &mut Self) {
         self.files.apt.share(&mut other.files.apt);
+        self.files.rpm.share(&mut other.files.rpm);
         self.files.python.share(&mut other.files.python);
         self.files.conda.share(&mut other.files.conda);
         self.files.source.share(&mut other.files.source);
@@ -175,6 +190,7 @@ impl File {
         let mut damage: Vec<String> = self.bases.get(key).err().into_iter().collect();
         let apt = base.apt.read(&self.keys, &mut damage)?;
         let system = if base.image.is_some() { Database::of_apt(apt) } else { Some(Database::Apt(apt)) };
+        let system = base.rpm.clone().map(Database::Rpm).or(system);
         let is_partial = base.apt.partial || !damage.is_empty();
         let Base { os, image, user, env, stub_folders, libc, .. } = base;
         Ok((
@@ -198,6 +214,8 @@ impl File {
             let (base, of_base) = bases.entry(entry.base.clone()).or_insert_with(|| self.base(&entry.base)).clone()?;
             damage.extend(of_base);
             let (apt_inputs, apt) = entry.apt.read(&self.files.apt, &self.keys, damage)?;
+            let (rpm_inputs, rpm) = entry.rpm.read(&self.files.rpm, &self.keys, damage);
+            let system = if base.has_rpms() { rpm.into() } else { apt.into() };
             let (conda_inputs, prefixes) =
                 entry.conda.iter().map(|section| section.read(&self.files.conda, damage)).unzip();
             let tables = || python::wire::Tables {
@@ -214,12 +232,12 @@ impl File {
                 fetches: fetches.iter().map(|own| own.asked.clone()).collect(),
                 base: entry.from.clone(),
                 cuda: entry.cuda.clone(),
-                system: system::Inputs { apt: apt_inputs },
+                system: system::Inputs { apt: apt_inputs, rpm: rpm_inputs },
                 prefixes: conda_inputs,
                 pythons,
                 tools: entry.tools.clone(),
             };
-            Ok(Locked { id, platform, inputs, base, parent, system: apt.into(), prefixes, venvs, fetches })
+            Ok(Locked { id, platform, inputs, base, parent, system, prefixes, venvs, fetches })
         };
         let mut lock = file::assemble(&self.environments, |entry| entry.parent.as_ref(), read)?;
         if !self.is_one_side && lock.flaws.is_empty() {
@@ -229,14 +247,16 @@ impl File {
                     entry
                         .apt
                         .files()
+                        .chain(entry.rpm.files())
                         .chain(entry.conda.iter().flat_map(conda::wire::Section::files))
                         .chain(entry.python.iter().flat_map(python::wire::Section::files))
                         .chain(entry.fetch.iter().map(String::as_str))
                 })
                 .collect();
-            let Tables { apt, conda, python, source, fetch } = &self.files;
+            let Tables { apt, rpm, conda, python, source, fetch } = &self.files;
             let strays = apt
                 .keys()
+                .chain(rpm.keys())
                 .chain(conda.keys())
                 .chain(python.keys())
                 .chain(source.keys())

@@ -10,6 +10,7 @@ use super::{Platform, Sha256};
 #[serde(rename_all = "lowercase")]
 pub enum Ecosystem {
     Apt,
+    Rpm,
     Conda,
     Python,
     Tool,
@@ -18,11 +19,11 @@ pub enum Ecosystem {
 }
 
 impl Ecosystem {
-    pub const ALL: [Self; 5] = [Self::Apt, Self::Conda, Self::Python, Self::Tool, Self::Fetch];
+    pub const ALL: [Self; 6] = [Self::Apt, Self::Rpm, Self::Conda, Self::Python, Self::Tool, Self::Fetch];
 
     /// Whether its packages are those of a distribution.
     pub fn is_system(self) -> bool {
-        matches!(self, Self::Apt)
+        matches!(self, Self::Apt | Self::Rpm)
     }
 }
 
@@ -50,7 +51,7 @@ pub struct Artifact {
     pub name: String,
     /// Empty for a tool that states none.
     pub version: String,
-    /// Of a Debian package.
+    /// Of a system package, as its package manager names it.
     pub architecture: Option<String>,
     /// The venv of a Python package, or the prefix of a conda package.
     pub prefix: Option<String>,
@@ -68,7 +69,9 @@ impl Artifact {
     }
 
     pub fn is_native(&self, platform: Platform) -> bool {
-        self.architecture.as_deref().is_none_or(|arch| arch == "all" || arch == platform.arch())
+        self.architecture
+            .as_deref()
+            .is_none_or(|arch| ["all", "noarch", platform.arch(), platform.machine()].contains(&arch))
     }
 }
 

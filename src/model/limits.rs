@@ -17,7 +17,7 @@ pub const INCLUDES: usize = 150;
 pub const INDEX_BYTES: u64 = 2 << 30;
 pub const LAYER_BYTES: u64 = 128 << 30;
 /// What is kept of one image: its apt settings, keys and package status.
-pub const BASE_KEPT_BYTES: u64 = 128 << 20;
+pub const BASE_KEPT_BYTES: u64 = 512 << 20;
 /// Of one package or image.
 pub const PATHS: usize = 4_000_000;
 pub const RENDERED_BYTES: usize = 64 << 20;

@@ -9,11 +9,12 @@ use crate::model::wording;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manager {
     Apt,
+    Rpm,
     Pip,
     Conda,
 }
 
-/// `apt:NAME`, `pip:NAME` or `conda:NAME`, perhaps with a version.
+/// `apt:NAME`, `rpm:NAME`, `pip:NAME` or `conda:NAME`, perhaps with a version.
 #[derive(Clone)]
 pub struct Package {
     manager: Manager,
@@ -36,12 +37,13 @@ impl std::str::FromStr for Package {
         let why = |refusal: Diagnostic| wording::join([&refusal.message].into_iter().chain(&refusal.help), "; ");
         let (manager, name) = match manager {
             "apt" => (Manager::Apt, system::name_in_entry(text, at).map_err(why)?),
+            "rpm" => (Manager::Rpm, system::name_in_rpm_entry(text, at).map_err(why)?),
             "conda" => (Manager::Conda, conda::Request::parse(text, &at).map_err(why)?.name),
             "pip" if python::parse::requirement(text).is_ok() => (Manager::Pip, python::normal_name(text)),
             "pip" => return Err("write a requirement such as `pip:idna`, `pip:idna==3.10` or `pip:idna>=3`".to_owned()),
             _ => {
                 return Err(format!(
-                    "say where it comes from: `apt:{0}`, `pip:{0}` or `conda:{0}`",
+                    "say where it comes from: `apt:{0}`, `rpm:{0}`, `pip:{0}` or `conda:{0}`",
                     argument.rsplit(':').next().unwrap_or(argument)
                 ));
             }
@@ -60,6 +62,13 @@ impl Package {
                     .platforms
                     .iter()
                     .flat_map(|platform| environment.system.entries_for(&self.name, *platform));
+                named.map(|(text, at)| entry(text, at)).collect()
+            }
+            Manager::Rpm => {
+                let named = environment
+                    .platforms
+                    .iter()
+                    .flat_map(|platform| environment.system.rpm_entries_for(&self.name, *platform));
                 named.map(|(text, at)| entry(text, at)).collect()
             }
             Manager::Pip => {
@@ -85,6 +94,9 @@ impl Package {
 
     /// Its text in place of the entry `old`, with what `old` says beside a version and the text leaves unsaid.
     fn in_place_of(&self, old: &str) -> String {
+        if self.manager == Manager::Rpm {
+            return self.text.clone();
+        }
         let (old, new) = (EntryParts::of(self.manager, old), EntryParts::of(self.manager, &self.text));
         let either = |new: &str, old: &str| if new.is_empty() { old.to_owned() } else { new.to_owned() };
         let version = either(new.version, old.version);
@@ -98,6 +110,9 @@ impl Package {
     }
 
     fn is_bare(&self) -> bool {
+        if self.manager == Manager::Rpm {
+            return self.text == self.name;
+        }
         !self.text.contains(|c: char| "=<>!~/@[;: ".contains(c))
     }
 }
@@ -279,7 +294,7 @@ impl<'a> Lists<'a> {
                 at.clone()
             };
             let is_part = is_yaml
-                && package.manager == Manager::Apt
+                && matches!(package.manager, Manager::Apt | Manager::Rpm)
                 && !at.file.text[..at.range.start].trim_end().ends_with(['[', ',', '-']);
             let text = package.in_place_of(old);
             let text = if is_yaml && !is_part { yaml::edit::scalar(&text) } else { text };
@@ -287,6 +302,7 @@ impl<'a> Lists<'a> {
         }
         let key = match package.manager {
             Manager::Apt => "apt",
+            Manager::Rpm => "rpm",
             Manager::Pip => "python",
             Manager::Conda => "conda",
         };
@@ -326,6 +342,7 @@ impl<'a> Lists<'a> {
         match package.manager {
             // The last list is the top layer, so the others need no new build.
             Manager::Apt => Ok(self.files("apt", "manifests")?.last().map(last_line)),
+            Manager::Rpm => Ok(self.files("rpm", "manifests")?.last().map(last_line)),
             Manager::Conda => match self.files("conda", "files")?.iter().find(|file| !is_another_tools(file)) {
                 Some(file) if is_yaml(file) => {
                     let top = yaml::parse(file)?;

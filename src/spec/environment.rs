@@ -23,6 +23,7 @@ pub struct Environment {
     pub apt: Apt,
     /// The spec has an `apt` key here.
     pub apt_at: Option<Position>,
+    pub rpm: Option<super::Rpm>,
     pub conda: Option<Conda>,
     pub pythons: Vec<Python>,
     pub tools: Vec<Tool>,
@@ -91,6 +92,7 @@ impl Environment {
                     node.entries().iter().find(|entry| &*entry.key == "apt" && !entry.node.entries().is_empty())
                 })
                 .map(|entry| entry.at.clone()),
+            rpm: keys.rpm.map(|rpm| super::Rpm::check(rpm, report)),
             conda: keys.conda.map(|conda| Conda::check(conda, report)),
             pythons: Python::check_all(keys.python, report),
             tools: Tool::check_all(keys.tools, &platforms, report),

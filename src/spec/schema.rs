@@ -42,7 +42,7 @@ pub struct Environment {
     /// Axes and their values. Each combination is a cell, and `{{axis}}` in any value stands for the cell's. A value may be a map with a `name`, read as `{{axis.key}}`. `exclude` lists combinations to drop.
     #[schemars(with = "Option<std::collections::BTreeMap<String, Option<Vec<serde_json::Value>>>>")]
     pub matrix: Option<serde::de::IgnoredAny>,
-    /// A Linux image, or a map. `apt` needs one with dpkg, such as Debian or Ubuntu.
+    /// A Linux image, or a map. `apt` needs one with dpkg, such as Debian or Ubuntu, and `rpm` one with rpm, such as AlmaLinux.
     pub base: Option<Spanned<Either<Reference, Base>>>,
     /// `linux/amd64` (the default) and `linux/arm64`.
     pub platforms: Vec<Platform>,
@@ -52,8 +52,10 @@ pub struct Environment {
     pub tag: Option<Spanned<Reference>>,
     /// The framework that must run here, as `tensorflow==2.17.0`, or a map. Default: read from the locked wheels.
     pub framework: Option<Spanned<Either<String, Framework>>>,
-    /// Packages and their sources.
+    /// Debian packages and their sources.
     pub apt: Apt,
+    /// rpm packages and their sources.
+    pub rpm: Option<Spanned<Rpm>>,
     /// conda packages and their channels.
     pub conda: Option<Spanned<Conda>>,
     /// One Python, or a list of them with the first on PATH.
@@ -139,6 +141,44 @@ pub struct Apt {
     pub unlocked: Vec<PackageName>,
     /// A time such as `20250520T000000Z`. Sources that have a snapshot service are read as they were then.
     pub snapshot: Option<Timestamp>,
+}
+
+/// The `rpm` key of an environment.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", default)]
+pub struct Rpm {
+    /// Repositories beside those of the base.
+    pub sources: Vec<Spanned<RpmSource>>,
+    /// Sources that the base has and leaves disabled, such as `powertools` or `crb`.
+    pub enable: Vec<Text>,
+    /// Package lists, as paths or maps, with entries as dnf takes them. All are solved and installed together.
+    pub manifests: Vec<Spanned<Either<String, Manifest>>>,
+    /// More entries, written as in a list.
+    pub packages: Vec<Text>,
+    /// The streams of modules, each as `NAME:STREAM`.
+    pub modules: Vec<Text>,
+    /// Install what packages only recommend. Default: as the base's dnf does.
+    pub weak: Option<bool>,
+    /// Packages that a step changes, so that the image may differ from the lock in them.
+    pub unlocked: Vec<Text>,
+}
+
+/// A repository of rpms: a preset, or a name, an address and a key.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct RpmSource {
+    /// `nvidia-cuda`. `url` and `key` override the preset's.
+    pub preset: Option<Spanned<Name>>,
+    /// What the lock calls it. It takes the place of a source of the base that has this name.
+    pub name: Option<Name>,
+    /// The folder that holds `repodata`. It may name `$releasever` and `$basearch`.
+    pub url: Option<Address>,
+    /// A file of the project with the public keys that sign its packages.
+    pub key: Option<Text>,
+    /// A package of a source with a lower number wins, even over a newer one. Default: 99.
+    pub priority: Option<u32>,
+    /// Addresses that keep the files which it drops, under the same paths.
+    pub vaults: Vec<Address>,
 }
 
 /// A repository: a preset, or a name, an address, a suite and a key.

@@ -38,6 +38,9 @@ fn each_call_is_judged_as_pip_would() {
     calls("COPY r.txt /app/\nWORKDIR /app\nRUN uv pip install --python /v -r r.txt").ends(1).says("--> r.txt:");
     calls("RUN pip install old\nRUN pip install lib==2").ok().says("warning[package-replaced]").says("Dockerfile:6");
     calls("RUN pip install old\nRUN pip uninstall -y old && pip install lib==2").ok().never_says("warning");
+    calls("RUN python -mvenv w && w/bin/python -mpip install old lib==2").ends(1);
+    calls("ENV PATH=/opt/venv/bin:$PATH\nRUN python3 -m venv /opt/venv && pip install old lib==2").ends(1);
+    calls("RUN pip install -e absent").ok().says("note[not-followed]");
     calls("RUN pip install --no-deps old lib==2").ok();
     calls("RUN pip install native").ends(1).says("error[no-wheel]");
     calls("RUN pip install absent || true").ok().says("warning[");

@@ -48,6 +48,7 @@ mod pushes;
 mod python;
 mod registries;
 mod render;
+mod rpms;
 mod run;
 mod sdists;
 mod secrets;

@@ -176,7 +176,8 @@ fn a_secret_is_empty_unless_it_is_given_and_is_never_shown() {
 
 #[test]
 fn a_pipelines_job_goes_through_the_entry_point_of_its_image() {
-    let project = given!(engine::project("entrypoint: [env, THROUGH=it]"));
+    let project = given!(engine::project(""));
+    project.spec("entrypoint: [env, THROUGH=it]");
     let job = |image: &str| {
         project.write(".gitlab-ci.yml", &format!("test: {{{image}script: ['echo ${{THROUGH:-nothing}}']}}"));
         project.run("job --from .gitlab-ci.yml test --environment dev").ok().stdout

@@ -77,7 +77,14 @@ pub fn key_of<'a>(top: &'a Node, name: &'a str) -> Result<&'a str, Diagnostic> {
     Ok(&find_job(top, name)?.0.key)
 }
 
-fn container_options(container: &Node, state: &State, choices: &Choices, report: &mut Report) -> session::Options {
+/// `variables` gets those that an option sets.
+fn container_options(
+    container: &Node,
+    state: &State,
+    choices: &Choices,
+    variables: &mut Vec<(String, String)>,
+    report: &mut Report,
+) -> session::Options {
     workflow::check_keys(container, &["image", "env", "credentials", "options"], &["ports"], choices, report);
     let (mut options, Some(node)) = (session::Options::default(), container.get("options")) else {
         return Default::default();
@@ -93,6 +100,11 @@ fn container_options(container: &Node, state: &State, choices: &Choices, report:
         let honoured = match flag {
             _ if choices.skips(flag.trim_start_matches('-')) => Some(()),
             "--gpus" => value.parse().ok().map(|gpus| options.gpus = Some(gpus)),
+            // It is there for a large /dev/shm, which every job has here.
+            "--ipc" => Some(()),
+            "--env" | "-e" => {
+                value.split_once('=').map(|(name, own)| variables.push((name.to_owned(), own.to_owned())))
+            }
             "--shm-size" => value.parse().ok().map(|size| options.shm_size = Some(size)),
             "--user" | "-u" => value.parse::<crate::model::User>().ok().map(|user| options.user = Some(user.into())),
             _ => None,
@@ -255,7 +267,13 @@ fn read(
     let place = image.filter(|_| in_container && !choices.has_image).and_then(|(name, at)| {
         report.keep(name.map_err(|what| unsupported(what, "", at).help("name the image with --image or --environment")))
     });
-    let options = container.map(|container| container_options(container, &state, choices, report)).unwrap_or_default();
+    let mut of_options = Vec::new();
+    let options = container
+        .map(|container| container_options(container, &state, choices, &mut of_options, report))
+        .unwrap_or_default();
+    for (name, value) in of_options {
+        env.entry(name).or_insert(Setting { value, origin: "the container's options".to_owned() });
+    }
 
     let defaults = [job, top].iter().filter_map(|level| level.path(&["defaults", "run"])).cloned().collect();
     let steps = Steps::read(job, defaults, in_container, state, choices, report);

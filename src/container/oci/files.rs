@@ -11,13 +11,24 @@ use crate::formats::archive::{clean_path, is_below};
 use crate::model::{Os, limits};
 
 /// The files and folders that are kept, beside whatever looks like a key.
-pub const KEPT: [&str; 6] = [
+pub const KEPT: [&str; 17] = [
     "var/lib/dpkg/status",
     "etc/os-release",
     "usr/lib/os-release",
     "etc/apt",
     "etc/ld.so.conf.d",
     "usr/share/keyrings",
+    "usr/bin/rpm",
+    "var/lib/rpm/Packages",
+    "var/lib/rpm/rpmdb.sqlite",
+    "var/lib/rpm/rpmdb.sqlite-wal",
+    "usr/lib/sysimage/rpm/rpmdb.sqlite",
+    "usr/lib/sysimage/rpm/rpmdb.sqlite-wal",
+    "etc/yum.repos.d",
+    "etc/yum/vars",
+    "etc/dnf",
+    "etc/pki/rpm-gpg",
+    "usr/lib/sysimage/rpm/Packages",
 ];
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,6 +50,12 @@ fn is_kept(path: &str, size: u64) -> bool {
     (is_key || KEPT.iter().any(|kept| is_below(path, kept)))
         && !path.starts_with("etc/apt/auth.conf")
         && !path.starts_with("etc/apt/apt.conf")
+}
+
+/// One of dnf's files of settings.
+fn without_passwords(text: String) -> String {
+    let is_password = |line: &&str| line.split_once('=').is_some_and(|(key, _)| key.trim().ends_with("password"));
+    text.lines().filter(|line| !is_password(line)).map(|line| crate::model::without_credentials(line) + "\n").collect()
 }
 
 impl ImageFiles {
@@ -64,10 +81,17 @@ impl ImageFiles {
                     tar::EntryType::Symlink => Entry::Link(clean_path(&target)),
                     tar::EntryType::Link => Entry::Link(clean_path(&format!("{folder}/{target}"))),
                     _ => {
-                        let bytes = limits::read_all(&mut entry, budget.min(limits::METADATA_BYTES))?;
+                        let bytes = limits::read_all(&mut entry, budget)?;
                         budget -= bytes.len() as u64;
+                        let text = |text| {
+                            Entry::Text(if path.ends_with(".repo") || path.ends_with("dnf.conf") {
+                                without_passwords(text)
+                            } else {
+                                text
+                            })
+                        };
                         String::from_utf8(bytes)
-                            .map_or_else(|binary| Entry::Base64(STANDARD.encode(binary.as_bytes())), Entry::Text)
+                            .map_or_else(|binary| Entry::Base64(STANDARD.encode(binary.as_bytes())), text)
                     }
                 };
                 budget = budget.checked_sub(512).ok_or(io::ErrorKind::FileTooLarge)?;
@@ -84,6 +108,15 @@ impl ImageFiles {
         }
         self.0.extend(added);
         Ok(())
+    }
+
+    /// Drops a file, or a folder with all that it holds.
+    pub fn remove(&mut self, path: &str) {
+        self.0.retain(|known, _| !is_below(known, path));
+    }
+
+    pub fn put(&mut self, path: &str, text: String) {
+        self.0.insert(path.to_owned(), Entry::Text(text));
     }
 
     pub fn bytes(&self, path: &str) -> Option<Vec<u8>> {

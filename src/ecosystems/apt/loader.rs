@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::repository::Repository;
-use super::{Keyring, Source, System, Trust, Verifier, preset};
+use super::{Keyring, Source, System, Trust, preset};
 use crate::cache::Area;
 use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
@@ -52,7 +52,7 @@ impl<'a> Loader<'a> {
         report: &mut Report,
     ) -> Option<Vec<Arc<Repository>>> {
         let Sources { list: sources, system, os, platform, snapshot, base_at } = *of;
-        let verifier = Verifier::of(system, os);
+        let verifier = system.verifier(os);
         // Declaring a source of the base again replaces it, which is how a project supplies its new key.
         let is_replaced = |index: usize| {
             let line = &sources[index].line;
@@ -158,7 +158,7 @@ impl<'a> Loader<'a> {
             match self
                 .fetcher
                 .get(url, limits::TEXT_BYTES)
-                .and_then(|bytes| super::keys::whole(bytes).ok_or(Failure::Incomplete))
+                .and_then(|bytes| crate::formats::openpgp::whole(bytes).ok_or(Failure::Incomplete))
             {
                 Ok(bytes) => {
                     return cache

@@ -8,7 +8,7 @@ pub mod host_mirrors;
 pub mod image_sources;
 pub mod index;
 pub mod install;
-mod keys;
+
 pub mod layers;
 pub mod lints;
 pub mod list;
@@ -33,8 +33,8 @@ mod version;
 pub mod why;
 pub mod wire;
 
+pub use crate::formats::openpgp::{Keyring, Verifier};
 pub use constraint::Constraint;
-pub use keys::{Keyring, Verifier};
 pub use list::{List, Request};
 pub use loader::{Loader, Sources, published_keys};
 pub use locked::{Inputs, Layer, Locked, SourceInput};

@@ -9,6 +9,8 @@ use super::preset::DEBIAN_KEYS;
 use super::{Installed, Keyring, Preferences, Source, SourceLine, Trust, sources_list};
 use crate::container::oci::ImageFiles;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::formats::openpgp::Verifier;
+use crate::model::{Number, Os};
 use crate::model::{Platform, slug};
 
 const STATUS: &str = "var/lib/dpkg/status";
@@ -55,6 +57,24 @@ impl System {
         system.preferences =
             files.texts_in("etc/apt/preferences").filter(|(path, _)| is_read(path)).map(|(_, text)| text).collect();
         Ok(system)
+    }
+
+    /// The verifier that the base's apt depends on. A base that is yet to be bootstrapped has only its release to tell.
+    pub fn verifier(&self, os: &Os) -> Verifier {
+        let apt = self.packages.iter().map(|package| &package.control).find(|control| &*control.name == "apt");
+        let needs = |name: &str| {
+            let depends = apt.and_then(|apt| apt.fields.get("depends"));
+            depends.is_some_and(|depends| depends.split([',', '|', ' ']).any(|word| word == name))
+        };
+        let is_new_debian =
+            os.id == "debian" && Number::leading(&os.version).is_some_and(|number| number.major() >= 13);
+        if needs("sqv") || (is_new_debian && !needs("gpgv")) {
+            return Verifier::Sqv;
+        }
+        let version = apt.and_then(|apt| Number::leading(apt.version.upstream()));
+        let is_at_least = |least: [u32; 2]| version.as_ref().is_some_and(|version| version.parts() >= &least[..]);
+        // Ubuntu 24.04's updates, which have apt 2.8, only warn of a short RSA key.
+        Verifier::Gpgv { takes_dsa: !is_at_least([2, 8]), least_rsa_bits: if is_at_least([2, 9]) { 2048 } else { 0 } }
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -153,13 +153,14 @@ impl Locator<'_> {
             Some(known) => known,
             None => {
                 console::status("Reading", &record.reference);
-                let read = read()?;
+                let mut read = read()?;
+                system::condense(&mut read.1)?;
                 self.fetcher.cache.record(&key, &read)?;
                 read
             }
         };
         let mut read = Record::read(record.clone(), &config, &files, platform)?;
-        if !read.can_install() && !read.system.as_ref().is_some_and(Database::has_glibc) {
+        if read.need_installer().is_err() && !read.system.as_ref().is_some_and(Database::has_glibc) {
             let libc = || Ok(super::scan::libc(&self.summary(&record, platform)?, platform));
             read.libc = self.fetcher.cache.remember(&records::BaseLibc { image: &record.id }, libc)?;
         }

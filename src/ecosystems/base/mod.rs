@@ -82,7 +82,7 @@ impl Record {
         platform: Platform,
     ) -> Result<Self, Diagnostic> {
         let (os, reference) = (files.os(), &image.reference);
-        let system = Database::read(files, platform, reference)?;
+        let system = Database::read(files, &variables(config), platform, reference)?;
         let mut stub_folders = Vec::new();
         for (_, text) in files.texts_in("etc/ld.so.conf.d/") {
             stub_folders.extend(
@@ -116,12 +116,22 @@ impl Record {
         self.missing_installer().is_none()
     }
 
-    /// The error for asking a base for system packages, if it can install none.
+    /// The error for asking a base for Debian packages, if it can install none.
     pub fn need_installer(&self) -> Result<(), Diagnostic> {
-        let Some((image, missing)) = self.image.as_ref().zip(self.missing_installer()) else { return Ok(()) };
+        let missing = if self.has_rpms() { Some("dpkg") } else { self.missing_installer() };
+        let help = "choose a Debian or Ubuntu image, or `base: {bootstrap: debian/bookworm}`";
+        missing.map_or(Ok(()), |missing| Err(self.lacks(missing).help(help)))
+    }
+
+    pub fn has_rpms(&self) -> bool {
+        self.system.as_ref().is_some_and(|own| own.ecosystem() == crate::model::Ecosystem::Rpm)
+    }
+
+    /// The error for a key that needs a program which it has not.
+    pub fn lacks(&self, program: &str) -> Diagnostic {
+        let name = self.image.as_ref().map_or(self.os.to_string(), |image| image.reference.to_string());
         let kind = if self.os.id.is_empty() { String::new() } else { format!(", which is {},", self.os.id) };
-        Err(Diagnostic::error(Code::BaseUnsupported, format!("the base {}{kind} has no {missing}", image.reference))
-            .help("choose a Debian or Ubuntu image, or `base: {bootstrap: debian/bookworm}`"))
+        Diagnostic::error(Code::BaseUnsupported, format!("the base {name}{kind} has no {program}"))
     }
 
     /// Whether a folder is on its PATH.

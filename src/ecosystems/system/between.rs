@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Installed, Locked};
-use crate::ecosystems::{Both, Need, Side, apt};
+use super::{Database, Installed, Locked};
+use crate::ecosystems::{Both, Need, Side, apt, rpm};
 use crate::model::Sha256;
 
 impl Installed<'_> {
     pub fn needs(sides: &Both<Self>) -> Vec<Need> {
+        if let Some(Database::Rpm(_)) = sides.after.base {
+            return rpm::between::needs(sides.map(Self::rpm));
+        }
         let packages = sides.map(Self::apt);
         apt::between::needs(packages.map(Vec::as_slice), sides.after.platform)
     }
@@ -18,6 +21,7 @@ impl Locked {
     pub fn rebased(&self, below: &Installed) -> Self {
         match self {
             Self::Unchanged => Self::Unchanged,
+            Self::Rpm(locked) => locked.rebased(&below.rpm()).into(),
             Self::Apt(locked) => Self::Apt(locked.rebased(&below.apt())),
         }
     }
@@ -26,6 +30,7 @@ impl Locked {
     fn files_by_name(&self) -> BTreeMap<&str, Option<&Sha256>> {
         match self {
             Self::Unchanged => BTreeMap::new(),
+            Self::Rpm(locked) => locked.install.iter().map(|own| (&*own.name, own.sha256())).collect(),
             Self::Apt(locked) => {
                 locked.by_name().into_iter().map(|(name, deb)| (name, deb.map(|deb| &deb.archive.sha256))).collect()
             }
@@ -45,6 +50,9 @@ impl Locked {
 
     /// Each package as the side that `side_of` gives has it, on top of `below`.
     pub fn mixed(sides: Both<&Self>, side_of: &dyn Fn(&str) -> Side, below: &Installed) -> Self {
-        apt::Locked::mixed(sides.map(|own| own.apt()), side_of, &below.apt(), below.platform).into()
+        match below.base {
+            Some(Database::Rpm(_)) => rpm::Locked::mixed(sides.map(|own| own.rpm()), side_of).into(),
+            _ => apt::Locked::mixed(sides.map(|own| own.apt()), side_of, &below.apt(), below.platform).into(),
+        }
     }
 }

@@ -7,13 +7,14 @@ use anyhow::Result;
 
 use crate::container::oci::ImageFiles;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ecosystems::apt;
-use crate::model::{Artifact, Ecosystem, Origin, Platform};
+use crate::ecosystems::{apt, rpm};
+use crate::model::{Artifact, Ecosystem, Origin, Platform, Variables};
 
 /// The lock keeps all of it, so that a locked base need not be read again.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Database {
     Apt(apt::System),
+    Rpm(rpm::System),
 }
 
 /// Shell scripts that ask the package manager in a finished image.
@@ -33,7 +34,7 @@ impl Database {
         static EMPTY: LazyLock<apt::System> = LazyLock::new(apt::System::default);
         match database {
             Some(Self::Apt(system)) => system,
-            None => &EMPTY,
+            _ => &EMPTY,
         }
     }
 
@@ -43,10 +44,20 @@ impl Database {
     }
 
     /// `None` for an image in which no known package manager has packages or sources.
-    pub fn read(files: &ImageFiles, platform: Platform, image: &str) -> Result<Option<Self>, Diagnostic> {
+    pub fn read(
+        files: &ImageFiles,
+        variables: &Variables,
+        platform: Platform,
+        image: &str,
+    ) -> Result<Option<Self>, Diagnostic> {
         let unreadable =
             |why| Diagnostic::error(Code::BaseUnsupported, format!("dpkg's records in {image} cannot be read: {why}"));
-        Ok(Self::of_apt(apt::System::read(files, platform).map_err(unreadable)?))
+        if let Some(apt) = Self::of_apt(apt::System::read(files, platform).map_err(unreadable)?) {
+            return Ok(Some(apt));
+        }
+        let unreadable =
+            |why| Diagnostic::error(Code::BaseUnsupported, format!("rpm's database in {image} cannot be read: {why}"));
+        Ok(rpm::System::read(files, variables, platform).transpose().map_err(unreadable)?.map(Self::Rpm))
     }
 
     /// `None` if `system` has no packages and no sources.
@@ -57,6 +68,7 @@ impl Database {
     pub fn has(&self, name: &str) -> bool {
         match self {
             Self::Apt(system) => system.has(name),
+            Self::Rpm(system) => system.has(name),
         }
     }
 
@@ -64,12 +76,14 @@ impl Database {
     pub fn missing_installer(&self) -> Option<&'static str> {
         match self {
             Self::Apt(system) => ["dpkg", "apt"].into_iter().find(|program| !system.has(program)),
+            Self::Rpm(system) => (!system.has_rpm).then_some("rpm"),
         }
     }
 
     pub fn ecosystem(&self) -> Ecosystem {
         match self {
             Self::Apt(_) => Ecosystem::Apt,
+            Self::Rpm(_) => Ecosystem::Rpm,
         }
     }
 
@@ -77,6 +91,7 @@ impl Database {
     pub(super) fn glibc_package(&self) -> &'static str {
         match self {
             Self::Apt(_) => "libc6",
+            Self::Rpm(_) => "glibc",
         }
     }
 
@@ -88,6 +103,8 @@ impl Database {
     pub fn warnings(&self) -> Vec<Diagnostic> {
         match self {
             Self::Apt(system) => system.warnings().collect(),
+            // They are told only where rpm packages are asked for.
+            Self::Rpm(_) => Vec::new(),
         }
     }
 
@@ -101,11 +118,25 @@ impl Database {
                 };
                 ours.packages.iter().filter_map(compare).sum::<i64>().cmp(&0)
             }
+            (Self::Rpm(ours), Self::Rpm(theirs)) => {
+                let compare = |package: &rpm::Package| {
+                    let other = theirs.packages.iter().find(|other| other.name == package.name)?;
+                    Some(rpm::compare(&package.version, &other.version) as i64)
+                };
+                ours.packages.iter().filter_map(compare).sum::<i64>().cmp(&0)
+            }
+            _ => Ordering::Equal,
         }
     }
 
     pub fn queries(&self) -> Queries {
         match self {
+            Self::Rpm(_) => Queries {
+                ecosystem: Ecosystem::Rpm,
+                list: r"rpm --query --all --queryformat '%{NAME}:%{ARCH} %{EVR}\n' | sed -e '/^gpg-pubkey:/d' -e 's/ 0:/ /'",
+                audit_name: "rpm lists no package twice",
+                audit: r#"found=$(rpm --query --all | sort | uniq -d); echo "$found"; [ -z "$found" ]"#,
+            },
             Self::Apt(_) => Queries {
                 ecosystem: Ecosystem::Apt,
                 list: r"dpkg-query --show --showformat '${db:Status-Status} ${Package}:${Architecture} ${Version}\n' | sed -n 's/^installed //p'",
@@ -118,12 +149,15 @@ impl Database {
 
 /// The key files that an image's sources name, which `Database::read` needs too.
 pub fn key_paths(files: &ImageFiles) -> Vec<String> {
-    apt::key_paths(files)
+    [apt::key_paths(files), rpm::System::key_paths(files)].concat()
 }
 
 /// The system packages of any image, if it has a database. `read` gives the file at a path of the image.
 pub fn installed_in(read: &dyn Fn(&str) -> Result<Option<Vec<u8>>>) -> Result<Option<(Ecosystem, Vec<Artifact>)>> {
-    let Some(status) = read("/var/lib/dpkg/status")? else { return Ok(None) };
+    let Some(status) = read("/var/lib/dpkg/status")? else {
+        let artifacts = |packages: &[rpm::Package]| packages.iter().map(|own| own.artifact(Origin::Unknown)).collect();
+        return Ok(rpm::installed_in(read)?.map(|own| (Ecosystem::Rpm, artifacts(&own.packages))));
+    };
     let unreadable =
         |why| Diagnostic::error(Code::BaseUnsupported, format!("dpkg's records in the image cannot be read: {why}"));
     let packages: Result<_, Diagnostic> = apt::installed(&String::from_utf8_lossy(&status))

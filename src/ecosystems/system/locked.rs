@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Installed, Requests, Sources};
-use crate::ecosystems::apt;
+use crate::ecosystems::{apt, rpm};
 use crate::model::Platform;
 use crate::spec;
 
@@ -12,6 +12,13 @@ use crate::spec;
 pub enum Locked {
     Unchanged,
     Apt(apt::Locked),
+    Rpm(rpm::Locked),
+}
+
+impl From<rpm::Locked> for Locked {
+    fn from(locked: rpm::Locked) -> Self {
+        if locked == rpm::Locked::default() { Self::Unchanged } else { Self::Rpm(locked) }
+    }
 }
 
 impl From<apt::Locked> for Locked {
@@ -26,14 +33,24 @@ impl Locked {
         static EMPTY: apt::Locked = apt::Locked { keys: BTreeMap::new(), layers: Vec::new() };
         match self {
             Self::Apt(locked) => locked,
-            Self::Unchanged => &EMPTY,
+            _ => &EMPTY,
         }
+    }
+
+    /// Empty unless rpm makes the changes.
+    pub fn rpm(&self) -> &rpm::Locked {
+        static EMPTY: rpm::Locked =
+            rpm::Locked { install: Vec::new(), streams: BTreeMap::new(), keys: BTreeMap::new() };
+        if let Self::Rpm(locked) = self { locked } else { &EMPTY }
     }
 
     /// A line for each reason why the changes cannot be made to `below`, or fail `requests`. `requests` is `None` for a
     /// base that can install nothing.
     pub fn faults(&self, below: &Installed, requests: Option<&Requests>, spec: &spec::Environment) -> Vec<String> {
         let platform = below.platform;
+        if let Some(super::Database::Rpm(_)) = below.base {
+            return self.rpm().faults(below.rpm(), requests.into_iter().flat_map(|own| own.rpm().entries(platform)));
+        }
         let below = apt::verify::Below { packages: &below.apt(), is_partial: below.is_partial, platform };
         let lists = requests.into_iter().flat_map(|requests| requests.apt().lists(platform));
         apt::verify::faults(self.apt(), &below, lists, &spec.apt.allow_downgrade)
@@ -43,6 +60,15 @@ impl Locked {
     pub fn strays(&self, sources: &Sources) -> Vec<String> {
         match self {
             Self::Unchanged => Vec::new(),
+            Self::Rpm(locked) => {
+                let is_known = |name: &str| matches!(sources, Sources::Rpm(own) if own.named(name).is_some());
+                let strays = locked.files().filter(|(_, archive)| !is_known(&archive.from));
+                strays
+                    .map(|(package, archive)| {
+                        format!("{} comes from `{}`, which is no source of the image", package.name, archive.from)
+                    })
+                    .collect()
+            }
             Self::Apt(locked) => locked
                 .debs()
                 .filter(|deb| !sources.apt().iter().any(|source| source.line.name == deb.archive.source))
@@ -57,6 +83,7 @@ impl Locked {
     pub fn why(&self, requests: &Requests, platform: Platform, name: &str) -> Option<Vec<String>> {
         match self {
             Self::Unchanged => None,
+            Self::Rpm(locked) => locked.why(requests.rpm().entries(platform), name),
             Self::Apt(locked) => apt::why::chain(locked, requests.apt().lists(platform), platform, name),
         }
     }
@@ -66,11 +93,15 @@ impl Locked {
 #[derive(Clone, Default, PartialEq)]
 pub struct Inputs {
     pub apt: apt::Inputs,
+    pub rpm: rpm::Inputs,
 }
 
 impl Inputs {
     pub fn of(spec: &spec::Environment, requests: &Requests, platform: Platform) -> Self {
-        Self { apt: apt::Inputs::of(&spec.apt, requests.apt(), platform) }
+        Self {
+            apt: apt::Inputs::of(&spec.apt, requests.apt(), platform),
+            rpm: rpm::Inputs::of(requests.rpm(), platform),
+        }
     }
 
     /// Takes Python's headers out of the list that pinforge itself has made.
@@ -94,6 +125,10 @@ impl Inputs {
             ("snapshot", texts(snapshot)),
             ("allow-downgrade", texts(allow_downgrade)),
             ("allow-held-change", texts(allow_held_change)),
+            ("rpm (sources)", texts(&self.rpm.sources)),
+            ("rpm (modules)", texts(&self.rpm.modules)),
+            ("rpm (weak)", texts(self.rpm.weak)),
+            ("rpm (packages)", texts(&self.rpm.entries)),
         ];
         let lists =
             (1..).zip(lists).map(|(number, (name, entries))| (format!("list {number} ({name})"), texts(entries)));

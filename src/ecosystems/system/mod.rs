@@ -11,10 +11,10 @@ mod locked;
 mod requests;
 mod sources;
 
-use super::apt;
+use super::{apt, rpm};
 use crate::diagnostic::{Diagnostic, Position};
 use crate::fetch::settings::Settings;
-use crate::model::{Artifact, Ecosystem, PackageName};
+use crate::model::{Artifact, Ecosystem};
 use crate::spec;
 pub use apt::bootstrap::write_rootfs;
 pub use database::{Database, Queries, installed_in, key_paths};
@@ -22,6 +22,7 @@ pub use install::{File, Layer, Unpacked};
 pub use installed::Installed;
 pub use locked::{Inputs, Locked};
 pub use requests::{Compression, Needs, PYTHON_LIST, PythonNeed, Reader, Requests};
+pub use rpm::condense;
 pub use sources::Sources;
 
 /// The PATH of an image that sets none, and of a bootstrapped one.
@@ -33,8 +34,9 @@ pub fn add_host_mirrors(settings: &mut Settings) {
 }
 
 /// The packages that an environment lets its steps change.
-pub fn unlocked(environment: &spec::Environment) -> impl Iterator<Item = &PackageName> {
-    environment.apt.unlocked.iter()
+pub fn unlocked(environment: &spec::Environment) -> impl Iterator<Item = &str> {
+    let of_rpm = environment.rpm.iter().flat_map(|rpm| &rpm.unlocked).map(|name| name.as_str());
+    environment.apt.unlocked.iter().map(|name| &**name).chain(of_rpm)
 }
 
 /// The name of the package that an entry of a list asks for.
@@ -42,7 +44,33 @@ pub fn name_in_entry(text: &str, at: Position) -> Result<String, Diagnostic> {
     Ok(apt::Request::parse(text, at)?.name.to_string())
 }
 
+/// The same for a list of rpm packages.
+pub fn name_in_rpm_entry(text: &str, at: Position) -> Result<String, Diagnostic> {
+    Ok(rpm::name_in(&rpm::Request::parse(text, at)?.text).to_owned())
+}
+
+/// pinforge's rules know packages by Debian's names. This is the rpm package that stands for one.
+pub fn rpm_name(debian: &str) -> String {
+    match (debian, debian.strip_prefix("g++-")) {
+        (_, Some(major)) => format!("gcc-toolset-{major}"),
+        ("g++", _) => "gcc-c++".to_owned(),
+        ("libc6-dev", _) => "glibc-devel".to_owned(),
+        _ if let Some(version) = debian.strip_prefix("libpython") => format!("python{version}el"),
+        _ => debian.strip_suffix("-dev").map_or(debian.to_owned(), |stem| format!("{stem}-devel")),
+    }
+}
+
+/// The name under which those rules know an rpm package.
+pub fn debian_name(rpm: &str) -> String {
+    match rpm {
+        "gcc-c++" => "g++".to_owned(),
+        "glibc" => "libc6".to_owned(),
+        _ => rpm.replace("-devel", "-dev"),
+    }
+}
+
 /// The version of a system package.
+#[derive(Clone)]
 pub struct Version {
     /// As its package manager prints it.
     pub full: String,
@@ -55,6 +83,7 @@ impl Version {
     pub fn of(package: &Artifact) -> Option<Self> {
         let upstream = match package.ecosystem {
             Ecosystem::Apt => package.version.parse::<apt::Version>().ok()?.upstream().to_owned(),
+            Ecosystem::Rpm => rpm::upstream(&package.version).to_owned(),
             Ecosystem::Conda | Ecosystem::Python | Ecosystem::Tool | Ecosystem::Fetch => return None,
         };
         Some(Self { full: package.version.clone(), upstream })

@@ -3,6 +3,7 @@
 use super::Sources;
 use crate::diagnostic::{Position, Report};
 use crate::ecosystems::apt::{self, Constraint, List, Request};
+use crate::ecosystems::rpm;
 use crate::model::{Platform, PythonVersion};
 use crate::spec::{self, Root};
 
@@ -12,6 +13,7 @@ pub const PYTHON_LIST: &str = "python";
 /// The spec is read before the base is, so there are requests for each package manager.
 pub struct Requests {
     apt: apt::Requests,
+    rpm: rpm::Requests,
     /// All the sources of an image whose packages are given.
     pub(super) given: Option<Sources>,
     /// Where the user would ask for one more package, in words.
@@ -65,6 +67,20 @@ impl PythonNeed {
 }
 
 impl Needs {
+    fn rpm_requests(&self) -> Vec<rpm::Request> {
+        let unpackers = self.unpackers.iter().map(|(format, at)| match format {
+            Compression::Zip => ("unzip", at),
+            Compression::Xz => ("xz", at),
+            Compression::Bzip2 => ("bzip2", at),
+            Compression::Zstd => ("zstd", at),
+        });
+        let compiler_cache = self.compiler_cache.iter().map(|(program, at)| match program {
+            spec::CompilerCache::Ccache => ("ccache", at),
+            spec::CompilerCache::Sccache => ("sccache", at),
+        });
+        unpackers.chain(compiler_cache).map(|(name, at)| rpm::Request::implied(name, at)).collect()
+    }
+
     fn apt_lists(&self) -> Vec<List> {
         let unpacker = |(format, at): &(Compression, Position)| {
             let name = match format {
@@ -90,19 +106,25 @@ impl Needs {
 
 /// Reads each list's file once, however many environments name it.
 pub struct Reader<'a> {
+    root: &'a Root,
     apt: apt::ListReader<'a>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(root: &'a Root) -> Self {
-        Self { apt: apt::ListReader::new(root) }
+        Self { root, apt: apt::ListReader::new(root) }
     }
 
     pub fn requests(&mut self, spec: &spec::Environment, needs: &Needs, report: &mut Report) -> Requests {
         Requests {
             apt: self.apt.requests(&spec.apt, needs.apt_lists(), report),
+            rpm: spec
+                .rpm
+                .as_ref()
+                .map(|own| rpm::Requests::read(self.root, own, needs.rpm_requests(), report))
+                .unwrap_or_default(),
             given: None,
-            place_for_more: "`apt.packages`",
+            place_for_more: if spec.rpm.is_some() { "`rpm.packages`" } else { "`apt.packages`" },
         }
     }
 }
@@ -110,7 +132,7 @@ impl<'a> Reader<'a> {
 impl Requests {
     /// For an image whose packages another program has installed, from `sources`.
     pub fn given(sources: Sources, place_for_more: &'static str) -> Self {
-        Self { apt: apt::Requests::default(), given: Some(sources), place_for_more }
+        Self { apt: apt::Requests::default(), rpm: rpm::Requests::default(), given: Some(sources), place_for_more }
     }
 
     /// Whether the image's packages are given, so that there is nothing to solve.
@@ -120,6 +142,24 @@ impl Requests {
 
     pub fn apt(&self) -> &apt::Requests {
         &self.apt
+    }
+
+    pub fn rpm(&self) -> &rpm::Requests {
+        &self.rpm
+    }
+
+    /// What puts the gcc-toolset that the lists ask for in the place of the system's compiler, in the syntax of `env`.
+    pub fn variables(&self, platform: Platform) -> Vec<(String, String)> {
+        let Some(major) = self.rpm.toolset(platform) else { return Vec::new() };
+        let root = format!("/opt/rh/gcc-toolset-{major}/root/usr");
+        let libraries = format!("{root}/lib64${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}");
+        vec![("PATH".to_owned(), format!("{root}/bin:$PATH")), ("LD_LIBRARY_PATH".to_owned(), libraries)]
+    }
+
+    /// The project's own entries for the rpm package `name`, each with its place.
+    pub fn rpm_entries_for(&self, name: &str, platform: Platform) -> Vec<(String, Position)> {
+        let named = self.rpm.entries(platform).filter(|own| !own.implied && rpm::name_in(&own.text) == name);
+        named.map(|own| (own.text.clone(), own.at.clone())).collect()
     }
 
     /// The project's own entries for the package `name`, each with its place.
@@ -132,7 +172,10 @@ impl Requests {
     /// The packages that the lists name, apart from those that they remove.
     pub fn names(&self, platform: Platform) -> impl Iterator<Item = &str> {
         let entries = self.apt.lists(platform).flat_map(|list| list.requests.iter());
-        entries.filter(|entry| entry.constraint != Constraint::Absent).map(|entry| &*entry.name)
+        entries
+            .filter(|entry| entry.constraint != Constraint::Absent)
+            .map(|entry| &*entry.name)
+            .chain(self.rpm.entries(platform).map(|own| rpm::name_in(&own.text)))
     }
 
     /// The packages with headers that the project's own lists name, apart from the C library's, each with its place.
@@ -146,9 +189,12 @@ impl Requests {
 
     /// Whether an edit at `at` changes one of the lists.
     pub fn are_read_from(&self, at: &Position, platform: Platform) -> bool {
-        self.apt.lists(platform).any(|list| match &list.file {
-            Some(file) => file.name == at.file.name,
-            None => list.requests.iter().any(|request| request.at == *at),
-        })
+        let is_near =
+            |own: &rpm::Request| own.at == *at || (own.at.file.name == at.file.name && at.file.name != spec::FILE_NAME);
+        self.rpm.entries(platform).any(is_near)
+            || self.apt.lists(platform).any(|list| match &list.file {
+                Some(file) => file.name == at.file.name,
+                None => list.requests.iter().any(|request| request.at == *at),
+            })
     }
 }

@@ -139,6 +139,18 @@ impl Summary {
         Ok(summary)
     }
 
+    /// An rpm package's files. Of several names for one file, only the last has its bytes.
+    pub fn of_rpm(rpm: impl io::BufRead, scratch: &Path) -> io::Result<Self> {
+        const KIND: u32 = 0o170_000;
+        let mut summary = Self::default();
+        crate::formats::rpm::visit(rpm, |path, mode, bytes| match mode & KIND {
+            0o120_000 => summary.insert(path.to_owned(), Entry::Link(io::read_to_string(bytes.take(4096))?)),
+            0o100_000 => summary.insert(path.to_owned(), Entry::File(File::read(path, bytes, scratch)?)),
+            _ => Ok(()),
+        })?;
+        Ok(summary)
+    }
+
     /// A wheel's files, as they stand in it. Only code is unpacked.
     pub fn of_wheel(wheel: impl Read + Seek, scratch: &Path) -> io::Result<Self> {
         Self::of_unpacked_wheel(wheel, &|_| None, scratch)

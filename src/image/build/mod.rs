@@ -123,7 +123,7 @@ impl<'a> Builder<'a> {
         Ok((self.locator.engine.get()?.new_image(&last.name())?, !missing.is_empty()))
     }
 
-    /// Makes the plan whose last node is `node`, once the engine has the images that it stands on and copies from.
+    /// Makes a plan up to `node`, once the engine has the images that it stands on and copies from.
     fn make_plan(&self, node: &Arc<Node>) -> Result<()> {
         let engine = self.locator.engine.get()?;
         let beneath = || node.beneath_plan().map(|beneath| engine.new_image(&beneath.name())).transpose();
@@ -140,7 +140,8 @@ impl<'a> Builder<'a> {
         let write = || {
             let copied =
                 node.copied_by_plan().map(|other| Ok((other.plan.target.clone(), engine.new_image(&other.name())?)));
-            let mut image = self.maker.make(&node.plan, beneath()?, &copied.collect::<Result<Vec<_>>>()?)?;
+            let count = node.stage().map_or(0, |stage| stage.outline.operations.end);
+            let mut image = self.maker.make(&node.plan, count, beneath()?, &copied.collect::<Result<Vec<_>>>()?)?;
             image.config.labels.extend(label(node));
             self.maker.load_finished(&image, &node.key)
         };

@@ -29,6 +29,18 @@ impl Component {
                 format!("deb/{}", os.id),
                 format!("?arch={}&distro={}-{}", architecture.as_deref().unwrap_or("all"), os.id, os.version),
             ),
+            Ecosystem::Rpm => {
+                let epoch = version.split_once(':').map_or(String::new(), |(epoch, _)| format!("&epoch={epoch}"));
+                (
+                    format!("rpm/{}", os.id),
+                    format!(
+                        "?arch={}&distro={}-{}{epoch}",
+                        architecture.as_deref().unwrap_or("noarch"),
+                        os.id,
+                        os.version
+                    ),
+                )
+            }
             Ecosystem::Conda => ("conda".to_owned(), own),
             Ecosystem::Python => ("pypi".to_owned(), own),
             Ecosystem::Fetch => ("generic".to_owned(), own),
@@ -37,8 +49,12 @@ impl Component {
                 wording::join(sha256.iter().map(|sha256| format!("?checksum=sha256:{sha256}")), ""),
             ),
         };
+        let plain = version
+            .split_once(':')
+            .filter(|_| artifact.ecosystem == Ecosystem::Rpm)
+            .map_or(&**version, |(_, rest)| rest);
         let at_version =
-            if version.is_empty() { String::new() } else { format!("@{}", utf8_percent_encode(version, IN_PURL)) };
+            if plain.is_empty() { String::new() } else { format!("@{}", utf8_percent_encode(plain, IN_PURL)) };
         let purl = format!("pkg:{kind}/{}{at_version}{qualifiers}", utf8_percent_encode(name, IN_PURL));
         Self { name: name.clone(), version: version.clone(), purl, sha256: sha256.clone() }
     }

@@ -67,6 +67,10 @@ impl Plan {
         report.extend(self.blame_gone(fetcher, &self.locked, &gone));
         report.extend((!absent.is_empty()).then(|| Failure::Offline.outage(wording::some_of(absent, 3))));
         report.or_fail()?;
+        // What a Dockerfile would install is only read.
+        if !self.target.environment.system.are_given() {
+            self.locked.entry.system.check_files(fetcher, |sha256| Some(&fetched.get(sha256)?.1))?;
+        }
         // The plan's variables may rest on what Range requests told of these.
         let conda = self.locked.entry.prefixes.iter().flat_map(|prefix| &prefix.packages);
         let conda: Vec<_> = conda.filter(|package| fetched.contains_key(&package.record.sha256)).collect();

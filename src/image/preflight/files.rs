@@ -73,6 +73,7 @@ impl<'a> Summaries<'a> {
             (Ecosystem::Apt, _) => {
                 debs == Debs::All || (artifact.name.contains("lib") && !artifact.name.ends_with("-dev"))
             }
+            (Ecosystem::Rpm, _) => debs == Debs::All || !artifact.name.contains("-devel"),
             (Ecosystem::Conda, _) => true,
             (Ecosystem::Python, Some(sha256)) => wheels.contains(sha256),
         };
@@ -108,6 +109,7 @@ impl<'a> Summaries<'a> {
             let file = BufReader::with_capacity(256 << 10, fs_err::File::open(path)?);
             let summary = match artifact.ecosystem {
                 Ecosystem::Apt => Summary::of_deb(file, scratch.path()).map_err(Into::into),
+                Ecosystem::Rpm => Summary::of_rpm(file, scratch.path()).map_err(Into::into),
                 Ecosystem::Conda => Summary::of_conda(file, scratch.path()),
                 Ecosystem::Python | Ecosystem::Tool | Ecosystem::Fetch => {
                     Summary::of_wheel(file, scratch.path()).map_err(Into::into)
@@ -196,7 +198,7 @@ impl<'a> Summaries<'a> {
                 ecosystem: Some(artifact.ecosystem),
                 name: name.clone(),
                 version: artifact.version.clone(),
-                is_own: artifact.origin == Origin::Lock && artifact.ecosystem != Ecosystem::Apt,
+                is_own: artifact.origin == Origin::Lock && !artifact.ecosystem.is_system(),
                 replaces: venv
                     .and_then(|venv| venv.below.as_ref())
                     .is_some_and(|below| below.packages.keys().any(|own| **own == **name)),

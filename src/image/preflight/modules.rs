@@ -188,7 +188,7 @@ pub fn missing_compilers(known: &LockedImage, files: &Assembled, python: &Instal
             .flat_map(|path| path.split(':'))
             .any(|folder| in_files(&format!("{folder}/{name}")))
     };
-    let has = |name: &str| inventory.has(Ecosystem::Apt, name);
+    let has = |name: &str| inventory.has_system_package(name);
     let of_debian = (has("gcc") || has("clang")) && has("libc6-dev");
     let has_compiler = of_debian || known.variables.all.is_set("CC") || ["gcc", "clang"].into_iter().any(on_path);
     let header = format!("include/python{version}/Python.h");

@@ -17,16 +17,17 @@ macro_rules! built_in {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../../templates/", $name, ".hbs")))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 16] = built_in!(
+const BUILT_IN: [(&str, &str); 18] = built_in!(
     "Dockerfile" "setup.bootstrap.sh" "setup.sources.sh" "setup.packages.sh" "setup.python.sh" "setup.tools.sh"
-    "setup.conda.sh" "setup.source.sh"
+    "setup.conda.sh" "setup.source.sh" "setup.rpms.sh" "setup.repos.sh"
     "partials/bootstrap" "partials/script" "partials/step" "partials/finish" "partials/fetch" "partials/tidy" "partials/source"
     "partials/pip"
 );
 
 /// What `render --no-lock` takes in place of the built-in template of the same name.
-const FOR_NO_LOCK: [(&str, &str); 4] = built_in!(
+const FOR_NO_LOCK: [(&str, &str); 5] = built_in!(
     "no-lock/setup.packages.sh" "no-lock/setup.python.sh" "no-lock/setup.conda.sh" "no-lock/setup.source.sh"
+    "no-lock/setup.rpms.sh"
 );
 
 pub struct Templates {

@@ -97,6 +97,10 @@ fn system_packages(inventory: &Inventory, queries: Queries, free: BTreeSet<Strin
 /// That the image holds what its lock says. `unlocked` are the packages that a step may change.
 pub fn of_inventory(inventory: &Inventory, unlocked: BTreeSet<String>) -> Vec<Test> {
     let database = inventory.base.as_ref().filter(|base| base.can_install()).and_then(|base| base.system.as_ref());
+    // Where the spec locks no rpm package, a step may call dnf as it likes.
+    let database = database.filter(|own| {
+        own.ecosystem() != Ecosystem::Rpm || inventory.of(Ecosystem::Rpm).any(|one| one.origin != Origin::Base)
+    });
     let mut tests = database.map_or(Vec::new(), |database| system_packages(inventory, database.queries(), unlocked));
     tests.extend(inventory.prefixes.iter().map(|prefix| conda_packages(inventory, prefix)));
     tests.extend(inventory.prefixes.first().map(|prefix| activation(prefix)));

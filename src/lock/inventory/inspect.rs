@@ -51,7 +51,7 @@ impl<'a> Inspector<'a> {
         let locked = self.locked()?.map(|locked| Inventory::of_locked(&locked));
         let (mut artifacts, mut ecosystems) = (Vec::new(), Vec::new());
         if let Some((manager, packages)) =
-            system::installed_in(&|path| self.container.read(path, limits::METADATA_BYTES))?
+            system::installed_in(&|path| self.container.read(path, limits::BASE_KEPT_BYTES))?
         {
             artifacts.extend(packages);
             ecosystems.push(manager);

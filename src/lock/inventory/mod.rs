@@ -94,11 +94,16 @@ impl Inventory {
             let first = match artifact.ecosystem {
                 Ecosystem::Python => self.pythons.first().map(|python| &python.folder),
                 Ecosystem::Conda => self.prefixes.first(),
-                Ecosystem::Apt | Ecosystem::Tool | Ecosystem::Fetch => None,
+                Ecosystem::Apt | Ecosystem::Rpm | Ecosystem::Tool | Ecosystem::Fetch => None,
             };
             first.is_none_or(|folder| artifact.prefix.as_ref() == Some(folder))
         };
         self.artifacts.iter().filter(move |artifact| self.is_native(artifact) && is_on_path(artifact))
+    }
+
+    /// `name` is Debian's, and stands for its like among rpm packages too.
+    pub fn has_system_package(&self, name: &str) -> bool {
+        self.has(Ecosystem::Apt, name) || self.has(Ecosystem::Rpm, &crate::ecosystems::system::rpm_name(name))
     }
 
     pub fn has(&self, ecosystem: Ecosystem, name: &str) -> bool {

@@ -26,9 +26,12 @@ fn evaluate(mut variables: KnownVariables, settings: impl Iterator<Item = (Strin
     variables
 }
 
-/// The base's variables under the `env` keys, without those that pinforge adds.
+/// The base's variables under the `env` keys, with a gcc-toolset's, and without the others that pinforge adds.
 pub fn declared_variables(target: &Target, base: &Record) -> KnownVariables {
-    evaluate(base.env.clone(), target.lineage().iter().flat_map(declared))
+    let own = |one: &Target| {
+        one.environment.system.variables(one.platform).into_iter().chain(declared(one)).collect::<Vec<_>>()
+    };
+    evaluate(base.env.clone(), target.lineage().iter().flat_map(own))
 }
 
 pub struct ImageVariables {
@@ -134,7 +137,8 @@ pub fn added_variables(
     added.extend(chosen.map(|below| ("PATH", format!("{}/bin:$PATH", below.folder))));
     let activated = activated.into_iter().map(|(name, value)| (name, value.replace('$', r"\$")));
     let added = added.into_iter().map(|(name, value)| (name.to_owned(), value));
-    of_prefix(target).chain(activated).chain(added).chain(declared(target)).collect()
+    let of_system = target.environment.system.variables(target.platform);
+    of_system.into_iter().chain(of_prefix(target)).chain(activated).chain(added).chain(declared(target)).collect()
 }
 
 /// The nearest `cuda` key of its lineage.

@@ -22,7 +22,7 @@ pub fn chain(fetcher: &Fetcher, target: &Target, locked: &Locked, artifact: &Art
     let (environment, name) = (&target.environment, &artifact.name);
     let own = match artifact.ecosystem {
         // A list may ask for what the base has already.
-        Ecosystem::Apt => locked.system.why(&environment.system, target.platform, name),
+        Ecosystem::Apt | Ecosystem::Rpm => locked.system.why(&environment.system, target.platform, name),
         _ if artifact.origin != Origin::Lock => None,
         Ecosystem::Tool => environment
             .tools

@@ -22,11 +22,12 @@ pub struct Additions<'a> {
     task: Task<'a>,
     locked: Option<&'a Arc<Locked>>,
     /// It is read when it is first needed.
-    offer: Option<Option<Offer>>,
+    offer: Option<Option<Offer<'a>>>,
 }
 
 /// System packages that can be installed beside those of the lock.
 pub struct Addition {
+    manager: Ecosystem,
     names: Vec<String>,
     /// The list that they would go to, in words.
     list: String,
@@ -36,7 +37,7 @@ pub struct Addition {
 impl Addition {
     /// As `pinforge add` takes them.
     pub fn as_arguments(&self) -> Vec<String> {
-        self.names.iter().map(|name| format!("apt:{name}")).collect()
+        self.names.iter().map(|name| format!("{}:{name}", self.manager)).collect()
     }
 
     pub fn mend(self, diagnostic: Diagnostic) -> Diagnostic {
@@ -69,7 +70,7 @@ impl<'a> Additions<'a> {
     }
 
     /// A suggestion is no more than help, so a source that cannot be read only means that there is none.
-    fn load(&mut self) -> Option<(&Offer, &'a Arc<Locked>)> {
+    fn load(&mut self) -> Option<(&Offer<'a>, &'a Arc<Locked>)> {
         let locked = self.locked.filter(|locked| locked.base.can_install())?;
         let read = || {
             self.resolver
@@ -93,9 +94,9 @@ impl<'a> Additions<'a> {
         let tables = &self.resolver.project.tables;
         let solved =
             offer.solve(&self.task, &locked.base, &pythons, tables, &mut Vec::new(), &mut Report::default())?;
-        let system::Addition { list, edits } = solved.addition(names)?;
+        let system::Addition { names, list, edits } = solved.addition(names)?;
         let list = list.unwrap_or_else(|| environment.system.place_for_more.to_owned());
-        Some(Addition { names: names.iter().map(|name| (*name).to_owned()).collect(), list, edits })
+        Some(Addition { manager: locked.base.system.as_ref()?.ecosystem(), names, list, edits })
     }
 
     /// The package that has a library, named in full or as `magic` or `libmagic`.

@@ -29,6 +29,12 @@ impl Resolver<'_> {
                 return Err(Diagnostic::error(Code::LockStale, format!("`{name}` is not locked")));
             }
         };
+        // A lock may be from before rpm's database was read.
+        let lacks_database = target.environment.rpm.is_some() && record.system.is_none();
+        let record = match lacks_database {
+            true => self.whole(&Arc::new(Record { is_partial: true, ..(*record).clone() }), platform)?,
+            false => record,
+        };
         report.extend(record.warnings().into_iter().map(|warning| warning.at(&target.environment.base.at)));
         Ok(record)
     }

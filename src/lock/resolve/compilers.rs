@@ -60,7 +60,8 @@ pub(super) fn missing(target: &Target, locked: &Locked, solved: &Solved) -> Vec<
             if let Some(addition) = solved.addition(names) {
                 let list = addition.list.unwrap_or_else(|| target.environment.system.place_for_more.to_owned());
                 let or = if addition.edits.is_empty() { "" } else { ", or run `pinforge check --fix`" };
-                finding = finding.help(format!("add {} to {list}{or}", wording::quoted(names))).fix(addition.edits);
+                finding =
+                    finding.help(format!("add {} to {list}{or}", wording::quoted(&addition.names))).fix(addition.edits);
             }
             all.push(super::allowed(&target.environment, finding));
         }

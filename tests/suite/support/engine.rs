@@ -25,6 +25,10 @@ environments:
     extends: tools
     tag: pinforge-test-base:more
     apt: {packages: [ccache, git]}
+  rpm:
+    extends: slim
+    tag: pinforge-test-base:rpm
+    apt: {packages: [rpm]}
 ";
 
 pub fn docker(arguments: &str) -> String {
@@ -64,6 +68,15 @@ pub fn with_tools(index: &str) -> Option<Project> {
 /// With git and ccache too.
 pub fn with_more_tools() -> Option<Project> {
     on_base("more", "")
+}
+
+/// A stand-in for AlmaLinux: a Debian with rpm, an empty database of it, and no dpkg.
+pub fn with_rpm() -> Option<Project> {
+    let project = on_base("rpm", "")?;
+    let script = r"rm -r /var/lib/dpkg /etc/apt /etc/pinforge /usr/bin/dpkg* /usr/bin/apt* && mkdir -p /etc/rpm \
+&& echo '%_dbpath /var/lib/rpm' >/etc/rpm/macros && rpm --initdb && printf 'ID=almalinux\nVERSION_ID=9.4\n' >/usr/lib/os-release";
+    derive(&project.base, &format!("FROM pinforge-test-base:rpm\nLABEL {}\nRUN {script}", project.label.as_ref()?));
+    Some(project)
 }
 
 /// Its base is a shared one with a label of its own, which every image on top of it inherits.

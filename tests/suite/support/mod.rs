@@ -9,6 +9,7 @@ pub mod registry;
 pub mod repository;
 pub mod server;
 pub mod wheels;
+pub mod yum;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -8,9 +8,9 @@ use time::OffsetDateTime;
 use crate::cache::Area;
 use crate::cache::records;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ecosystems::apt::keys::{self, Flaw, Objection, Refusal, Signer};
 use crate::ecosystems::apt::{Keyring, Source, Trust, Verifier, deb822};
 use crate::fetch::{Failure, Fetcher};
+use crate::formats::openpgp::{self, Flaw, Objection, Refusal, Signer};
 use crate::model::{Address, Sha256, Timestamp, limits, wording};
 
 const KEY_NOTICE: time::Duration = time::Duration::days(30);
@@ -98,7 +98,7 @@ impl Signed {
             }
             _ => Ok(Self { body, detached }),
         };
-        let whole = |bytes| keys::whole(bytes).ok_or_else(|| outage(Failure::Incomplete));
+        let whole = |bytes| openpgp::whole(bytes).ok_or_else(|| outage(Failure::Incomplete));
         // A mirror that lacks a file says nothing about the source itself.
         let lacking = |fault: Diagnostic| if mirrored == folder { fault } else { outage(Failure::NotFound) };
         if fetcher.settings.offline {

@@ -209,14 +209,14 @@ impl<'a> LayerMaker<'a> {
         }
     }
 
-    /// `below` is the engine's image of the plan's base or parent, where it has one.
-    pub fn make(&self, plan: &Plan, below: Option<Image>, copied: &Copied) -> Result<ImageDraft> {
-        self.make_on(plan, self.base(plan, below)?, copied)
+    /// The first `count` operations of a plan. `below` is the engine's image of its base or parent, where it has one.
+    pub fn make(&self, plan: &Plan, count: usize, below: Option<Image>, copied: &Copied) -> Result<ImageDraft> {
+        self.make_on(plan, count, self.base(plan, below)?, copied)
     }
 
-    fn make_on(&self, plan: &Plan, start: ImageDraft, copied: &Copied) -> Result<ImageDraft> {
-        let image = self.apply(plan, start, copied)?;
-        for operation in &plan.operations {
+    fn make_on(&self, plan: &Plan, count: usize, start: ImageDraft, copied: &Copied) -> Result<ImageDraft> {
+        let image = self.apply(plan, count, start, copied)?;
+        for operation in &plan.operations[..count] {
             self.locator.fetcher.cache.record(&records::LayersWereMade { operation: &operation.key }, &())?;
         }
         Ok(image)
@@ -234,7 +234,7 @@ impl<'a> LayerMaker<'a> {
         let start = self.base(plan, None)?;
         match super::method::obstacle_of_base(plan, start.config.has_on_build(), start.hashes().len()) {
             Some(why) => refusal(why),
-            None => self.make_on(plan, start, &[]),
+            None => self.make_on(plan, plan.operations.len(), start, &[]),
         }
     }
 

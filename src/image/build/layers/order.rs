@@ -45,9 +45,10 @@ struct Assembly<'a> {
 }
 
 impl<'a> LayerMaker<'a> {
-    /// A plan's operations, and how many of them lie below the large wheels and conda packages.
-    fn tasks(&'a self, plan: &'a Plan) -> (Vec<LayerTask<'a>>, usize) {
-        let tasks: Vec<_> = plan.operations.iter().map(|operation| LayerTask::new(self, plan, operation)).collect();
+    /// The first `count` operations of a plan, and how many of them lie below the large wheels and conda packages.
+    fn tasks(&'a self, plan: &'a Plan, count: usize) -> (Vec<LayerTask<'a>>, usize) {
+        let tasks: Vec<_> =
+            plan.operations[..count].iter().map(|operation| LayerTask::new(self, plan, operation)).collect();
         let is_low = |task: &LayerTask| match task.operation.action {
             Action::Bootstrap | Action::BecomeRoot => true,
             Action::InstallPackages(place) => {
@@ -59,9 +60,15 @@ impl<'a> LayerMaker<'a> {
         (tasks, low)
     }
 
-    /// Puts a plan's operations onto `start`.
-    pub(super) fn apply(&'a self, plan: &'a Plan, start: ImageDraft, copied: &'a Copied) -> Result<ImageDraft> {
-        let (tasks, low) = self.tasks(plan);
+    /// Puts the first `count` operations of a plan onto `start`.
+    pub(super) fn apply(
+        &'a self,
+        plan: &'a Plan,
+        count: usize,
+        start: ImageDraft,
+        copied: &'a Copied,
+    ) -> Result<ImageDraft> {
+        let (tasks, low) = self.tasks(plan, count);
         let (low, high) = tasks.split_at(low);
         let mut assembly = Assembly { copied, ..Assembly::on(start, self) };
         low.iter().try_for_each(|task| assembly.add(task, &Work::Other, false))?;
@@ -82,7 +89,7 @@ impl<'a> LayerMaker<'a> {
 
     /// Hands each large package to the engine as soon as it is made, where it lies on the base with nothing in between.
     pub(super) fn load_large(&'a self, plan: &'a Plan, start: ImageDraft, is_wanted: &dyn Fn() -> bool) -> Result<()> {
-        let (tasks, low) = self.tasks(plan);
+        let (tasks, low) = self.tasks(plan, plan.operations.len());
         let (low, high) = tasks.split_at(low);
         if low.iter().any(|task| task.operation.action.runs_in_image()) {
             return Ok(());

@@ -1,4 +1,4 @@
-//! The layers of Debian packages: those that the host can unpack, and then what dpkg makes of the rest.
+//! The layers of system packages. Of Debian's, the host unpacks those that it can, and dpkg makes the rest.
 
 use anyhow::Result;
 
@@ -24,7 +24,11 @@ const AT_ONCE: usize = 48;
 
 /// How many packages of a layer get a layer of their own.
 pub fn own_layers(layer: system::Layer) -> usize {
-    layer.files().filter(|file| file.size() >= OWN_LAYER).count().min(MOST_OWN_LAYERS)
+    layer
+        .files()
+        .filter(|file| file.size() >= OWN_LAYER && matches!(file, system::File::Apt(_)))
+        .count()
+        .min(MOST_OWN_LAYERS)
 }
 
 impl LayerTask<'_> {
@@ -57,10 +61,12 @@ impl LayerTask<'_> {
     }
 
     pub(super) fn packages(&self, below: &ImageDraft, index: usize) -> Result<Layers> {
-        let (layer, whole) =
-            (&self.entry.system.apt().layers[index], self.command(self.plan.script(&self.operation.action))?);
+        let whole = self.command(self.plan.script(&self.operation.action))?;
         self.remember(below, &whole, || {
             let capture = self.capture(below)?;
+            let Some(layer) = self.entry.system.apt().layers.get(index) else {
+                return self.run(capture, &whole, Extent::Changed);
+            };
             let size: u64 = layer.install.iter().map(|deb| deb.archive.size).sum();
             // apt must take out what conflicts before anything else is put in.
             if size < WORTH_UNPACKING || !layer.remove.is_empty() {

@@ -1,6 +1,8 @@
 //! Chooses a target's system packages, with the solver of the package manager that its base has.
 
 pub mod apt;
+mod rpm;
+mod rpm_cuda;
 
 use std::sync::Arc;
 
@@ -21,29 +23,34 @@ use crate::spec;
 /// The indexes that have been loaded, which all targets share.
 pub(super) struct Indexes<'a> {
     apt: apt::Indexes<'a>,
+    rpm: crate::ecosystems::rpm::Loader<'a>,
 }
 
 impl<'a> Indexes<'a> {
     pub fn new(fetcher: &'a Fetcher) -> Self {
-        Self { apt: apt::Indexes::new(fetcher) }
+        Self { apt: apt::Indexes::new(fetcher), rpm: crate::ecosystems::rpm::Loader::new(fetcher) }
     }
 }
 
 /// All the system packages that a target could install.
-pub(super) enum Offer {
-    /// The base has no package manager.
+pub(super) enum Offer<'a> {
+    /// The base has no package manager, or it has rpm and nothing is asked of that.
     Nothing,
     Apt(Box<apt::Offer>),
+    Rpm(Box<rpm::Offer<'a>>),
 }
 
 /// The choice among an `Offer`.
 pub(super) enum Solved<'a> {
     Nothing,
     Apt(Box<apt::Solved<'a>>),
+    Rpm(Box<rpm::Solved<'a>>),
 }
 
 /// System packages that can be installed beside those of the lock.
 pub(super) struct Addition {
+    /// As the image's package manager calls them.
+    pub names: Vec<String>,
     /// The list that they would go to, in words, if the target has one that can be edited.
     pub list: Option<String>,
     pub edits: Vec<Edit>,
@@ -56,6 +63,16 @@ pub(super) fn steps_that_change_packages(environment: &spec::Environment) -> Vec
 
 /// The error for a key of the spec that names a package manager which the base lacks.
 pub(super) fn check_manager(environment: &spec::Environment, base: &Record) -> Result<(), Diagnostic> {
+    if let Some(rpm) = environment.rpm.as_ref().filter(|_| !(base.has_rpms() && base.can_install())) {
+        let help = "drop `rpm`, or choose an image of AlmaLinux, Rocky Linux or Red Hat that has the program";
+        return Err(base.lacks("rpm").help(help).at(&rpm.at));
+    }
+    if let Some(at) = environment.apt_at.as_ref().filter(|_| base.has_rpms() && base.can_install()) {
+        return Err(base
+            .lacks("dpkg")
+            .help("ask for its packages under `rpm`, or choose a Debian or Ubuntu image")
+            .at(at));
+    }
     let help =
         "drop `apt`: this base takes conda packages, wheels, tools and steps. Or choose a Debian or Ubuntu image";
     environment.apt_at.iter().try_for_each(|at| base.need_installer().map_err(|refusal| refusal.help(help).at(at)))
@@ -68,18 +85,21 @@ pub(super) fn lacking(target: &Target, fresh: &Locked, solved: &Locked) -> Optio
         false => Vec::new(),
     };
     match &solved.system {
-        system::Locked::Unchanged => {}
+        system::Locked::Unchanged | system::Locked::Rpm(_) => {}
         system::Locked::Apt(solved) => faults.extend(apt::lacking_essentials(target, fresh.system.apt(), solved)),
     }
     let help = "restore the lock from version control, or run `pinforge update --missing`";
     (!faults.is_empty()).then(|| crate::lock::damaged(target, &faults).help(help))
 }
 
-impl Resolver<'_> {
+impl<'a> Resolver<'a> {
     /// `None` if a source cannot be read, which is in `report`.
-    pub(super) fn offer(&mut self, task: &Task, base: &Record, report: &mut Report) -> Result<Option<Offer>> {
+    pub(super) fn offer(&mut self, task: &Task, base: &Record, report: &mut Report) -> Result<Option<Offer<'a>>> {
         Ok(match &base.system {
             None => Some(Offer::Nothing),
+            Some(Database::Rpm(_)) if task.target.environment.rpm.is_none() => Some(Offer::Nothing),
+            Some(Database::Rpm(system)) => rpm::Offer::load(&mut self.indexes.rpm, task, base, system, report)?
+                .map(|offer| Offer::Rpm(Box::new(offer))),
             Some(Database::Apt(system)) => {
                 self.indexes.apt.offer(task, base, system, report)?.map(|offer| Offer::Apt(Box::new(offer)))
             }
@@ -87,12 +107,13 @@ impl Resolver<'_> {
     }
 }
 
-impl Offer {
+impl Offer<'_> {
     /// The minor of the image's glibc, which no release of a distribution changes.
     pub fn glibc(&self) -> Option<u32> {
         match self {
             Self::Nothing => None,
             Self::Apt(offer) => offer.glibc(),
+            Self::Rpm(offer) => offer.glibc(),
         }
     }
 
@@ -101,6 +122,7 @@ impl Offer {
         match self {
             Self::Nothing => Gone::default(),
             Self::Apt(offer) => std::mem::take(&mut offer.gone),
+            Self::Rpm(offer) => std::mem::take(&mut offer.gone),
         }
     }
 
@@ -110,7 +132,7 @@ impl Offer {
             let help = "write `from: base` for the Python that it has, or `from: conda`";
             base.need_installer().map_err(|refusal| refusal.help(help).at(&need.at))?;
             match self {
-                Self::Nothing => {}
+                Self::Nothing | Self::Rpm(_) => {}
                 Self::Apt(offer) => offer.check_python(need)?,
             }
         }
@@ -130,6 +152,7 @@ impl Offer {
     ) -> Option<Solved<'_>> {
         Some(match self {
             Self::Nothing => Solved::Nothing,
+            Self::Rpm(offer) => Solved::Rpm(Box::new(offer.solve(task, base, tables, edits, report)?)),
             Self::Apt(offer) => Solved::Apt(Box::new(offer.solve(task, base, pythons, tables, edits, report)?)),
         })
     }
@@ -138,6 +161,7 @@ impl Offer {
     pub fn releases(&self, name: &str, after: &str, before: Option<&str>) -> Result<Vec<String>> {
         match self {
             Self::Nothing => Ok(Vec::new()),
+            Self::Rpm(offer) => Ok(offer.releases(name, after, before)),
             Self::Apt(offer) => offer.releases(name, after, before).map_err(anyhow::Error::msg),
         }
     }
@@ -147,6 +171,7 @@ impl Offer {
         match self {
             Self::Nothing => Vec::new(),
             Self::Apt(offer) => offer.packages_with_library(fetcher, name),
+            Self::Rpm(offer) => offer.packages_with_library(name),
         }
     }
 }
@@ -157,6 +182,7 @@ impl Solved<'_> {
         match self {
             Self::Nothing => true,
             Self::Apt(solved) => solved.checked.is_complete,
+            Self::Rpm(solved) => solved.checked.is_complete,
         }
     }
 
@@ -165,6 +191,7 @@ impl Solved<'_> {
         match self {
             Self::Nothing => None,
             Self::Apt(solved) => solved.checked.position(name),
+            Self::Rpm(solved) => solved.checked.position(name),
         }
     }
 
@@ -173,6 +200,7 @@ impl Solved<'_> {
         match self {
             Self::Nothing => system::Locked::Unchanged,
             Self::Apt(solved) => solved.locked(old).into(),
+            Self::Rpm(solved) => solved.locked().into(),
         }
     }
 
@@ -181,6 +209,7 @@ impl Solved<'_> {
         match self {
             Self::Nothing => Vec::new(),
             Self::Apt(solved) => solved.disagreements(task, locked.apt()),
+            Self::Rpm(solved) => solved.disagreements(task, locked.rpm()),
         }
     }
 
@@ -189,6 +218,7 @@ impl Solved<'_> {
         match self {
             Self::Nothing => judge.with_wheel_help(finding).unwrap_or_else(|| judge.without_fix(finding)),
             Self::Apt(solved) => judge.mended_in_apt(finding, &solved.checked, &solved.lists),
+            Self::Rpm(solved) => judge.mended_in_rpm(finding, solved),
         }
     }
 
@@ -197,6 +227,10 @@ impl Solved<'_> {
         match self {
             Self::Nothing => None,
             Self::Apt(solved) => solved.addition(names),
+            Self::Rpm(solved) => {
+                let renamed: Vec<String> = names.iter().map(|name| system::rpm_name(name)).collect();
+                solved.addition(&Vec::from_iter(renamed.iter().map(String::as_str)))
+            }
         }
     }
 }

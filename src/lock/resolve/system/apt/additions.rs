@@ -30,7 +30,7 @@ impl Solved<'_> {
         if edits.len() > 1 && edits.iter().any(|edit| matches!(edit, Edit::Replace { .. })) {
             edits = entries::add_after(near?, &names.iter().map(|name| (*name).to_owned()).collect::<Vec<_>>())?;
         }
-        Some(Addition { list, edits })
+        Some(Addition { names: names.iter().map(|name| (*name).to_owned()).collect(), list, edits })
     }
 }
 

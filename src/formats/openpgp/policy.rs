@@ -12,8 +12,6 @@ use time::OffsetDateTime;
 use time::macros::datetime;
 
 use super::certificate::created;
-use crate::ecosystems::apt::System;
-use crate::model::{Number, Os};
 
 const ALWAYS: OffsetDateTime = OffsetDateTime::UNIX_EPOCH;
 const END_OF_SHA1: OffsetDateTime = datetime!(2026-02-01 0:00 UTC);
@@ -79,24 +77,6 @@ pub fn least(all: impl Iterator<Item = Option<Objection>>) -> Option<Option<Obje
 }
 
 impl Verifier {
-    /// The one that the base's apt depends on. A base that is yet to be bootstrapped has only its release to tell.
-    pub fn of(system: &System, os: &Os) -> Self {
-        let apt = system.packages.iter().map(|package| &package.control).find(|control| &*control.name == "apt");
-        let needs = |name: &str| {
-            let depends = apt.and_then(|apt| apt.fields.get("depends"));
-            depends.is_some_and(|depends| depends.split([',', '|', ' ']).any(|word| word == name))
-        };
-        let is_new_debian =
-            os.id == "debian" && Number::leading(&os.version).is_some_and(|number| number.major() >= 13);
-        if needs("sqv") || (is_new_debian && !needs("gpgv")) {
-            return Self::Sqv;
-        }
-        let version = apt.and_then(|apt| Number::leading(apt.version.upstream()));
-        let is_at_least = |least: [u32; 2]| version.as_ref().is_some_and(|version| version.parts() >= &least[..]);
-        // Ubuntu 24.04's updates, which have apt 2.8, only warn of a short RSA key.
-        Self::Gpgv { takes_dsa: !is_at_least([2, 8]), least_rsa_bits: if is_at_least([2, 9]) { 2048 } else { 0 } }
-    }
-
     pub(super) fn on_algorithm(self, key: &PublicParams) -> Option<Objection> {
         match (key, self) {
             (PublicParams::DSA(_), Self::Sqv | Self::Gpgv { takes_dsa: false, .. }) => {

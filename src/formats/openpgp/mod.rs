@@ -187,6 +187,17 @@ fn issuer(signature: &Signature) -> Option<String> {
     long.or_else(|| signature.issuer_key_id().first().map(hex::encode_upper))
 }
 
+/// The signatures in a file or a header, armoured or not. Empty if it holds none.
+pub fn signatures(bytes: &[u8]) -> Vec<Signature> {
+    let all = pgp::composed::DetachedSignature::from_reader_many(bytes).into_iter().flat_map(|(all, _)| all);
+    all.map_while(Result::ok).map(|one| one.signature).take(100).collect()
+}
+
+/// When a signature was made.
+pub fn time_of(signature: &Signature) -> Option<OffsetDateTime> {
+    certificate::created(signature)
+}
+
 /// A download of keys or signatures, unless it is empty or its armour breaks off.
 pub fn whole(bytes: Vec<u8>) -> Option<Vec<u8>> {
     const START: &[u8] = b"-----BEGIN PGP";
@@ -205,7 +216,7 @@ mod tests {
 
     #[test]
     fn the_trust_packets_of_gpgs_own_keyrings_hide_nothing() {
-        let exported = &include_bytes!("../../../../data/keys/debian-archive.gpg")[..];
+        let exported = &include_bytes!("../../../data/keys/debian-archive.gpg")[..];
         let mut with_trust = Vec::new();
         for packet in PacketParser::new(exported) {
             packet.unwrap().to_writer(&mut with_trust).unwrap();

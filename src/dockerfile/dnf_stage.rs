@@ -1,0 +1,132 @@
+//! A stage's dnf: its sources and its packages, as each call changes them.
+
+use std::sync::Arc;
+
+use wildmatch::WildMatch;
+
+use super::dnf_call::{DnfAction, DnfInstall};
+use super::lists::MAY_NOT_RUN;
+use crate::diagnostic::{Blame, Code, Diagnostic, Position, Report};
+use crate::ecosystems::base::Record;
+use crate::ecosystems::rpm::solve::Problem;
+use crate::ecosystems::rpm::source::Sources;
+use crate::ecosystems::rpm::{self, Loader, Locked, Package, Parts, Source, System, Universe, pins};
+use crate::ecosystems::system::Database;
+use crate::host::console;
+use crate::model::{Platform, wording};
+
+#[derive(Clone)]
+pub struct Dnf {
+    system: System,
+    pub sources: Sources,
+    /// What the calls so far have installed.
+    pub changes: Locked,
+    platform: Platform,
+}
+
+fn enable(sources: &mut Sources, names: &[String]) {
+    let is_named = |source: &&mut Source| names.iter().any(|name| WildMatch::new(name).matches(&source.name));
+    sources.all.iter_mut().filter(is_named).for_each(|source| source.enabled = true);
+}
+
+impl Dnf {
+    /// `None` unless the base has rpm.
+    pub fn of(base: &Record, platform: Platform) -> Option<Self> {
+        let Some(Database::Rpm(system)) = &base.system else { return None };
+        Some(Self {
+            system: system.clone(),
+            sources: Sources::of_base(system, &base.os),
+            changes: Locked::default(),
+            platform,
+        })
+    }
+
+    /// `is_blind` tells whether something that was not followed may offer more.
+    pub fn apply(
+        &mut self,
+        loader: &mut Loader,
+        action: DnfAction,
+        at: &Position,
+        is_blind: &mut bool,
+        report: &mut Report,
+    ) {
+        match action {
+            DnfAction::Enable(names) => enable(&mut self.sources, &names),
+            DnfAction::Modules(all) => {
+                let chosen = all.iter().filter_map(|own| own.split_once(':'));
+                self.sources.modules.extend(chosen.map(|(name, stream)| (name.to_owned(), stream.to_owned())));
+            }
+            DnfAction::Nvidia(url) => {
+                let source = Source::nvidia(Some(&url), &self.system.release, self.platform);
+                let source = report.keep(source.map_err(|why| Diagnostic::error(Code::SourceInvalid, why).at(at)));
+                self.sources.all.extend(source.map(|own| Source { at: Some(at.clone()), ..own }));
+            }
+            DnfAction::Remove(names) => {
+                let stays = |own: &Package| !names.iter().any(|name| WildMatch::new(name).matches(&own.name));
+                self.system.packages.retain(stays);
+                self.changes.install.retain(|own| stays(own));
+            }
+            DnfAction::Install(install) => {
+                let mut found = Report::default();
+                let brings_sources = self.install(loader, &install, *is_blind, &mut found).unwrap_or_else(|error| {
+                    found.fail(&error);
+                    false
+                });
+                for finding in found {
+                    let finding = match () {
+                        () if finding.code.blame() == Blame::Outside => finding,
+                        () if *is_blind => finding.doubted("something that was not checked may provide it"),
+                        () if install.is_conditional => finding.doubted(MAY_NOT_RUN),
+                        () => finding,
+                    };
+                    report.push(finding.at(at));
+                }
+                if brings_sources && !std::mem::replace(is_blind, true) {
+                    let message = "this installs a source of its own, whose packages are not known here";
+                    report.push(Diagnostic::note(Code::NotFollowed, message).at(at));
+                }
+            }
+        }
+    }
+
+    /// Says whether one of the new packages adds a source, as epel-release does.
+    fn install(
+        &mut self,
+        loader: &mut Loader,
+        install: &DnfInstall,
+        is_blind: bool,
+        report: &mut Report,
+    ) -> anyhow::Result<bool> {
+        let mut sources = self.sources.clone();
+        enable(&mut sources, &install.enables);
+        report.extend(self.system.warnings().filter(|_| !is_blind));
+        let Some(repositories) = loader.load(&sources, &[].into(), report) else { return Ok(false) };
+        let mut installed: Vec<Arc<Package>> = self.system.packages.iter().cloned().map(Arc::new).collect();
+        self.changes.apply(&mut installed);
+        let (system, requests, platform) = (&self.system, &install.requests[..], self.platform);
+        let parts = Parts {
+            system,
+            installed,
+            repositories: &repositories,
+            locked: &[],
+            modules: &sources.modules,
+            requests,
+            platform,
+        };
+        let (universe, mut found) = (Universe::new(loader.fetcher, parts)?, Report::default());
+        let checked =
+            pins::check(Problem::new(&universe, install.takes_weak.unwrap_or(system.takes_weak)), requests, &mut found);
+        report.extend(found.into_iter().map(|own| {
+            if system.left_out.is_empty() { own } else { own.doubted("a source that is left out may provide it") }
+        }));
+        let new =
+            checked.iter().flat_map(|own| &own.selection).map(|id| &universe.all[*id]).filter(|own| !own.is_installed);
+        let new = rpm::Locked { install: new.map(|own| own.package.clone()).collect(), ..Locked::default() };
+        if checked.is_some_and(|own| own.is_complete) {
+            let (asked, taken) = (requests.iter().map(|own| &own.text), wording::join(&new.install, " "));
+            console::detail(format!("for `{}`, dnf takes: {taken}", wording::join(asked, " ")));
+        }
+        new.apply(&mut self.changes.install);
+        Ok(new.install.iter().any(|own| own.files.iter().any(|path| path.starts_with("/etc/yum.repos.d/"))))
+    }
+}

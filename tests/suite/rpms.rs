@@ -1,0 +1,172 @@
+//! rpm packages: solved as dnf does, checked against their keys, and installed by the image's own rpm.
+
+use crate::support::engine::{self, docker, inside};
+use crate::support::yum::{SOURCE, Yum};
+use crate::support::{Project, given};
+
+const OWN_SOURCE: (&str, &str) = (
+    "etc/yum.repos.d/own.repo",
+    "[own]\nmirrorlist=$SERVER/mirrors/$releasever-$basearch$kind\npassword=hush\ngpgkey=file:///etc/pki/rpm-gpg/toy\nexclude=barred*\n",
+);
+
+fn yum(packages: &str) -> Option<Yum> {
+    Yum::new(Project::new(""), packages)
+}
+
+#[test]
+fn rich_weak_and_file_dependencies_and_obsoletes_are_followed() {
+    let packages = "lib 1.0\nlib 2.0\napp 1; Requires: lib < 2; Requires: (extra if old); Requires: /usr/share/data.txt; Recommends: nice
+        extra 1\ndata 1\nnice 1\nplugin 1; Supplements: (app and data)\nold 1\nnew 1; Obsoletes: old < 2; Provides: thing = 3";
+    let yum = given!(yum(packages)).on_base(&["old-1"], &[]);
+    assert_eq!(yum.locks("app"), "app=1 data=1 extra=1 lib=1.0 nice=1 plugin=1");
+    yum.project.run("why nice").ok().says("rpms.txt:1").says("app recommends nice");
+    yum.project.run("lock --check --offline").ok();
+    yum.project.run("export cyclonedx dev").ok().says("pkg:rpm/almalinux/lib@1.0-1?arch=noarch");
+    assert_eq!(yum.locks("thing >= 3, li*"), "lib=2.0 new=1");
+    assert_eq!(yum.locks("old"), "new=1");
+    yum.project.spec(&format!("rpm: {{sources: [{SOURCE}], packages: [app], weak: false}}"));
+    yum.project.run("lock").ok();
+    assert_eq!(yum.locked(), "app=1 data=1 extra=1 lib=1.0");
+}
+
+#[test]
+fn a_wrong_entry_is_told_at_its_line_and_mended() {
+    let yum = given!(yum("lib 1.0\nlib 2.0\nlib-devel 1.0; Requires: lib = 1.0-1\nbroken 1; Requires: absent"))
+        .on_base(&[], &[]);
+    let ran = yum.wants("lib-dev, broken, lib-1.5-1").run("check").ends(1);
+    ran.says("did you mean `lib-devel`?")
+        .says("requires absent, which nothing provides")
+        .says("rpms.txt:3")
+        .says("write `lib-2.0-1`");
+    yum.wants("lib-devel, lib-2.0  # why").run("check").ends(1).says("error[conflict]").says("rpms.txt:2");
+    yum.project.run("check --fix").ok();
+    assert_eq!(yum.project.read("rpms.txt"), "lib-devel\nlib-1.0-1  # why");
+    yum.project.spec("apt: {packages: [make]}");
+    yum.project.run("check").ends(1).says("under `rpm`");
+}
+
+#[test]
+fn a_lock_stays_until_it_is_updated_and_outlasts_its_source() {
+    let yum = given!(yum("lib 1.0\napp 1.0; Requires: lib\nother 1")).on_base(&[], &[]);
+    yum.locks("app-1.0-1");
+    yum.add("lib 2.0\napp 2.0; Requires: lib");
+    let after = |command: &str| {
+        yum.project.run(command).ok();
+        yum.locked()
+    };
+    assert_eq!(after("add rpm:other"), "app=1.0 lib=1.0 other=1");
+    assert_eq!(after("remove rpm:other"), "app=1.0 lib=1.0");
+    yum.project.run("vendor --to bundle").ok();
+    assert_eq!(after("update lib"), "app=1.0 lib=2.0");
+
+    let old = yum.shell("base64 -w0 www/noarch/app-1.0-1.noarch.rpm && rm www/noarch/app-1.0-*");
+    yum.publish("");
+    yum.project.clear_cache();
+    yum.project.run("check").ok().says("warning[locked-file-gone]");
+    yum.project.run("vendor --to again").ends(1).says("error[locked-file-gone]");
+    yum.project.server.put(
+        "vault/noarch/app-1.0-1.noarch.rpm",
+        base64::Engine::decode(&base64::prelude::BASE64_STANDARD, old).unwrap(),
+    );
+    yum.project.settings("snapshots: true");
+    yum.project
+        .write("pinforge.yaml", &yum.project.read("pinforge.yaml").replace("key:", "vaults: [$SERVER/vault], key:"));
+    yum.project.run("vendor --to again").ok();
+    assert_eq!(after("update --pins"), "app=2.0 lib=2.0");
+    assert_eq!(yum.project.read("rpms.txt").trim(), "app-2.0-1");
+}
+
+#[test]
+fn the_bases_own_sources_settings_and_modules_count() {
+    let files =
+        [OWN_SOURCE, ("etc/dnf/vars/kind", "-beta\n"), ("etc/dnf/plugins/versionlock.list", "held-0:1.0-1.*\n")];
+    let yum = given!(yum("held 1.0\nheld 2.0\nbarred 1\nnode 16.0\nnode 20.0")).on_base(&[], &files);
+    let (project, module) = (&yum.project, "{name: node, stream: 20.10, artifacts: {rpms: [node-0:20.0-1.noarch]}}");
+    yum.publish(&format!("echo '{{document: modulemd, version: 2, data: {module}}}' >m.yaml; modifyrepo_c --mdtype modules m.yaml www/repodata"));
+    project.server.put("mirrors/9-x86_64-beta", project.filled("# near\n$SERVER/down\n$SERVER/yum\n"));
+    let lock = |keys: &str| {
+        project.spec(&format!("rpm: {{{keys}}}"));
+        project.run("lock")
+    };
+    lock("packages: [held, node]").ok();
+    assert_eq!(yum.locked(), "held=1.0 node=16.0");
+    lock("packages: [barred, node-20.0]")
+        .ends(1)
+        .says("settings for dnf exclude it")
+        .says("add `node:20.10` to `rpm.modules`");
+    lock("packages: [node], modules: ['node:20.10']").ok();
+    assert_eq!(yum.locked(), "node=20.0");
+    assert!(!project.read("pinforge.lock").contains("hush"));
+
+    project.write("Dockerfile", "FROM $BASE\nRUN if [ -f /etc/redhat-release ]; then dnf -y install held-2.0; fi\nRUN yum module enable -y node:20.10 && microdnf install node-20.0\n");
+    project.run("check Dockerfile").ends(1).says("Dockerfile:2").says("versionlock").never_says("Dockerfile:3");
+    std::fs::remove_file(project.root.join("pinforge.yaml")).unwrap();
+    project.write(
+        "Dockerfile",
+        "FROM $BASE\nRUN dnf module enable -y node:20.10 && dnf install -y node held && dnf clean all\n",
+    );
+    project.run("init --from Dockerfile").ok().never_says("warning");
+    project.run("lock").ok();
+    assert_eq!(yum.locked(), "held=1.0 node=20.0");
+}
+
+#[test]
+fn what_is_altered_or_unsigned_is_not_locked() {
+    let yum = given!(yum("good 1\nbare 1; Unsigned\nforged 1")).on_base(&[], &[]);
+    yum.wants("good, bare").run("lock").ends(1).says("error[signature-missing]").says("rpms.txt:2");
+    yum.shell("printf x >>www/noarch/forged-1-1.noarch.rpm");
+    yum.publish("");
+    yum.wants("forged").run("lock").ends(1).says("error[signature-bad]").says("its files differ");
+    yum.project.server.put("yum/repodata/repomd.xml", yum.shell("cat www/repodata/repomd.xml") + "\n");
+    yum.wants("good").run("lock").ends(1).says("error[signature-bad]").says("repomd.xml");
+    yum.publish("sed -i 's,<size>,<size>99999999,' www/repodata/repomd.xml");
+    yum.project.clear_cache();
+    yum.project.run("lock").ends(1).says("error[limit-exceeded]");
+    yum.publish("");
+    yum.project.server.remove("repomd.xml.asc");
+    yum.project.write("rpm.asc", &yum.project.read("toy.asc"));
+    yum.project.run("lock").ends(1).says("error[key-unknown]");
+    assert!(!yum.project.root.join("pinforge.lock").exists());
+}
+
+#[test]
+fn the_cuda_rules_know_nvidias_rpms_and_the_toolsets() {
+    let packages = "cuda-nvcc-12-4 12.4.131\nlibnccl 2.21.5+cuda12.4\nlibnccl 2.27.7+cuda13.0
+        gcc-toolset-13 13.0; Requires: gcc-toolset-13-gcc\ngcc-toolset-13-gcc 13.3.1\ngcc-toolset-14 14.0; Requires: gcc-toolset-14-gcc\ngcc-toolset-14-gcc 14.2.1";
+    let yum = given!(yum(packages)).on_base(&[], &[]);
+    assert!(yum.locks("cuda-nvcc-12-4, libnccl, gcc-toolset-13").contains("libnccl=2.21.5"));
+    yum.project.run("render").ok();
+    assert!(yum.project.read("docker/dev/Dockerfile").contains("/opt/rh/gcc-toolset-13/root/usr/bin:"));
+    yum.wants("cuda-nvcc-12-4, gcc-toolset-14")
+        .run("check")
+        .ends(1)
+        .says("error[host-compiler]")
+        .says("write `gcc-toolset-13`");
+    yum.wants("cuda-nvcc-12-4, libnccl-2.27.7+cuda13.0")
+        .run("check")
+        .says("cuda-major-mismatch")
+        .says("write `libnccl-2.21.5+cuda12.4-1`");
+}
+
+#[test]
+fn the_images_own_rpm_installs_the_same_image_twice_and_a_breaking_update_is_found() {
+    let yum = given!(Yum::new(given!(engine::with_rpm()), "lib 1.0\nother 1.0\napp 1; Requires: lib; Requires: other"));
+    let project = yum.wants("app");
+    let image = project.run("build").ok().says("Passed the installed packages equal the lock").stdout;
+    let id = || docker(&format!("inspect --format {{{{.Id}}}} {}", image.trim()));
+    assert_eq!(
+        inside(image.trim(), "app && rpm --verify app lib && rpm --erase app && grep -c gpgcheck=1 /etc/yum.repos.d/*")
+            .trim(),
+        "app 1\n1"
+    );
+    assert_eq!(project.run("run dev --user 4242 -- rpm -q lib").ok().stdout, "lib-1.0-1.noarch\n");
+    let first = id();
+    project.run("build --no-cache").ok();
+    assert_eq!(id(), first);
+
+    project.write("good.lock", &project.read("pinforge.lock"));
+    yum.add("lib 2.0\nother 2.0");
+    project.run("update").ok();
+    let found = project.run("bisect good.lock --format json -- sh -c 'lib | grep 1.0'").ok().json();
+    assert_eq!(Vec::from_iter(found["changes"].as_array().unwrap().iter().map(|own| &own["name"])), ["lib"]);
+}
