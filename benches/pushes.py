@@ -1,5 +1,7 @@
 """Getting an image into a registry, and taking a step's layer from a team's cache."""
 
+from __future__ import annotations
+
 import os
 import shutil
 import subprocess

@@ -4,6 +4,8 @@ Usage: /usr/bin/python3 benches/rpms.py [--requests N] [--database rpmdb.sqlite]
 Each FOLDER holds a `repodata`. KEY is any OpenPGP key. PINFORGE names the program. It needs Debian's dnf and an engine.
 """
 
+from __future__ import annotations
+
 import argparse
 import atexit
 import importlib

@@ -18,4 +18,6 @@ for prefix in "$2"/*.venv "$1"/.venv "$1"/venv "$1"/.tox/* "$1"/.nox/* "$1"/.pix
 done
 # shellcheck disable=SC2016
 ! command -v dpkg-query >/dev/null || dpkg-query --show --showformat 'system image ${Package} ${Version}\n'
-! [ -s /var/lib/rpm/Packages ] && ! [ -s /var/lib/rpm/rpmdb.sqlite ] || rpm -qa --qf 'system image %{NAME} %{EVR}\n'
+if [ -s /var/lib/rpm/Packages ] || [ -s /var/lib/rpm/rpmdb.sqlite ]; then
+    rpm --query --all --queryformat 'system image %{NAME} %{EVR}\n'
+fi

@@ -69,7 +69,7 @@ impl Converter<'_> {
         {
             called.iter_mut().for_each(Called::obscure);
         }
-        let mut script = script.clone();
+        let (mut script, mut fillers) = (script.clone(), Vec::new());
         if !parts.is_chain()
             && let Some(commands) = package_commands(run, &events, at)
         {
@@ -78,9 +78,11 @@ impl Converter<'_> {
                 self.take(std::mem::take(&mut events));
                 called.retain(|own| !roots.contains(&own.root));
                 // The blanks keep every other command at its place.
-                commands
-                    .into_iter()
-                    .for_each(|range| script.replace_range(range.clone(), &format!("{:1$}", ":", range.len())));
+                for range in commands {
+                    fillers.push(format!("{:1$}", ":", range.len()));
+                    script.replace_range(range, &fillers[fillers.len() - 1]);
+                }
+                fillers.sort_by_key(|own| std::cmp::Reverse(own.len()));
                 if !self.follower.seen.has_written && called.is_empty() {
                     return;
                 }
@@ -141,7 +143,7 @@ impl Converter<'_> {
         let cache =
             |folder: &String| self.follower.workdir.join(self.follower.expanded(folder)).to_string_lossy().into_owned();
         let caches: Vec<String> = run.caches.iter().map(cache).collect();
-        let script = parts.as_step(&kept);
+        let script = fillers.iter().fold(parts.as_step(&kept), |script, filler| script.replace(filler, ":"));
         // Docker gives a RUN every argument that has a value, and any program that it starts may read them.
         let is_given = |(name, value): &(&String, &String)| {
             self.secrets.contains(*name) || (!value.is_empty() && !self.follower.variables.contains_key(*name))

@@ -99,7 +99,7 @@ impl Fetcher {
         let builder = builder.body(Body::sized(body, payload.size)).timeout(Duration::from_secs(24 * 3600));
         // The client cannot be interrupted, so a thread that waits on a silent server is left behind.
         let (sender, answer) = mpsc::channel();
-        std::thread::spawn(move || sender.send(builder.send()));
+        std::thread::spawn(move || drop(sender.send(builder.send())));
         loop {
             let Progress { last_read, left, .. } = *progress.get();
             let storing = if left == 0 { (last_read - started).min(LONGEST_STORING) } else { Duration::ZERO };

@@ -69,8 +69,8 @@ impl Locked {
             return Ok(());
         }
         let keyring = rpm::trust::keyring_of(self.rpm().keys.values())?;
-        let check = |(package, archive, path): &(_, _, &std::path::Path)| {
-            rpm::trust::check_file(fetcher, *package, *archive, path, &keyring)
+        let check = |(package, archive, path): &(&rpm::Package, &rpm::Archive, &std::path::Path)| {
+            rpm::trust::check_file(fetcher, package, archive, path, &keyring)
         };
         crate::host::parallel::map(&files, crate::host::parallel::cores(), check).into_iter().collect()
     }
