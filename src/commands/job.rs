@@ -249,7 +249,10 @@ fn run(
     }
     let before = Packages::of(&session, &job.folder)?;
     let ending = job.run(&mut session, &settings, given, request.shell_on_failure)?;
-    findings.report.extend(Packages::of(&session, &job.folder)?.drift_from(&before));
+    findings.report.extend(match Packages::of(&session, &job.folder) {
+        Ok(after) => after.drift_from(&before),
+        Err(error) => Some(Diagnostic::from(&error).unchecked("which packages the job has installed")),
+    });
     if request.shell_on_failure
         && let Some(failed) = ending.failed
     {

@@ -8,6 +8,7 @@ use std::ops::Range;
 use serde_yaml::{Mapping, Value};
 
 use super::convert::{map, value};
+use super::line::Line;
 use crate::ecosystems::fetches::name_for;
 use crate::formats::archive::{clean_path, is_below};
 use crate::formats::shell::{self, Call};
@@ -33,18 +34,86 @@ pub struct Called {
     pub root: usize,
     program: Option<String>,
     /// Of git, curl and wget, if all are known.
-    words: Option<Vec<String>>,
+    words: Option<Words>,
     directory: Option<String>,
+}
+
+#[derive(Clone)]
+struct Words {
+    /// Each with its value, if it takes one.
+    options: Vec<(String, String)>,
+    operands: Vec<String>,
+}
+
+impl Words {
+    fn of(call: &Call) -> Option<Self> {
+        let with_value: &[&str] = match call.program()? {
+            "git" => &["-C", "-b", "-B", "--branch", "--depth", "-j", "--jobs", "-o", "-c"],
+            program => &Downloader::named(program).map(|own| [own.output, own.with_value].concat())?,
+        };
+        call.arguments.iter().try_for_each(|word| word.known().map(drop))?;
+        let line = Line::new(call, with_value);
+        let options = line.options().map(|(name, value)| (name.to_owned(), value.to_string())).collect();
+        Some(Self { options, operands: line.words().map(ToString::to_string).collect() })
+    }
+
+    fn value(&self, names: &[&str]) -> Option<&str> {
+        self.options.iter().rfind(|(name, _)| names.contains(&&**name)).map(|(_, value)| &**value)
+    }
+}
+
+/// The options of curl or wget with which a download is still a plain one.
+struct Downloader {
+    output: &'static [&'static str],
+    with_value: &'static [&'static str],
+    harmless: &'static [&'static str],
+}
+
+impl Downloader {
+    fn named(program: &str) -> Option<Self> {
+        match program {
+            "curl" => Some(Self {
+                output: &["-o", "--output"],
+                with_value: &["--retry", "--retry-delay", "--proto", "--connect-timeout"],
+                harmless: &[
+                    "-f",
+                    "-s",
+                    "-S",
+                    "-L",
+                    "-k",
+                    "-#",
+                    "--fail",
+                    "--silent",
+                    "--show-error",
+                    "--location",
+                    "--tlsv1.2",
+                ],
+            }),
+            "wget" => Some(Self {
+                output: &["-O", "--output-document"],
+                with_value: &["-t", "--tries", "-T", "--timeout", "--progress"],
+                harmless: &[
+                    "-q",
+                    "-n",
+                    "-v",
+                    "-c",
+                    "--quiet",
+                    "--no-verbose",
+                    "--show-progress",
+                    "--no-check-certificate",
+                ],
+            }),
+            _ => None,
+        }
+    }
 }
 
 impl Called {
     pub fn of(call: &Call, root: usize) -> Self {
-        let known = || call.arguments.iter().map(|word| word.known().map(str::to_owned)).collect();
-        let words = matches!(call.program(), Some("git" | "curl" | "wget")).then(known).flatten();
         Self {
             root,
             program: call.program().map(str::to_owned),
-            words,
+            words: Words::of(call),
             directory: call.directory.known().map(str::to_owned),
         }
     }
@@ -81,52 +150,15 @@ pub struct Fetches {
     online: Vec<usize>,
 }
 
-/// A command's options, each with its value if it is among `with_value`, and its other words.
-fn sorted<'a>(words: &'a [String], with_value: &[&str]) -> (Vec<(String, &'a str)>, Vec<&'a str>) {
-    let (mut options, mut operands, mut words) = (Vec::new(), Vec::new(), words.iter().map(String::as_str));
-    while let Some(word) = words.next() {
-        if word.starts_with("--") {
-            let mut next = || with_value.contains(&word).then(|| words.next()).flatten().unwrap_or("");
-            let (name, value) = word.split_once('=').unwrap_or_else(|| (word, next()));
-            options.push((name.to_owned(), value));
-        } else if word.starts_with('-') && word != "-" {
-            for (at, letter) in word.char_indices().skip(1) {
-                let (name, rest) = (format!("-{letter}"), &word[at + letter.len_utf8()..]);
-                if with_value.contains(&&*name) {
-                    options.push((name, if rest.is_empty() { words.next().unwrap_or("") } else { rest }));
-                    break;
-                }
-                options.push((name, ""));
-            }
-        } else {
-            operands.push(word);
-        }
-    }
-    (options, operands)
-}
-
 /// The address of a plain download, and the file that it goes to. `-` is the standard output.
-fn plain_download(program: &str, words: &[String]) -> Option<(Address, String)> {
-    let (output, with_value, harmless): (&[&str], &[&str], &[&str]) = match program {
-        "curl" => (
-            &["-o", "--output"],
-            &["--retry", "--retry-delay", "--proto", "--connect-timeout"],
-            &["-f", "-s", "-S", "-L", "-k", "-#", "--fail", "--silent", "--show-error", "--location", "--tlsv1.2"],
-        ),
-        "wget" => (
-            &["-O", "--output-document"],
-            &["-t", "--tries", "-T", "--timeout", "--progress"],
-            &["-q", "-n", "-v", "-c", "--quiet", "--no-verbose", "--show-progress", "--no-check-certificate"],
-        ),
-        _ => return None,
-    };
-    let (options, operands) = sorted(words, &[output, with_value].concat());
-    let [url] = operands[..] else { return None };
+fn plain_download(program: &str, Words { options, operands }: &Words) -> Option<(Address, String)> {
+    let Downloader { output, with_value, harmless } = Downloader::named(program)?;
+    let [url] = &operands[..] else { return None };
     let own_name = url.rsplit('/').next().filter(|name| !name.is_empty() && !name.contains('%'));
     let mut file = if program == "curl" { Some("-") } else { own_name };
-    for (name, value) in &options {
+    for (name, value) in options {
         match &**name {
-            name if output.contains(&name) => file = Some(*value),
+            name if output.contains(&name) => file = Some(value),
             "-O" | "--remote-name" => file = own_name,
             name if with_value.contains(&name) || harmless.contains(&name) => {}
             _ => return None,
@@ -188,18 +220,16 @@ impl Fetches {
 
     /// `None` if the call may need a network.
     fn git(&mut self, step: usize, called: &Called) -> Option<()> {
-        let (folder, verb, words) = match called.words.as_deref() {
-            Some([option, folder, verb, rest @ ..]) if option == "-C" => (called.path(folder), &**verb, rest),
-            Some([verb, rest @ ..]) => (called.path("."), &**verb, rest),
-            _ => (called.path("."), "", &[][..]),
-        };
-        let (options, operands) = sorted(words, &["-b", "-B", "--branch", "--depth", "-j", "--jobs", "-o", "-c"]);
+        let unknown = Words { options: Vec::new(), operands: Vec::new() };
+        let words = called.words.as_ref().unwrap_or(&unknown);
+        let (folder, mut operands) =
+            (called.path(words.value(&["-C"]).unwrap_or(".")), words.operands.iter().map(String::as_str));
+        let (verb, operands) = (operands.next().unwrap_or(""), Vec::from_iter(operands));
         if verb == "clone" {
             let url: GitAddress = operands.first()?.parse().ok()?;
             let own_name = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']).next()?;
             let folder = called.path(operands.get(1).unwrap_or(&own_name))?;
-            let branch = options.iter().rfind(|(name, _)| name == "-b" || name == "--branch");
-            let reference = branch.map(|(_, name)| name.parse()).transpose().ok()?;
+            let reference = words.value(&["-b", "--branch"]).map(str::parse).transpose().ok()?;
             self.clones.push(Cloned { step, url, reference, folder, needs_history: false });
             return Some(());
         }
@@ -211,11 +241,11 @@ impl Fetches {
         let named = |name: &str| name.trim_start_matches("tags/").trim_start_matches("origin/").parse::<GitRef>().ok();
         match (verb, &operands[..]) {
             ("apply" | "config" | "rev-parse" | "status" | "diff", _) => {}
-            ("submodule", _) if options.iter().all(|(name, _)| name != "--remote") => {
+            ("submodule", _) if words.value(&["--remote"]).is_none() => {
                 return (clone.step == step).then_some(());
             }
             ("checkout" | "reset" | "switch", [name])
-                if is_at_top && clone.reference.is_none() && !words.contains(&"--".to_owned()) =>
+                if is_at_top && clone.reference.is_none() && words.value(&["--"]).is_none() =>
             {
                 clone.reference = named(name);
                 clone.needs_history |= clone.reference.is_none();

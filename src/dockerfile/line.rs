@@ -41,6 +41,10 @@ impl<'a> Line<'a> {
         line
     }
 
+    pub fn options(&self) -> impl Iterator<Item = (&str, &Text)> {
+        self.options.iter().map(|(name, value)| (&**name, value))
+    }
+
     pub fn count_of_options(&self) -> usize {
         self.options.len()
     }

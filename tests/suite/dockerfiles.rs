@@ -48,3 +48,20 @@ fn a_conversion_follows_variables_and_leaves_no_step_for_apts_own_files() {
     assert!(spec.contains("key: keys/devel.asc") && !spec.contains("run:"), "{spec}");
     assert_eq!(project.read("packages/devel.packages.txt"), "git\nmake=4\n");
 }
+
+#[test]
+fn an_expired_source_is_no_fault_where_apt_is_told_to_take_it() {
+    let project = Project::on_stand_in("", "");
+    let mut old = crate::support::repository::Repository::new("old", "stable");
+    old.release = "Valid-Until: Sat, 01 Jan 2022 00:00:00 UTC\n".to_owned();
+    old.publish(&project.server, &crate::support::repository::packages("tool 1"));
+    project.write("old.asc", &old.public_key());
+    let check = |source: &str, get: &str| {
+        let add = format!("RUN echo 'deb {source} $SERVER/old stable main' >/etc/apt/sources.list.d/old.list");
+        project.write("Dockerfile", &format!("FROM $BASE\n{add}\nRUN apt-get {get} update && apt-get install -y tool"));
+        project.run("check Dockerfile --key old.asc")
+    };
+    check("", "").ends(1).says("release-expired");
+    check("[check-valid-until=no]", "").ok();
+    check("", "-o Acquire::Check-Valid-Until=false").ok();
+}

@@ -18,6 +18,31 @@ fn actionlint_passes_the_workflow() {
 }
 
 #[test]
+fn a_fork_installs_the_kept_wheel_and_each_job_gets_a_runner_that_fits() {
+    let project = Project::on_stand_in("", "");
+    let jobs = "jobs: {plain: {environment: dev, run: a, gpus: all}, own: {environment: dev, run: a, runner: [self-hosted, gpu]}}";
+    project.spec(&format!("platforms: [linux/arm64]\n---\n{jobs}"));
+    let export = |format: &str| -> serde_yaml::Value {
+        let ran = project
+            .run(&format!("export {format}"))
+            .ok()
+            .says("the job `plain` asks for GPUs")
+            .never_says("`own` asks");
+        serde_yaml::from_str(&ran.stdout).unwrap()
+    };
+    let (github, gitlab) = (export("github-workflow"), export("gitlab-ci"));
+    assert_eq!([&github["jobs"]["job-own"]["runs-on"][1], &gitlab["job-own"]["tags"][1]], ["gpu", "gpu"]);
+    assert_eq!([&gitlab["image-dev"]["tags"][0], &gitlab["job-plain"]["tags"][0]], ["saas-linux-small-arm64"; 2]);
+
+    let script = format!("pipx() {{ echo \"$@\"; }}\n{}", github["jobs"]["check"]["steps"][2]["run"].as_str().unwrap());
+    let in_fork =
+        || Ran::of(project.program("bash").args(["-ec", &script]).env("HOME", &project.root).env("PINFORGE_WHEEL", ""));
+    in_fork().ends(1).says("run this workflow once on the default branch");
+    project.write(".cache/pinforge-wheel/kept.whl", "");
+    assert!(in_fork().ok().stdout.ends_with("kept.whl\n"));
+}
+
+#[test]
 fn an_image_is_reused_by_its_inputs_and_the_exported_gitlab_job_runs_in_it() {
     let project = given!(engine::project("lib 1\nlib 2"));
     let (_registry, address) = given!(engine::registry(&project, ""));

@@ -81,7 +81,8 @@ impl ImageFiles {
                     tar::EntryType::Symlink => Entry::Link(clean_path(&target)),
                     tar::EntryType::Link => Entry::Link(clean_path(&format!("{folder}/{target}"))),
                     _ => {
-                        let bytes = limits::read_all(&mut entry, budget)?;
+                        let most = if parent.ends_with("/rpm") { budget } else { budget.min(limits::METADATA_BYTES) };
+                        let bytes = limits::read_all(&mut entry, most)?;
                         budget -= bytes.len() as u64;
                         let text = |text| {
                             Entry::Text(if path.ends_with(".repo") || path.ends_with("dnf.conf") {
