@@ -29,7 +29,7 @@ pub use framework::Framework;
 pub use job::Job;
 pub use python::{Python, is_date_or_time};
 pub use root::Root;
-pub use rpm::{Rpm, RpmSource, RpmSourceKind};
+pub use rpm::{Rpm, RpmAddress, RpmSource, RpmSourceKind};
 pub use schema::{Allow, CompilerCache, Cuda};
 pub use step::{Copy, CopyFrom, Run, Secret, SecretSource, Step};
 pub use test::{Test, TestKind};

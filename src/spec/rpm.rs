@@ -30,17 +30,31 @@ pub struct RpmSource {
 
 #[derive(Clone, Debug)]
 pub enum RpmSourceKind {
-    NvidiaCuda { url: Option<Address> },
-    Own { name: Name, url: Address },
+    NvidiaCuda { url: Option<RpmAddress> },
+    Own { name: Name, url: RpmAddress },
+}
+
+/// An address that may name two of dnf's variables.
+#[derive(Clone, Debug)]
+pub struct RpmAddress(pub String);
+
+impl RpmAddress {
+    pub fn filled(&self, release: &str, platform: Platform) -> Result<Address, String> {
+        let own = self.0.replace("${basearch}", "$basearch").replace("${releasever}", "$releasever");
+        own.replace("$basearch", platform.machine()).replace("$releasever", release).parse()
+    }
 }
 
 impl RpmSource {
     fn check(Spanned { value: keys, at }: Spanned<schema::RpmSource>) -> Result<Self, Diagnostic> {
-        if keys.url.iter().chain(&keys.vaults).any(|url| url.contains('?')) {
+        let url = keys.url.map(RpmAddress);
+        let example =
+            url.as_ref().map(|url| url.filled("9", Platform::Amd64)).transpose().map_err(|why| invalid(why, &at))?;
+        if example.iter().chain(&keys.vaults).any(|url| url.contains('?')) {
             return Err(invalid("a source's address cannot have a query, since the image's dnf is given it", &at)
                 .help("put a token in your settings (docs/settings.md)"));
         }
-        let kind = match (keys.preset, keys.name, keys.url, &keys.key) {
+        let kind = match (keys.preset, keys.name, url, &keys.key) {
             (Some(preset), None, url, _) if **preset == *"nvidia-cuda" => RpmSourceKind::NvidiaCuda { url },
             (None, Some(name), Some(url), Some(_)) => RpmSourceKind::Own { name, url },
             _ => return Err(invalid("a source needs `name`, `url` and `key`, or else `preset: nvidia-cuda`", &at)),

@@ -172,7 +172,7 @@ pub struct RpmSource {
     /// What the lock calls it. It takes the place of a source of the base that has this name.
     pub name: Option<Name>,
     /// The folder that holds `repodata`. It may name `$releasever` and `$basearch`.
-    pub url: Option<Address>,
+    pub url: Option<String>,
     /// A file of the project with the public keys that sign its packages.
     pub key: Option<Text>,
     /// A package of a source with a lower number wins, even over a newer one. Default: 99.

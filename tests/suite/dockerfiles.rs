@@ -61,7 +61,7 @@ fn an_expired_source_is_no_fault_where_apt_is_told_to_take_it() {
         project.write("Dockerfile", &format!("FROM $BASE\n{add}\nRUN apt-get {get} update && apt-get install -y tool"));
         project.run("check Dockerfile --key old.asc")
     };
-    check("", "").ends(1).says("release-expired");
+    check("", "").ends(3).says("release-expired");
     check("[check-valid-until=no]", "").ok();
     check("", "-o Acquire::Check-Valid-Until=false").ok();
 }

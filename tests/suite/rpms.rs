@@ -111,6 +111,21 @@ fn the_bases_own_sources_settings_and_modules_count() {
 }
 
 #[test]
+fn an_address_may_name_the_release_which_without_a_lock_is_left_to_dnf() {
+    let yum = given!(yum("lib 1")).on_base(&[], &[]);
+    let project = &yum.project;
+    project
+        .spec("rpm: {sources: [{name: a, url: '$SERVER/el$releasever/${basearch}', key: rpm.asc}], packages: [lib]}");
+    project.run("check").ends(1).says("/el9/x86_64 has no repodata");
+
+    project.write("pinforge.yaml", include_str!("../../examples/manylinux/pinforge.yaml"));
+    project.write("cuda.rpms.txt", include_str!("../../examples/manylinux/cuda.rpms.txt"));
+    project.run("render --no-lock").ok();
+    assert!(project.read("docker/wheels/sources/pinforge-nvidia-cuda.repo").contains("/rhel$releasever/x86_64\n"));
+    assert!(project.read("docker/wheels/packages/rpms.txt").ends_with("1+cuda12.8\ngcc-toolset-13\n"));
+}
+
+#[test]
 fn what_is_altered_or_unsigned_is_not_locked() {
     let yum = given!(yum("good 1\nbare 1; Unsigned\nforged 1")).on_base(&[], &[]);
     yum.wants("good, bare").run("lock").ends(1).says("error[signature-missing]").says("rpms.txt:2");

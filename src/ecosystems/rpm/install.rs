@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::source::{Place, Sources};
+use super::source::{Place, Sources, UNKNOWN_RELEASE};
 use super::{Locked, Requests, Source, System};
 use crate::ecosystems::{Install, lines};
 use crate::model::{Content, Platform, wording};
@@ -57,7 +57,7 @@ pub fn sources<'a>(sources: &Sources, lineage: impl Iterator<Item = &'a Locked>)
         };
         let priority = lines(source.priority.map(|number| format!("priority={number}")));
         let text = format!("[pinforge-{name}]\nname={name}\nbaseurl={url}\ngpgcheck=1\ngpgkey={key}\n{priority}");
-        install.add_text(format!("{folder}/pinforge-{name}.repo"), text);
+        install.add_text(format!("{folder}/pinforge-{name}.repo"), text.replace(UNKNOWN_RELEASE, "$releasever"));
     }
     for (name, stream) in streams {
         install.add_text(

@@ -31,7 +31,7 @@ impl Inputs {
                 RpmSourceKind::Own { name, url } => (&**name, Some(url)),
                 RpmSourceKind::NvidiaCuda { url } => ("nvidia-cuda", url.as_ref()),
             };
-            let words = [name.to_owned()].into_iter().chain(url.map(ToString::to_string));
+            let words = [name.to_owned()].into_iter().chain(url.map(|own| own.0.clone()));
             let words = words.chain(own.spec.priority.map(|number| format!("priority={number}")));
             wording::join(words.chain(own.keyring.iter().flat_map(|keys| keys.fingerprints())), " ")
         };

@@ -9,11 +9,13 @@ use super::{Archive, Package, Requests, System};
 use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::fetch::{Fetcher, Wanted};
 use crate::model::{Address, Number, Os, Platform, wording};
-use crate::spec::RpmSourceKind;
+use crate::spec::{RpmAddress, RpmSourceKind};
 
 const NVIDIA: &str = "https://developer.download.nvidia.com/compute/cuda/repos";
 /// The keys of NVIDIA's repositories for EL7 to EL9: a file, and its fingerprint.
 const NVIDIA_KEY: (&str, &str) = ("D42D0685.pub", "610C7B14E068A878070DA4E99CD0A493D42D0685");
+/// Stands in an address for the release of a base that has not been read.
+pub const UNKNOWN_RELEASE: &str = "~release~";
 const DEFAULT_PRIORITY: u32 = 99;
 const DEFAULT_COST: u32 = 1000;
 
@@ -147,7 +149,7 @@ impl Sources {
 
     /// For a base that has not been read, whose dnf fills in the release.
     pub fn without_base(requests: &Requests, platform: Platform) -> Result<Self, Diagnostic> {
-        let system = System { release: "$releasever".to_owned(), ..System::default() };
+        let system = System { release: UNKNOWN_RELEASE.to_owned(), ..System::default() };
         Self::of_base(&system, &Os::UNKNOWN).declaring(requests, platform)
     }
 
@@ -156,12 +158,7 @@ impl Sources {
         for declared in &requests.sources {
             let keys = &declared.spec;
             let invalid = |why: String| Diagnostic::error(Code::SourceInvalid, why).at(&keys.at);
-            let filled = |url: &Address| {
-                url.replace("$basearch", platform.machine())
-                    .replace("$releasever", &self.release)
-                    .parse()
-                    .map_err(invalid)
-            };
+            let filled = |url: &RpmAddress| url.filled(&self.release, platform).map_err(invalid);
             let mut source = match &keys.kind {
                 RpmSourceKind::Own { name, url } => Source::new(name, Place::Url(filled(url)?)),
                 RpmSourceKind::NvidiaCuda { url } => {
