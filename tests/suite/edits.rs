@@ -44,7 +44,7 @@ fn what_cannot_be_solved_or_found_changes_nothing() {
     project.run("add apt:jqq").ends(1).says("error[package-unknown]");
     project.run("add apt:make --locked").ends(1).says("error[lock-stale]");
     project.run("remove pip:old pip:lib").ends(2).says("pinforge why lib");
-    project.run("add jq").ends(2).says("`apt:jq`, `pip:jq` or `conda:jq`");
+    project.run("add jq").ends(2).says("`apt:jq`, `rpm:jq`, `pip:jq` or `conda:jq`");
     project.run("add pip:lib=1").ends(2).says("idna==3.10");
     project.run("add 'apt:jq\nbase: x'").ends(2);
     assert!(files_below(&project.root) == before);
