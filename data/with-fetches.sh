@@ -8,6 +8,8 @@
 #   git/                a bare repository for each address
 #   git-parameters.txt  the settings that send git to those
 #   crates/             as `cargo vendor` writes it
+#   git-crates/         the commits that crates come from
+#   cargo.toml          the settings that send cargo to those two
 set -eu
 work=/tmp/pinforge-fetch
 mkdir -p "$work"
@@ -17,7 +19,18 @@ if [ -e "$work/git-parameters.txt" ]; then
   GIT_CONFIG_PARAMETERS="$(cat "$work/git-parameters.txt")${GIT_CONFIG_PARAMETERS:+ $GIT_CONFIG_PARAMETERS}"
   export GIT_CONFIG_PARAMETERS
 fi
-if command -v git >/dev/null; then
+if git=$(command -v git); then
+  # A partial clone of a repository with no history, as pip makes, has git start itself without end. So every clone is whole.
+  mkdir "$work/bin"
+  cat >"$work/bin/git" <<END
+#!/bin/sh
+case " \$* " in *" clone "* | *" fetch "* | *" submodule "*)
+  for word; do shift; case \$word in --filter=*) ;; *) set -- "\$@" "\$word" ;; esac; done
+esac
+exec "$git" "\$@"
+END
+  chmod +x "$work/bin/git"
+  [ ! -d "$work/git" ] || export PATH="$work/bin:$PATH" GIT_NO_LAZY_FETCH=1
   while IFS= read -r folder; do git -C "$work/$folder" read-tree HEAD; done <"$work/checkouts.txt"
 fi
 # With one time for all files, make remakes no generated one. With the present time, it keeps nothing from a cache folder.
@@ -57,10 +70,7 @@ while read -r name dest; do
 done <"$work/places.txt"
 
 # cargo reads this file from any folder, and a project's own settings win over it.
-if [ -d "$work/crates" ]; then
-  printf '[source.crates-io]\nreplace-with = "pinforge"\n[source.pinforge]\ndirectory = "%s"\n' "$work/crates" >"$work/cargo.toml"
-  place "$work/cargo.toml" /.cargo/config.toml
-fi
+[ ! -e "$work/cargo.toml" ] || place "$work/cargo.toml" /.cargo/config.toml
 
 "$@"
 

@@ -2,7 +2,7 @@
 # Fails if the loader cannot load a program or a library that was copied into the image, and says what it lacks.
 # Usage: copied.sh DRIVER all|first LIST
 # DRIVER is a pattern for the libraries that come from the host. LIST has a copied file on each line, or a folder that
-# ends in a slash. With `first`, its lines are the places where one copy may have gone.
+# ends in a slash. With `first`, its lines are the places where one copy may have gone. LIST.others has the base's own files there.
 set -u
 driver=$1 extent=$2 list=$3
 command -v ldd >/dev/null || { echo 'it needs ldd in the image'; exit 77; }
@@ -28,7 +28,7 @@ is_program() {
 status=0
 while read -r kind name file; do
   # A copy into a folder of the system is among the system's own files.
-  ! dpkg-query --search "$file" >/dev/null 2>&1 || continue
+  if grep -qxF -- "$file" "$list.others" || dpkg-query --search "$file" >/dev/null 2>&1; then continue; fi
   if [ "$kind" = version ]; then
     echo "$file needs the symbol version $name, which the image's library lacks"
   elif echo "$name" | grep -qE "$driver"; then

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::inputs::{self, Given};
 use super::job::{Fate, Job, Place, Planned, Setting, Settings, Steps};
+use super::session::SCRATCH;
 use super::workflow::{self, Choices, Workflow, passed_over, unsupported};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::formats::shell;
@@ -52,6 +53,13 @@ const JOB_KEYS: [&str; 19] = [
 const NOTED_KEYS: [&str; 7] = ["cache", "artifacts", "needs", "dependencies", "allow_failure", "timeout", "retry"];
 /// Variables that tell the runner how to make the checkout, which here is the caller's as it is.
 const CHECKOUT_VARIABLES: [&str; 4] = ["GIT_STRATEGY", "GIT_SUBMODULE_STRATEGY", "GIT_CLONE_PATH", "GIT_CHECKOUT"];
+
+/// What the runner does before the commands of `script`, and again before those of `after_script`.
+const PRELUDE: &str = r#"case $(set -o) in *pipefail*) set -o pipefail ;; esac
+set -e
+touch "$GITLAB_ENV"
+while read -r _line; do export "$_line"; done <"$GITLAB_ENV"
+"#;
 
 /// The pipeline with its inputs and its includes.
 fn whole(file: &Workflow, choices: &Choices, report: &mut Report) -> Result<Node, Diagnostic> {
@@ -187,18 +195,20 @@ fn commands<'a>(job: &'a Node, sections: &[&str], choices: &Choices) -> Vec<&'a 
         .collect()
 }
 
-/// The sections as one script that shows each command before it runs it.
-fn script(job: &Node, sections: &[&str], choices: &Choices) -> Result<Option<String>, Diagnostic> {
+/// The sections as one script that shows each command before it runs it. With `checks_each`, a command such as
+/// `false && true`, which `set -e` lets pass, ends it too.
+fn script(job: &Node, sections: &[&str], checks_each: bool, choices: &Choices) -> Result<Option<String>, Diagnostic> {
     let is_map = |node: &Node| {
         invalid("YAML reads this command as a map", &node.at).help("put quotes around a command that holds `: `")
     };
     let lines = commands(job, sections, choices).into_iter().map(|node| node.text().ok_or_else(|| is_map(node)));
     let lines = lines.collect::<Result<Vec<_>, _>>()?;
+    let check = if checks_each { "_status=$?; [ $_status -eq 0 ] || exit $_status\n" } else { "" };
     let shown = lines.iter().map(|command| {
-        format!("printf '%s\\n' {} >&2\n{command}\n", shell::quote(&format!("$ {}", wording::headline(command))))
+        let headline = shell::quote(&format!("$ {}", wording::headline(command)));
+        format!("printf '%s\\n' {headline} >&2\n{}\n{check}", command.trim())
     });
-    Ok((!lines.is_empty())
-        .then(|| format!("set -e\n[ -z \"${{BASH:-}}\" ] || set -o pipefail\n{}", wording::join(shown, ""))))
+    Ok((!lines.is_empty()).then(|| format!("{PRELUDE}{}", wording::join(shown, ""))))
 }
 
 /// Whether `inherit` lets the job take `name` from the pipeline's `default` or `variables`.
@@ -207,8 +217,23 @@ fn inherits(job: &Node, kind: &str, name: &str) -> bool {
         .is_none_or(|rule| rule.items().iter().any(|item| item.text() == Some("true") || item.text() == Some(name)))
 }
 
+/// The name after a dollar sign, and the text after that. As in Go's `os.Expand`, braces hold only a name, so
+/// `${A:-b}` is a variable that is not set.
+fn variable_name(text: &str) -> (&str, &str) {
+    match text.chars().next() {
+        Some('{') => text[1..].split_once('}').unwrap_or(("", &text[1..])),
+        Some('*' | '#' | '$' | '@' | '!' | '?' | '-' | '0'..='9') => text.split_at(1),
+        _ => text.split_at(text.find(|sign: char| !sign.is_ascii_alphanumeric() && sign != '_').unwrap_or(text.len())),
+    }
+}
+
 /// Expands each variable from the others, in whatever order they stand. `$$` is a dollar sign.
-fn expand(text: &str, raw: &BTreeMap<String, (String, bool)>, open: &mut Vec<String>, budget: &mut usize) -> String {
+fn expand(
+    mut text: &str,
+    raw: &BTreeMap<String, (String, bool)>,
+    open: &mut Vec<String>,
+    budget: &mut usize,
+) -> String {
     let mut lookup = |name: &str| {
         *budget = budget.checked_sub(1)?;
         let (value, expands) =
@@ -218,7 +243,15 @@ fn expand(text: &str, raw: &BTreeMap<String, (String, bool)>, open: &mut Vec<Str
         open.pop();
         Some(value)
     };
-    wording::join(text.split("$$").map(|part| shell::expand(part, &mut lookup)), "$")
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once('$') {
+        let (name, rest) = variable_name(after);
+        expanded += before;
+        expanded +=
+            &if name == "$" || rest.len() == after.len() { "$".to_owned() } else { lookup(name).unwrap_or_default() };
+        text = rest;
+    }
+    expanded + text
 }
 
 fn job_names(top: &Node) -> impl Iterator<Item = &str> {
@@ -315,6 +348,7 @@ pub fn read(file: &Workflow, name: &str, choices: &Choices, report: &mut Report)
         ("CI_JOB_NAME", name),
         ("CI_JOB_STAGE", job.text_of("stage").unwrap_or("test")),
         ("CI_PROJECT_DIR", &workspace),
+        ("GITLAB_ENV", &format!("{SCRATCH}/gitlab-env")),
     ];
     let mut all: Vec<(String, String, bool, String)> = runner
         .iter()
@@ -381,13 +415,21 @@ pub fn read(file: &Workflow, name: &str, choices: &Choices, report: &mut Report)
         choices,
     ));
     report.extend(workflow::unset("CI_", read, |name| raw.contains_key(name) || name == "CI_JOB_STATUS"));
-    let main = script(&job, &["before_script", "script"], choices)?
+    // The runner reads a switch as Go's `strconv.ParseBool` does.
+    let switch = |name: &str| match &*expanded(&format!("${name}")) {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    };
+    let checks_each = switch("FF_ENABLE_BASH_EXIT_CODE_CHECK") == Some(true);
+    let main = script(&job, &["before_script", "script"], checks_each, choices)?
         .ok_or_else(|| invalid(format!("the job `{name}` has no `script`"), &own.at));
     let (entrypoint, user) = image_keys(&job, &expanded, choices, report);
     let steps = Steps::Gitlab {
         entrypoint,
         script: report.keep(main).unwrap_or_default(),
-        after: script(&job, &["after_script"], choices)?,
+        after: script(&job, &["after_script"], checks_each, choices)?,
+        after_may_fail: switch("AFTER_SCRIPT_IGNORE_ERRORS") != Some(false),
         plan: plan(&job, choices),
     };
     Ok(Job {

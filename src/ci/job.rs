@@ -51,6 +51,7 @@ pub enum Steps {
     Gitlab {
         script: String,
         after: Option<String>,
+        after_may_fail: bool,
         /// What starts the shell of each. `None` is the entry point of the image.
         entrypoint: Option<Vec<String>>,
         plan: Vec<Planned>,
@@ -171,7 +172,7 @@ impl Job {
                 let exec = session.command(script_words(&kept(script), arguments), &self.folder, values(settings));
                 Ok(Ending::of(session.container.foreground(&exec, true)?, resuming(exec)))
             }
-            Steps::Gitlab { script, after, entrypoint, .. } => {
+            Steps::Gitlab { script, after, after_may_fail, entrypoint, .. } => {
                 let entrypoint = &entrypoint.clone().unwrap_or_else(|| session.entrypoint.clone());
                 let ending = run_file(session, entrypoint, "script", &kept(script), &self.folder, settings)?;
                 if let Some(after) = after {
@@ -181,7 +182,10 @@ impl Job {
                         origin: String::new(),
                     };
                     let settings = settings.clone().into_iter().chain([("CI_JOB_STATUS".to_owned(), status)]).collect();
-                    run_file(session, entrypoint, "after_script", after, &self.folder, &settings)?;
+                    let of_after = run_file(session, entrypoint, "after_script", after, &self.folder, &settings)?;
+                    if ending.code == 0 && !after_may_fail {
+                        return Ok(of_after);
+                    }
                 }
                 Ok(ending)
             }

@@ -256,7 +256,8 @@ impl Pipeline {
         report: &Report,
     ) -> Result<Vec<Built>> {
         let prepare = |CheckedPlan { plan, imports }| {
-            let tests = Test::all(&deep.project.root, &plan, &imports, self.testing.trust_tests)?;
+            let of_base = copied::files_of_base(deep.locator, &plan)?;
+            let tests = Test::all(&deep.project.root, &plan, &imports, &of_base, self.testing.trust_tests)?;
             Ok(Work { last: graph.of(&plan)?, checkout_key: graph.checkout_key(&plan)?, tests, imports })
         };
         let work = plans.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;

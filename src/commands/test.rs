@@ -54,6 +54,7 @@ pub fn test(context: &Context, request: &Request, findings: &mut Findings) -> Re
                 &project.root,
                 &plan,
                 &crate::image::preflight::examine(context.locator(), &plan)?.imports,
+                &smoke::copied::files_of_base(context.locator(), &plan)?,
                 trust_tests,
             )?);
         }

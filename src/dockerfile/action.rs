@@ -31,6 +31,8 @@ pub enum Action {
     Indexes(bool),
     /// Only keeps a package manager's own files in order.
     Upkeep,
+    /// dpkg's lists of its packages' files are removed, to save room.
+    DropsRecords,
     Upgrade,
     Dnf(super::dnf_call::DnfAction),
     Python(super::python_action::PythonAction),

@@ -29,7 +29,9 @@ impl Walk<'_> {
         let mut operands = line.operands.iter().copied().skip_while(|word| word.text.is_empty().is_none());
         let action = match operands.next().map(Argument::known) {
             Some(Some("install" | "reinstall")) => return self.install(call, &line, &operands.collect::<Vec<_>>()),
+            Some(Some("autoremove" | "autopurge")) if self.follower.seen.has_removed => Action::Remove(Vec::new()),
             Some(Some("remove" | "purge")) => {
+                self.follower.seen.has_removed = true;
                 Action::Remove(operands.filter_map(Argument::known).map(str::to_owned).collect())
             }
             Some(Some("update")) => Action::Indexes(true),

@@ -208,7 +208,7 @@ impl Apt {
                 }
             },
             Action::Indexes(are_there) => self.has_indexes = are_there,
-            Action::Upkeep | Action::Python(_) => {}
+            Action::Upkeep | Action::DropsRecords | Action::Python(_) => {}
         }
         Ok(true)
     }

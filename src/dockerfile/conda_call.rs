@@ -127,6 +127,7 @@ impl Walk<'_> {
                 .filter_map(|word| Some(Spanned { value: word.known()?.to_owned(), at: self.written_at(word) }))
                 .collect(),
             files: files.into_iter().map(|(file, at)| Spanned { value: file.path.clone(), at }).collect(),
+            environment: None,
             may_have_other_channels: !is_exclusive && (reads_defaults || pythons.has_condarc),
             is_conditional: self.certainty != Certainty::Sure,
         };

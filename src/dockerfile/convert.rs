@@ -19,9 +19,10 @@ use super::syntax::{self, Dockerfile, Item};
 use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
 use crate::ecosystems::apt::{Keyring, sources_list};
 use crate::ecosystems::base::Locator;
-use crate::formats::shell::{self, Mode};
+use crate::ecosystems::python::Installed;
+use crate::formats::shell::Mode;
 use crate::formats::yaml::de::Either;
-use crate::model::{Platform, Variables, limits, slug};
+use crate::model::{Platform, PythonVersion, Variables, limits, slug};
 use crate::spec::{self, Root};
 
 pub(super) fn map<const N: usize>(entries: [(&str, Value); N]) -> Value {
@@ -54,6 +55,19 @@ pub(super) struct Converter<'a> {
     inherited: Vec<String>,
     /// This stage or one below it installs a Python with apt.
     has_apts_python: bool,
+    /// The image at the bottom of the stage.
+    image: String,
+    /// Who runs a RUN here, if that is not root.
+    pub(super) user: Option<String>,
+}
+
+/// What a stage leaves to those that start from it.
+#[derive(Clone)]
+struct Ended {
+    follower: Follower,
+    has_apts_python: bool,
+    image: String,
+    user: Option<String>,
 }
 
 /// One environment as it takes shape.
@@ -68,12 +82,15 @@ pub(super) struct Keys {
     rpm: super::convert_rpm::Keys,
     allow_downgrade: Vec<String>,
     allow_held_change: Vec<String>,
+    /// A step installs or removes packages of apt.
+    pub(super) changes_packages: bool,
     env: Mapping,
     labels: Mapping,
-    /// Each with the folder that it runs in.
-    pub(super) steps: Vec<(Mapping, String)>,
+    pub(super) steps: Vec<Value>,
     pub(super) fetches: super::convert_fetches::Fetches,
     user: Option<String>,
+    /// The images that are copied from, each with the name of the environment that stands for it.
+    pub(super) images: BTreeMap<String, String>,
     entrypoint: Option<Value>,
     cmd: Option<Value>,
 }
@@ -95,18 +112,22 @@ pub fn convert(
         stage.name.as_deref().map_or(if index == last { "devel".to_owned() } else { format!("stage-{index}") }, slug)
     };
     let names: Vec<String> = dockerfile.stages.iter().enumerate().map(name).collect();
-    let (mut files, mut environments, mut ended) = (BTreeMap::new(), Mapping::new(), Vec::<(Follower, bool)>::new());
+    let (mut files, mut environments, mut ended) = (BTreeMap::new(), Mapping::new(), Vec::<Ended>::new());
     for (index, stage) in dockerfile.stages.iter().enumerate() {
         let parent = dockerfile.stage(&stage.from, index);
-        let mut follower = parent.map_or_else(
-            || Follower::new(Files::new(context.clone(), None), Platform::Amd64, true),
-            |parent| ended[parent].0.clone(),
-        );
+        let first = || {
+            let follower = Follower::new(Files::new(context.clone(), None), Platform::Amd64, true);
+            Ended { follower, has_apts_python: false, image: stage.from.clone(), user: None }
+        };
+        let Ended { mut follower, has_apts_python, image, user } =
+            parent.map_or_else(first, |parent| ended[parent].clone());
         follower.arguments.clear();
         follower.seen.note(&stage.from);
         let mut converter = Converter {
             inherited: follower.seen.pythons.folders.iter().cloned().collect(),
-            has_apts_python: parent.is_some_and(|parent| ended[parent].1),
+            has_apts_python,
+            image,
+            user,
             locator,
             root,
             names: &names,
@@ -118,13 +139,30 @@ pub fn convert(
             keys: Keys::default(),
         };
         stage.items.iter().for_each(|(item, at)| converter.item(item, at, &given));
-        ended.push((converter.follower.clone(), converter.has_apts_python));
+        let Converter { follower, has_apts_python, image, user, keys, .. } = &converter;
+        ended.push(Ended {
+            follower: follower.clone(),
+            has_apts_python: *has_apts_python,
+            image: image.clone(),
+            user: user.clone(),
+        });
+        for (image, name) in &keys.images {
+            environments.insert(value(name), map([("base", value(image)), ("internal", true.into())]));
+        }
         let base = parent.map_or(value(&stage.from), |parent| map([("environment", value(&names[parent]))]));
         environments.insert(value(&names[index]), converter.finish(base, index < last, &mut files));
     }
     let spec = serde_yaml::to_string(&map([("version", 1.into()), ("environments", environments.into())]))?;
     files.insert(spec::FILE_NAME.to_owned(), format!("# Converted from {}.\n{spec}", file.name.escape_debug()));
     Ok(files)
+}
+
+/// Whether the PATH of `image` leads to a Python of this version that is not its distribution's.
+fn has_own_python(locator: Locator, image: &str, version: Option<&PythonVersion>) -> Result<bool> {
+    let base = locator.current(&image.parse().map_err(anyhow::Error::msg)?, Platform::Amd64, false)?;
+    let Some(record) = &base.record.image else { return Ok(false) };
+    let found = Installed::in_image(&locator.summary(record, Platform::Amd64)?, &base.record.env, version, &|_| None);
+    Ok(found.is_some_and(|own| !own.installation.program.starts_with("/usr/bin/")))
 }
 
 impl Converter<'_> {
@@ -152,7 +190,11 @@ impl Converter<'_> {
                     .labels
                     .extend(pairs.into_iter().map(|(name, new)| (name.into(), new.unwrap_or_default().into())));
             }
-            Item::User(user) => self.keys.user = Some(before.expanded(user)),
+            Item::User(user) => {
+                self.keys.user = Some(before.expanded(user));
+                self.user = self.keys.user.clone().filter(|_| !self.follower.is_root);
+            }
+            Item::Workdir(folder) => self.workdir(&before.expanded(folder)),
             Item::Entrypoint(words) => self.keys.entrypoint = command(words),
             Item::Cmd(words) => self.keys.cmd = command(words),
             Item::Copy(copy) => {
@@ -160,9 +202,9 @@ impl Converter<'_> {
                     self.copy(copy, at)
                 }
             }
-            Item::Run(run) => self.run(run, actions, at),
+            Item::Run(run) => self.run(run, actions, &before.files, at),
             Item::Other | Item::Shell(_) => self.lost(&format!("this {}", at.text()), at),
-            Item::Arg(_) | Item::Workdir(_) => {}
+            Item::Arg(_) => {}
         }
     }
 
@@ -241,9 +283,13 @@ impl Converter<'_> {
 
     fn add(&mut self, action: Action, at: &Position) {
         match action {
-            Action::Python(action) => self.keys.pythons.add(action, at),
+            Action::Python(action) => {
+                self.keep_owner(&action, at);
+                self.keys.pythons.add(action, at)
+            }
             Action::Dnf(action) => self.keys.rpm.add(action),
             Action::Upgrade => self.lost("this upgrade of the base's packages", at),
+            Action::DropsRecords => self.lost("this removal of dpkg's records, which the image's tests need,", at),
             Action::Preset(preset, url) => {
                 self.keys.sources.push(map([("preset", preset.to_string().into()), ("url", value(url))]))
             }
@@ -274,7 +320,7 @@ impl Converter<'_> {
     }
 
     fn finish(mut self, base: Value, is_internal: bool, files: &mut BTreeMap<String, String>) -> Value {
-        let (name, workdir) = (&self.names[self.index], self.follower.workdir.to_string_lossy().into_owned());
+        let name = &self.names[self.index];
         let mut keys = std::mem::take(&mut self.keys);
         if !keys.packages.is_empty() {
             keys.manifests.push(format!("packages/{name}.packages.txt"));
@@ -298,7 +344,19 @@ impl Converter<'_> {
             ]));
         }
         let conda = keys.pythons.conda(&self.root.0, self.report);
-        let python = keys.pythons.python(self.root, name, self.has_apts_python, files, self.report);
+        let (locator, image) = (self.locator, &self.image);
+        let mut is_apts = |version: Option<&PythonVersion>, report: &mut Report| {
+            let unread = |error| {
+                let message =
+                    format!("apt's Python is taken for the one on the PATH, since {image} cannot be read: {error:#}");
+                report.push(
+                    Diagnostic::warning(Code::NotFollowed, message).help("if the base has its own, write `from: base`"),
+                );
+                false
+            };
+            self.has_apts_python && !has_own_python(locator, image, version).unwrap_or_else(unread)
+        };
+        let python = keys.pythons.python(self.root, name, &mut is_apts, files, self.report);
         for folder in keys.pythons.folders() {
             // The spec sets these itself.
             let (entry, path) =
@@ -314,26 +372,17 @@ impl Converter<'_> {
             }
             keys.env.retain(|name, value| name != "VIRTUAL_ENV" || value != folder);
         }
-        // A spec has one working directory for all its steps.
-        let step = |(number, (mut step, folder)): (usize, (Mapping, String))| {
-            keys.fetches.finish(number, &mut step);
-            if folder != workdir
-                && let Some(Value::String(script)) = step.get_mut("run")
-            {
-                let (folder, is_root) = (shell::quote(&folder), folder == "/");
-                *script = if is_root {
-                    format!("cd / && {script}")
-                } else {
-                    format!("mkdir -p {folder} && cd {folder} && {script}")
-                };
-            }
-            Value::Mapping(step)
-        };
+        for (number, step) in keys.steps.iter_mut().enumerate() {
+            step.as_mapping_mut().into_iter().for_each(|step| keys.fetches.finish(number, step));
+        }
+        let starts_in_folder = keys.steps.first().is_some_and(|step| step.get("workdir").is_some());
+        let workdir = if starts_in_folder { keys.steps.remove(0)["workdir"].clone() } else { Value::Null };
         let apt = [
             ("sources", value(keys.sources)),
             ("manifests", value(keys.manifests)),
             ("allow-downgrade", value(keys.allow_downgrade)),
             ("allow-held-change", value(keys.allow_held_change)),
+            ("unlocked", value(keys.changes_packages.then_some(["*"]))),
         ];
         let mut all = map([
             ("base", base),
@@ -343,8 +392,8 @@ impl Converter<'_> {
             ("conda", conda),
             ("python", python),
             ("env", keys.env.into()),
-            ("workdir", value(Some(&workdir).filter(|folder| *folder != "/"))),
-            ("steps", Value::Sequence(keys.steps.into_iter().enumerate().map(step).collect())),
+            ("workdir", workdir),
+            ("steps", keys.steps.into()),
             ("labels", keys.labels.into()),
             ("user", value(keys.user)),
         ]);

@@ -16,12 +16,11 @@ use crate::model::{Address, GitAddress, GitRef, has_query};
 
 /// Where a converted step finds its files.
 const FOLDER: &str = "/tmp/downloads-of-this-step";
-/// Programs that download nothing by themselves. If a build does so through one, its failure names the entry to add.
+/// Programs that have no way to reach a network, or to start a program that has. After any other, a step keeps its network.
 #[rustfmt::skip]
-const LOCAL: &[&str] = &[
-    "autoconf", "autoreconf", "awk", "cc", "chmod", "chown", "cmake", "configure", "cp", "cut", "find", "g++", "gcc", "grep",
-    "gunzip", "gzip", "install", "ldconfig", "ln", "ls", "make", "mkdir", "mktemp", "mv", "ninja", "nproc", "nvcc", "patch", "rm",
-    "sed", "sha256sum", "sha512sum", "sort", "tar", "touch", "unzip", "xz",
+const WITHOUT_NETWORK: &[&str] = &[
+    "cc", "chmod", "chown", "cp", "cut", "g++", "gcc", "grep", "gunzip", "gzip", "install", "ldconfig", "ln", "ls", "mkdir",
+    "mktemp", "mv", "nproc", "nvcc", "patch", "rm", "sed", "sha256sum", "sha512sum", "sort", "tar", "touch", "unzip", "xz",
 ];
 
 /// Asks an address whether its file is gone, in which case nothing could be locked.
@@ -132,6 +131,7 @@ impl Called {
     }
 }
 
+#[derive(Clone)]
 struct Cloned {
     step: usize,
     url: GitAddress,
@@ -141,7 +141,7 @@ struct Cloned {
     needs_history: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fetches {
     clones: Vec<Cloned>,
     /// Each with its step and its name.
@@ -168,6 +168,25 @@ fn plain_download(program: &str, Words { options, operands }: &Words) -> Option<
 }
 
 impl Fetches {
+    /// Takes note of a call of git, for [`Self::requirement_at`].
+    pub fn follow(&mut self, called: &Called) {
+        if called.program.as_deref() == Some("git") {
+            self.git(0, called);
+        }
+    }
+
+    /// The line with which pip would get the package that a clone has put at `path`.
+    pub fn requirement_at(&self, path: &str) -> Option<String> {
+        let path = clean_path(path);
+        let clone = self.clones.iter().rfind(|own| is_below(&path, &own.folder))?;
+        let reference = clone.reference.as_ref().map_or(String::new(), |own| format!("@{own}"));
+        let inner = path
+            .strip_prefix(&clone.folder)?
+            .strip_prefix('/')
+            .map_or(String::new(), |own| format!("#subdirectory={own}"));
+        (!clone.needs_history && clone.url.contains("://")).then(|| format!("git+{}{reference}{inner}", clone.url))
+    }
+
     /// Takes note of what the part `range` of `script` calls, and gives the text that stands for it in the step.
     pub fn part(
         &mut self,
@@ -188,7 +207,7 @@ impl Fetches {
                     text = new;
                     true
                 }
-                program => program.is_some_and(|program| LOCAL.contains(&program)),
+                program => program.is_some_and(|program| WITHOUT_NETWORK.contains(&program)),
             };
             self.online.extend((!is_offline).then_some(step));
         }
@@ -254,6 +273,12 @@ impl Fetches {
             _ => clone.needs_history = true,
         }
         (!clone.needs_history).then_some(())
+    }
+
+    /// For a step that others have been put in front of.
+    pub fn move_to(&mut self, old: usize, new: usize) {
+        let steps = self.clones.iter_mut().map(|own| &mut own.step).chain(self.files.iter_mut().map(|(step, ..)| step));
+        steps.chain(&mut self.online).filter(|step| **step == old).for_each(|step| *step = new);
     }
 
     /// Gives a step its entries, and takes its network away if nothing that it calls needs one.

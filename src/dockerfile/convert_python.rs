@@ -73,6 +73,12 @@ impl Keys {
             {
                 Some("it removes packages of the image beneath")
             }
+            PythonAction::Pip(pip)
+                if pip.project.as_ref().is_some_and(|project| project.is_poetrys)
+                    && self.pythons.iter().any(|own| own.python == pip.python && !own.calls.is_empty()) =>
+            {
+                Some("Poetry would replace packages that earlier calls have put into this Python")
+            }
             PythonAction::Pip(pip) if pip.entries.iter().any(|entry| entry.line(root).is_none()) => {
                 Some("its files are not in the project")
             }
@@ -124,18 +130,19 @@ impl Keys {
         report.push(Diagnostic::note(Code::NotFollowed, message).at(at));
         map([
             ("files", value(conda.files.iter().filter_map(|file| relative(file, root)).collect::<Vec<_>>())),
+            ("environment", value(conda.environment.as_deref())),
             ("channels", value(without_credentials(channels, report))),
             ("packages", value(conda.packages.iter().map(|text| &text.value).collect::<Vec<_>>())),
             ("prefix", value(Some(&conda.prefix).filter(|prefix| *prefix != spec::Conda::DEFAULT_PREFIX))),
         ])
     }
 
-    /// `has_apts` tells whether the stage or one below it installs a Python with apt. New lists go into `files`.
+    /// `is_apts` tells whether the system's Python of a version is one that apt installs. New lists go into `files`.
     pub fn python(
         &self,
         root: &Root,
         name: &str,
-        has_apts: bool,
+        is_apts: &mut dyn FnMut(Option<&PythonVersion>, &mut Report) -> bool,
         files: &mut BTreeMap<String, String>,
         report: &mut Report,
     ) -> Value {
@@ -147,7 +154,7 @@ impl Keys {
                 match own.venv.as_ref().map_or(&own.python, |venv| &venv.of) {
                     Python::In(folder) if self.has_prefix(folder) => ("conda", None),
                     Python::In(_) => ("base", None),
-                    Python::System(version) if has_apts => ("apt", version.as_ref()),
+                    Python::System(version) if is_apts(version.as_ref(), report) => ("apt", version.as_ref()),
                     Python::System(version @ Some(_)) if own.venv.as_ref().is_some_and(|venv| venv.is_uvs) => {
                         ("conda", version.as_ref())
                     }
@@ -168,6 +175,22 @@ impl Keys {
                     "what pip uninstalls here is no longer installed, but it stays if the base or conda has it";
                 report.push(Diagnostic::warning(Code::NotFollowed, message).at(&own.at));
             }
+            let is_open = |entry: &Spanned<Entry>| matches!(&entry.value, Entry::Requirement(text) if !text.contains(['=', '<', '>', '@']));
+            let upgraded = own
+                .calls
+                .iter()
+                .filter(|call| call.upgrades)
+                .flat_map(|call| &call.entries)
+                .find(|entry| is_open(entry));
+            report.extend(upgraded.map(|entry| {
+                Diagnostic::warning(
+                    Code::NotFollowed,
+                    "`--upgrade` was not carried over, so a package that the Python has already keeps its version",
+                )
+                .help("give it a lower bound, as in `pip>=25`")
+                .at(&entry.at)
+            }));
+            report.extend(own.changes_to_folders());
             let list = format!(
                 "packages/{name}{}.requirements.txt",
                 if number == 0 { String::new() } else { format!("-{}", number + 1) }
@@ -197,6 +220,32 @@ impl Keys {
 }
 
 impl Installed {
+    /// How the packages of the project's own folders will differ from those that these calls install.
+    fn changes_to_folders(&self) -> Vec<Diagnostic> {
+        let projects = || self.calls.iter().filter_map(|call| call.project.as_ref());
+        let folders = || {
+            let entries = self.calls.iter().flat_map(|call| &call.entries);
+            entries.filter_map(|entry| {
+                if let Entry::Local { is_editable, .. } = entry.value { Some(is_editable) } else { None }
+            })
+        };
+        let (has_package, installs_it) =
+            (projects().any(|own| own.is_package), projects().any(|own| own.installs_itself));
+        let changes = [
+            (has_package && !installs_it, "the project itself is installed too, beside what it needs"),
+            (
+                has_package || folders().next().is_some(),
+                "what is needed to build the project's packages stays installed",
+            ),
+            (
+                (has_package && installs_it) || folders().any(|is_editable| is_editable),
+                "an editable package follows the checkout in `run` and `job`, and elsewhere only if PINFORGE_PROJECT names it",
+            ),
+        ];
+        let told = changes.into_iter().filter(|(holds, _)| *holds);
+        told.map(|(_, message)| Diagnostic::warning(Code::NotFollowed, message).at(&self.at)).collect()
+    }
+
     /// What `uninstall` and `--no-deps` leave out, unless a later call names the package again.
     fn excluded(&self) -> Vec<String> {
         let mut all: Vec<String> = Vec::new();

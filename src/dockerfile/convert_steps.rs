@@ -1,65 +1,141 @@
 //! The steps of a conversion: a COPY, and what is left of a RUN once its packages have become keys.
 
+use std::path::Path;
+
 use serde_yaml::Value;
 
 use super::action::{Action, Event};
 use super::convert::{Converter, map, value};
 use super::convert_fetches::Called;
+use super::files::Files;
 use super::parts::Parts;
 use super::python_action::PythonAction;
 use super::secrets;
 use super::syntax::{Copy, Run};
 
 use crate::diagnostic::{Code, Diagnostic, Position};
-use crate::model::{Address, FileMode, User};
+use crate::formats::shell;
+use crate::image::plan::Ignore;
+use crate::model::{Address, FileMode, User, slug, wording};
+
+/// A user with their group, as a word for chown.
+fn owner(user: &str) -> String {
+    let name = shell::quote(user);
+    if user.contains(':') { name } else { format!("{name}:\"$(id -g {name} 2>/dev/null || echo 0)\"") }
+}
 
 impl Converter<'_> {
+    /// The environment that stands for the stage or the image of a `--from`.
+    fn environment_for(&mut self, from: &str) -> String {
+        if let Some(index) = self.dockerfile.stage(from, self.index) {
+            return self.names[index].clone();
+        }
+        let image = shell::expand(from, &mut |name| self.dockerfile.arguments.get(name).cloned());
+        let name = format!("from-{}", slug(image.rsplit('/').next().unwrap_or(&image)).replace('.', "-"));
+        self.keys.images.entry(image).or_insert(name).clone()
+    }
+
+    /// Whether Docker would copy a repository's history with this folder.
+    fn has_copied_history(&self, folder: &Path) -> bool {
+        let (context, history) = (&self.follower.files.context, folder.join(".git"));
+        let is_ignored = |inner| Ignore::read(context).is_ok_and(|rules| rules.excludes(inner));
+        history.exists() && !history.strip_prefix(&context.0).is_ok_and(is_ignored)
+    }
+
+    /// A spec makes a venv or a prefix as root, and before all steps.
+    pub(super) fn keep_owner(&mut self, action: &PythonAction, at: &Position) {
+        let folder = match action {
+            PythonAction::Venv(venv) => &venv.folder,
+            PythonAction::Conda(conda) if conda.creates => &conda.prefix,
+            _ => return,
+        };
+        let Some(user) = &self.user else { return };
+        self.keys.steps.push(map([("run", format!("chown -R {} {}", owner(user), shell::quote(folder)).into())]));
+        let message = format!(
+            "{folder} is made before all steps, so the folders above it are root's, and only it goes to {user}"
+        );
+        self.report.push(Diagnostic::warning(Code::NotFollowed, message).at(at));
+    }
+
+    pub(super) fn workdir(&mut self, folder: &str) {
+        // Docker gives a folder that it makes to the user of the moment.
+        if let Some(user) = &self.user {
+            let (folder, owner) = (shell::quote(folder), owner(user));
+            let script = format!("[ -e {folder} ] || {{ mkdir -p {folder} && chown {owner} {folder}; }}");
+            self.keys.steps.push(map([("run", script.into())]));
+        }
+        self.keys.steps.push(map([("workdir", folder.into())]));
+    }
+
     pub(super) fn copy(&mut self, copy: &Copy, at: &Position) {
-        let workdir = self.follower.workdir.to_string_lossy().into_owned();
-        let dest = self.follower.workdir.join(self.follower.expanded(&copy.dest)).to_string_lossy().replace("/./", "/");
+        // A relative one stays so, since the base may have a working folder of its own.
+        let dest = self.follower.expanded(&copy.dest).replace("/./", "/");
+        let dest = if dest == "." { "./".to_owned() } else { dest };
         let dest = dest.strip_suffix("/.").map_or(dest.clone(), |folder| format!("{folder}/"));
-        let stage = copy.stage.as_ref().map(|name| self.dockerfile.stage(name, self.index));
+        let environment = copy.stage.as_ref().map(|name| self.environment_for(name));
         let (owner, mode) = (copy.owner.as_ref(), copy.mode.as_ref());
         let owner = owner.map(|text| self.follower.expanded(text)).filter(|text| text.parse::<User>().is_ok());
         let mode = mode.map(|text| self.follower.expanded(text)).filter(|text| text.parse::<FileMode>().is_ok());
         let is_kept = (owner.is_some(), mode.is_some()) == (copy.owner.is_some(), copy.mode.is_some());
-        if copy.is_special || !is_kept || stage == Some(None) {
+        if copy.is_special || !is_kept {
             self.lost("what this does beyond a plain copy from the project or a stage", at);
         }
-        for source in copy.sources.iter().filter(|source| stage != Some(None) && !source.contains("://")) {
-            let copied: Vec<Option<String>> = match stage {
+        for source in copy.sources.iter().filter(|source| !source.contains("://")) {
+            let copied: Vec<Option<String>> = match environment {
                 Some(_) => vec![Some(self.follower.expanded(source))],
-                None => self.follower.matches(source, at).iter().map(|path| self.relative(path)).collect(),
+                None => {
+                    let paths = self.follower.matches(source, at);
+                    if paths.iter().any(|path| self.has_copied_history(path)) {
+                        self.lost("the folder .git, which pinforge never copies,", at);
+                    }
+                    paths.iter().map(|path| self.relative(path)).collect()
+                }
             };
             if copied.is_empty() && !source.contains(['*', '?']) {
                 self.lost(&format!("`{source}`, which is not in the build context,"), at);
             }
             for src in copied {
-                let environment = value(stage.flatten().map(|index| &self.names[index]));
                 match src {
-                    Some(src) => self.keys.steps.push((
-                        [(
-                            "copy".into(),
-                            map([
-                                ("environment", environment),
-                                ("src", src.into()),
-                                ("dest", value(&dest)),
-                                ("owner", value(&owner)),
-                                ("mode", value(&mode)),
-                            ]),
-                        )]
-                        .into_iter()
-                        .collect(),
-                        workdir.clone(),
-                    )),
+                    Some(src) => {
+                        let keys = [
+                            ("environment", value(&environment)),
+                            ("src", src.into()),
+                            ("dest", value(&dest)),
+                            ("owner", value(&owner)),
+                            ("mode", value(&mode)),
+                        ];
+                        self.keys.steps.push(map([("copy", map(keys))]))
+                    }
                     None => self.lost(&format!("`{source}`, which is not in the project,"), at),
                 }
             }
         }
     }
 
+    /// Copies a file of the project that a RUN mounts, and gives its path if it must go again afterwards.
+    fn mounted_file(&mut self, mount: &Copy, before: &Files, at: &Position) -> Option<String> {
+        let dest = self.follower.expanded(&mount.dest);
+        let path = shell::absolute(&self.follower.workdir.to_string_lossy().into(), &dest.clone().into());
+        let source = mount.sources.iter().flat_map(|source| self.follower.matches(source, at)).next();
+        let source = source.filter(|_| mount.stage.is_none());
+        match (
+            source.as_deref().filter(|source| source.is_file()).and_then(|file| self.relative(file)),
+            before.real(&path),
+        ) {
+            (_, there @ Some(_)) if there == source => None,
+            (Some(src), None) => {
+                self.keys.steps.push(map([("copy", map([("src", src.into()), ("dest", value(&dest))]))]));
+                Some(dest)
+            }
+            _ => {
+                self.lost(&format!("the mount at {dest}, which is no new file from the project,"), at);
+                None
+            }
+        }
+    }
+
     /// Takes the understood commands out of a plain chain. Any other script stays whole.
-    pub(super) fn run(&mut self, run: &Run, mut events: Vec<Event>, at: &Position) {
+    pub(super) fn run(&mut self, run: &Run, mut events: Vec<Event>, before: &Files, at: &Position) {
         let Run { script, offset, .. } = run;
         let parts = Parts::of(script);
         let (mut kept, mut called) = (Vec::new(), std::mem::take(&mut self.follower.seen.called));
@@ -88,7 +164,7 @@ impl Converter<'_> {
                 }
             }
         }
-        let script = &script;
+        let (script, first_number) = (&script, self.keys.steps.len());
         for range in parts.ranges.iter().cloned() {
             let actions: Vec<Event> = events.extract_if(.., |event| range.contains(&event.root)).collect();
             let is_script = actions.iter().any(|event| event.at.file.name != at.file.name);
@@ -108,9 +184,14 @@ impl Converter<'_> {
             }
             let stays = Diagnostic::warning(
                 Code::StepRunsApt,
-                "this stays a step and changes packages, so the image will fail its comparison with the lock",
+                "this stays a step and changes packages, so `apt.unlocked` lets the image differ from its lock",
             );
-            self.report.extend(changes.then(|| stays.help("move the packages to a list").at(&place)));
+            self.keys.changes_packages |= changes;
+            self.report.extend(changes.then(|| {
+                stays
+                    .help("move what it installs to a list, and what only a build needs to an environment of its own")
+                    .at(&place)
+            }));
             let unlocked = Diagnostic::warning(
                 Code::NotFollowed,
                 format!("this stays a step, whose packages are not locked: {obstacle}"),
@@ -123,7 +204,7 @@ impl Converter<'_> {
                 report.extend(is_gone.then(|| Diagnostic::warning(Code::NotFollowed, message).at(&place)));
                 is_gone
             };
-            kept.push(self.keys.fetches.part(self.keys.steps.len(), script, range, &called, &mut is_gone));
+            kept.push(self.keys.fetches.part(first_number, script, range, &called, &mut is_gone));
         }
         let kept: Vec<&str> = kept.iter().map(String::as_str).collect();
         // Alone, these leave nothing behind.
@@ -138,8 +219,9 @@ impl Converter<'_> {
             return;
         }
         if run.has_other_options {
-            self.lost("an option of this RUN", at);
+            self.lost("an option of this RUN that is no cache or bind mount", at);
         }
+        let mounted: Vec<String> = run.mounts.iter().filter_map(|mount| self.mounted_file(mount, before, at)).collect();
         let cache =
             |folder: &String| self.follower.workdir.join(self.follower.expanded(folder)).to_string_lossy().into_owned();
         let caches: Vec<String> = run.caches.iter().map(cache).collect();
@@ -153,15 +235,17 @@ impl Converter<'_> {
         let secret: Vec<&String> = secret.into_iter().map(|(name, _)| name).collect();
         let step = map([
             ("run", secrets::with_variables(&secret, &script).into()),
+            ("user", value(&self.user)),
             // Any RUN of a Dockerfile has a network.
             ("network", true.into()),
             ("env", Value::Mapping(plain.into_iter().map(|(name, new)| (value(name), value(new))).collect())),
             ("secrets", value(secret)),
             ("caches", value(caches)),
         ]);
-        if let Value::Mapping(step) = step {
-            self.keys.steps.push((step, self.follower.workdir.to_string_lossy().into_owned()));
-        }
+        self.keys.fetches.move_to(first_number, self.keys.steps.len());
+        self.keys.steps.push(step);
+        let mounted = wording::join(mounted.iter().map(|path| shell::quote(path)), " ");
+        self.keys.steps.extend((!mounted.is_empty()).then(|| map([("run", format!("rm {mounted}").into())])));
     }
 }
 

@@ -92,6 +92,24 @@ impl Files {
         self.entries.push((place.into(), Entry::Written { text, is_sure }));
     }
 
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The places that the context has filled since there were `count` entries.
+    pub fn copies_since(&self, count: usize) -> Vec<PathBuf> {
+        let copies = self.entries.iter().skip(count).filter(|(_, entry)| matches!(entry, Entry::Copied(_)));
+        copies.map(|(place, _)| place.clone()).collect()
+    }
+
+    /// Takes back the last copy to each of these places.
+    pub fn unmount(&mut self, places: &[PathBuf]) {
+        for place in places {
+            let last = self.entries.iter().rposition(|(own, entry)| own == place && matches!(entry, Entry::Copied(_)));
+            last.into_iter().for_each(|index| drop(self.entries.remove(index)));
+        }
+    }
+
     pub fn forget(&mut self, path: &Text) {
         self.unplaced.retain(|(other, _)| !other.looks_like(path));
         if let Some(path) = path.known() {
@@ -145,7 +163,17 @@ impl Files {
         if let Entry::Copied(real) = self.entry(path)? { Some(real) } else { None }
     }
 
-    /// The same as a text file.
+    /// The context's folder or archive of the package at `path`, also where its files were copied one by one.
+    pub fn package_at(&self, path: &Text) -> Option<PathBuf> {
+        let beside = |name: &str| {
+            let file =
+                self.real(&path.trim_end_matches('/').then(&format!("/{name}"))).filter(|file| file.ends_with(name))?;
+            Some(file.parent()?.to_owned())
+        };
+        ["pyproject.toml", "setup.py"].into_iter().find_map(beside).or_else(|| self.real(path))
+    }
+
+    /// The context's text file that lies at `path` in the image.
     pub fn source_at(&self, path: &Text) -> Option<Arc<SourceFile>> {
         self.source(&self.real(path)?)
     }

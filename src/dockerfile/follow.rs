@@ -47,8 +47,10 @@ impl Follower {
         self.variables.get(name).or(self.arguments.get(name)).cloned()
     }
 
+    /// A path or a name with its variables filled in, and without its quotes.
     pub fn expanded(&self, text: &str) -> String {
-        shell::expand(text, &mut |name| self.lookup(name))
+        let words = shell::words(text, Mode::Dockerfile, &mut |name| self.lookup(name));
+        crate::model::wording::join(words.into_iter().map(|word| word.text), " ")
     }
 
     /// What one instruction does, each action at the command that causes it.
@@ -112,7 +114,9 @@ impl Follower {
         let mut walk = Walk::new(self, at, run.offset, report);
         walk.follower.seen.pythons.active =
             chosen.map(|name| walk.prefix_named(&|name| environment.get(name).cloned(), &"conda".into(), &name.into()));
+        let below_mounts = walk.follower.files.count();
         run.mounts.iter().for_each(|mount| copy_into(&mut walk, mount, at));
+        let mounted = walk.follower.files.copies_since(below_mounts);
         let mut shell = Shell::new(&mut walk, dialect, &environment, directory);
         if doubts_unset {
             shell.doubt_unset_variables();
@@ -126,7 +130,9 @@ impl Follower {
             );
             walk.report.push(Diagnostic::warning(Code::NotFollowed, message).at(at));
         }
-        walk.finish()
+        let events = walk.finish();
+        self.files.unmount(&mounted);
+        events
     }
 
     /// The context's files that a source of a COPY names, which may be a glob in its last part.
@@ -161,7 +167,8 @@ fn copy_into(walk: &mut Walk, copy: &Copy, at: &Position) {
         walk.follower.seen.unseen.fill(&place);
     }
     for document in &copy.documents {
-        let text = if document.expands { walk.follower.expanded(&document.text) } else { document.text.clone() };
+        let expanded = || shell::expand(&document.text, &mut |name| walk.follower.lookup(name));
+        let text = if document.expands { expanded() } else { document.text.clone() };
         walk.store(&place, Text::from(without_returns(&text)), false);
     }
     for source in &copy.sources {

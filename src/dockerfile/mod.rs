@@ -22,6 +22,7 @@ mod parts;
 mod pip_call;
 pub mod plain_apt;
 mod programs;
+mod project_call;
 mod python_action;
 pub mod python_check;
 mod python_request;

@@ -2,9 +2,10 @@
 
 use super::action::Action;
 use super::line::Line;
-use super::python_action::{Entry, Found, Pip, Project, PythonAction, Venv};
+use super::project_call;
+use super::python_action::{Entry, Found, Pip, PythonAction, Venv};
 use super::walk::Walk;
-use crate::ecosystems::python::{Outline, normal_name};
+use crate::ecosystems::python::normal_name;
 use crate::formats::shell::{Call, Certainty, Text};
 use crate::formats::yaml::de::Spanned;
 
@@ -22,6 +23,7 @@ const WITH_VALUE: &[&str] = &[
     "--build-constraint", "--build-constraints", "--package", "--only-group", "--no-extra", "--no-install-package",
     "--upgrade-package", "-P", "--reinstall-package", "--no-build-isolation-package", "--no-binary-package", "--color",
     "--install-option", "--implementation", "--abi", "--config-file", "--python-preference", "--refresh-package",
+    "-o", "--output-file", "--format",
 ];
 /// With one of these, the packages are chosen by other rules or from other places than are followed here.
 #[rustfmt::skip]
@@ -42,9 +44,10 @@ const OF_VARIABLES: [(&str, &str); 7] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Installer {
+pub(super) enum Installer {
     Pip,
     Uv,
+    Poetry,
 }
 
 /// An option as a line of a requirements file.
@@ -52,7 +55,7 @@ fn option(flag: &str, value: &Text) -> Text {
     Text::joined([&Text::from(flag), value], " ").trim_end_matches(' ')
 }
 
-fn is_set(call: &Call, name: &str) -> bool {
+pub(super) fn is_set(call: &Call, name: &str) -> bool {
     (call.variable)(name).is_some_and(|value| !["", "0", "false", "no", "off"].contains(&&*value.to_lowercase()))
 }
 
@@ -75,7 +78,8 @@ impl Walk<'_> {
         }
     }
 
-    pub fn uv(&mut self, call: &Call) {
+    /// Gives its output.
+    pub fn uv(&mut self, call: &Call) -> Text {
         let line = Line::new(call, WITH_VALUE);
         let variable = |name: &str| (call.variable)(name).map(Text::from);
         let chosen = line.value(&["-p", "--python"]).cloned().or_else(|| variable("UV_PYTHON"));
@@ -99,8 +103,11 @@ impl Walk<'_> {
             [Some("pip"), Some("install" | "sync" | "uninstall"), ..] => {
                 let active = self.follower.seen.pythons.active.clone();
                 let folders = [variable("VIRTUAL_ENV"), active, Some(line.path(&default_venv))];
-                let found = folders.iter().flatten().find_map(|folder| self.made(folder));
-                let is_system = line.has(&["--system"]) || is_set(call, "UV_SYSTEM_PYTHON");
+                let found = folders
+                    .iter()
+                    .flatten()
+                    .find_map(|folder| self.made(folder).or_else(|| self.base_environment(call, folder)));
+                let is_system = line.has(&["--system", "--prefix", "--target"]) || is_set(call, "UV_SYSTEM_PYTHON");
                 let is_path = chosen.as_ref().is_some_and(|text| text.contains("/"));
                 let python = if is_system || is_path { named(self, chosen) } else { found };
                 self.install_with(Installer::Uv, call, &line, python, 1);
@@ -115,57 +122,36 @@ impl Walk<'_> {
                     line.path(line.value(&["--project", "--directory"]).unwrap_or(&".".into())).trim_end_matches('/');
                 let folder =
                     variable("UV_PROJECT_ENVIRONMENT").map_or(top.clone().then("/.venv"), |own| line.path(&own));
-                if self.made(&folder).is_none() {
+                let of_base = self.base_environment(call, &folder);
+                if self.made(&folder).is_none() && of_base.is_none() {
                     self.make_venv(venv(&folder, named(self, chosen.or(pinned))));
                 }
-                let pip = self.made(&folder).and_then(|python| self.start_call(Installer::Uv, call, &line, python));
-                match self.project(&line, top).zip(pip) {
-                    Some((project, pip)) => {
-                        self.add_python(PythonAction::Pip(Pip { project: Some(project), starts_afresh: true, ..pip }));
-                    }
-                    None => self.add_python(PythonAction::Lost(
-                        "this project is not among the copied files, or its Python is not known",
-                    )),
-                }
+                let python = self.made(&folder).or(of_base);
+                let pip = python.and_then(|python| self.start_call(Installer::Uv, call, &line, python));
+                let project = self.project(&top, |outline| project_call::chosen_for_uv(call, &line, outline));
+                self.add_project(project, pip.map(|pip| Pip { starts_afresh: true, ..pip }));
+            }
+            [Some("export"), ..] if !line.has(NOT_FOLLOWED) => {
+                let top = line.path(line.value(&["--project", "--directory"]).unwrap_or(&".".into()));
+                let project = self
+                    .project(&top.trim_end_matches('/'), |outline| project_call::chosen_for_uv(call, &line, outline));
+                return self.export(project, line.value(&["-o", "--output-file"]).map(|file| line.path(file)));
             }
             [Some("cache"), ..] => self.add(Action::Upkeep),
             [] => {}
             _ => self.follower.seen.unseen.run(call.program()),
         }
-    }
-
-    fn project(&self, line: &Line, top: Text) -> Option<Project> {
-        let file = self.follower.files.source_at(&top.then("/pyproject.toml"))?;
-        let outline = Outline::of(&file).ok()?;
-        let chosen = |all: &[String], one: &str, every: &str| match line.has(&[every]) {
-            true => all.to_vec(),
-            false => line
-                .values(&[one])
-                .filter_map(Text::known)
-                .flat_map(|names| names.split(','))
-                .map(normal_name)
-                .collect(),
-        };
-        let mut groups = chosen(&outline.groups, "--group", "--all-groups");
-        groups
-            .extend(outline.groups.iter().find(|name| *name == "dev" && !line.has(&["--no-default-groups"])).cloned());
-        groups.retain(|name| {
-            !line.values(&["--no-group"]).filter_map(Text::known).any(|own| normal_name(own) == *name)
-                && (name != "dev" || !line.has(&["--no-dev"]))
-        });
-        groups.sort();
-        groups.dedup();
-        Some(Project {
-            requires_python: outline.requires_python.clone(),
-            folder: file.path.parent()?.to_owned(),
-            groups,
-            extras: chosen(&outline.extras, "--extra", "--all-extras"),
-        })
+        Text::unknown()
     }
 
     /// With the options that hold for all its packages. `None` if the value of one is not known.
-    fn start_call(&self, installer: Installer, call: &Call, line: &Line, found: Found) -> Option<Pip> {
-        let (start, pythons) = (if installer == Installer::Pip { "PIP_" } else { "UV_" }, &self.follower.seen.pythons);
+    pub(super) fn start_call(&self, installer: Installer, call: &Call, line: &Line, found: Found) -> Option<Pip> {
+        let start = match installer {
+            Installer::Pip => "PIP_",
+            Installer::Uv => "UV_",
+            Installer::Poetry => "POETRY_",
+        };
+        let pythons = &self.follower.seen.pythons;
         let mut options: Vec<Text> = pythons.options.iter().filter(|_| installer == Installer::Pip).cloned().collect();
         for (name, flag) in OF_VARIABLES.iter().filter(|(name, _)| name.starts_with(start)) {
             options.extend(
@@ -207,6 +193,7 @@ impl Walk<'_> {
             starts_afresh: line.has(&["-I", "--ignore-installed", "--force-reinstall", "--reinstall"]),
             no_deps: line.has(&["--no-deps", "--no-dependencies"]),
             breaks_system: pythons.breaks_system
+                || installer == Installer::Poetry
                 || line.has(&["--break-system-packages", "-t", "--target", "--prefix", "--root", "--dry-run"])
                 || is_set(call, &format!("{start}BREAK_SYSTEM_PACKAGES")),
             is_unusual: line.has(&UNUSUAL),
@@ -249,8 +236,12 @@ impl Walk<'_> {
                 .chain(of_variable)
                 .map(|path| self.listed(line, path, true)),
         );
-        found
-            .extend(line.values(&["-r", "--requirement", "--requirements"]).map(|path| self.listed(line, path, false)));
+        for path in line.values(&["-r", "--requirement", "--requirements"]) {
+            match self.exported_to(&line.path(path)).filter(|_| pip.project.is_none()) {
+                Some(project) => pip.project = Some(project),
+                None => found.push(self.listed(line, path, false)),
+            }
+        }
         found.extend(line.values(&["-e", "--editable"]).map(|text| {
             let text = text.known()?;
             Some(vec![Spanned { value: self.operand(line, text, true)?, at: self.at.narrowed(text) }])
@@ -265,6 +256,7 @@ impl Walk<'_> {
         ));
         let is_whole = found.iter().all(Option::is_some);
         pip.entries.extend(found.into_iter().flatten().flatten());
+        pip.is_unusual |= pip.entries.iter().any(|entry| matches!(entry.value, Entry::Cloned(_)));
         (pip.is_unusual, pip.no_deps, pip.starts_afresh) =
             (pip.is_unusual || !is_whole, pip.no_deps || is_sync, pip.starts_afresh || is_sync);
         self.add_python(PythonAction::Pip(pip));
@@ -307,11 +299,15 @@ impl Walk<'_> {
                 || path.ends_with(".tar.gz"));
         match text {
             _ if text.starts_with('-') || text.contains("file:") => None,
-            _ if is_local => Some(Entry::Local {
-                path: self.follower.files.real(&line.path(&path.into()))?,
-                extras: extras.to_owned(),
-                is_editable,
-            }),
+            _ if is_local => {
+                match (self.follower.files.package_at(&line.path(&path.into())), line.path(&path.into())) {
+                    (Some(path), _) => Some(Entry::Local { path, extras: extras.to_owned(), is_editable }),
+                    (None, path) if extras.is_empty() => {
+                        self.follower.seen.clones.requirement_at(path.known()?).map(Entry::Cloned)
+                    }
+                    (None, _) => None,
+                }
+            }
             _ => Some(Entry::Requirement(text.trim().to_owned())),
         }
     }

@@ -1,6 +1,7 @@
 //! What the programs that a RUN calls do, and what they answer.
 
 use super::action::Action;
+use super::convert_fetches::Called;
 use super::files::{Origin, origins};
 use super::line::Line;
 use super::python_action::PythonAction;
@@ -42,7 +43,9 @@ fn compare_versions(one: &str, operator: &str, other: &str) -> Option<bool> {
 impl Walk<'_> {
     pub fn program(&mut self, call: &Call) -> Outcome {
         let line = Line::new(call, &[]);
-        self.follower.seen.called.push(super::convert_fetches::Called::of(call, self.root));
+        let called = Called::of(call, self.root);
+        self.follower.seen.clones.follow(&called);
+        self.follower.seen.called.push(called);
         let Some(program) = call.program() else {
             self.follower.seen.unseen.run(None);
             return Outcome { status: Status::Presumed, output: self.other("", call, &line) };
@@ -73,9 +76,11 @@ impl Walk<'_> {
                 output = self.other(program, call, &line);
             }
             "virtualenv" => self.venv(call, self.python_of(call, &"python3".into()), false),
-            "uv" => self.uv(call),
+            "uv" => output = self.uv(call),
             "conda" | "mamba" | "micromamba" => self.conda(call),
-            "poetry" | "pdm" | "pipenv" | "pixi" if matches!(known[..], [Some("install" | "sync"), ..]) => {
+            "poetry" => output = self.poetry(call),
+            "pixi" => self.pixi(call),
+            "pdm" | "pipenv" if matches!(known[..], [Some("install" | "sync"), ..]) => {
                 self.add_python(PythonAction::Lost("what this tool installs is not followed"))
             }
             "apt-mark" => {
@@ -170,6 +175,10 @@ impl Walk<'_> {
                     .iter()
                     .any(|own| path.start().starts_with(own))
         };
+        let is_record = |path: &Text| path.start().starts_with("/var/lib/dpkg/info");
+        if paths.iter().any(is_record) && paths.iter().all(|path| is_record(path) || is_upkeep(path)) {
+            self.add(Action::DropsRecords);
+        }
         if !paths.is_empty() && paths.iter().all(is_upkeep) {
             let has_indexes = paths.iter().any(|path| path.start().starts_with("/var/lib/apt/lists"));
             self.add(if has_indexes { Action::Indexes(false) } else { Action::Upkeep });

@@ -65,7 +65,7 @@ pub struct Pip {
     pub python: Python,
     pub detour: Detour,
     pub entries: Vec<Spanned<Entry>>,
-    /// For `uv sync`.
+    /// For `uv sync` and `poetry install`.
     pub project: Option<Project>,
     pub uninstalls: Vec<String>,
     pub upgrades: bool,
@@ -97,12 +97,18 @@ pub struct Project {
     pub groups: Vec<String>,
     pub extras: Vec<String>,
     pub requires_python: Option<String>,
+    pub is_package: bool,
+    /// Beside what it needs.
+    pub installs_itself: bool,
+    pub is_poetrys: bool,
 }
 
 /// One thing that pip is given. Paths are those of the context's files.
 #[derive(Clone)]
 pub enum Entry {
     Requirement(String),
+    /// A folder that `git clone` has made, as the requirement of that repository.
+    Cloned(String),
     /// As a line of a requirements file.
     Option(String),
     Requirements(PathBuf),
@@ -122,6 +128,8 @@ pub struct Conda {
     pub channels: Vec<Text>,
     pub packages: Vec<Text>,
     pub files: Vec<Spanned<PathBuf>>,
+    /// Which of a pixi project's it is, if not the default one.
+    pub environment: Option<Text>,
     /// The program may be set to read other channels than these.
     pub may_have_other_channels: bool,
     pub is_conditional: bool,
@@ -137,7 +145,7 @@ impl Entry {
     /// As a line of a requirements file that lies in `root`.
     pub fn line(&self, root: &Path) -> Option<String> {
         Some(match self {
-            Self::Requirement(text) | Self::Option(text) => text.clone(),
+            Self::Requirement(text) | Self::Cloned(text) | Self::Option(text) => text.clone(),
             Self::Requirements(path) => format!("-r {}", relative(path, root)?),
             Self::Constraints(path) => format!("-c {}", relative(path, root)?),
             Self::Local { path, extras, is_editable } => {

@@ -20,7 +20,7 @@ impl Installs {
             };
             let keys = spec::Conda {
                 files: conda.files.iter().filter_map(file).collect(),
-                environment: None,
+                environment: conda.environment.clone(),
                 channels: conda.channels.clone(),
                 packages: conda.packages.clone(),
                 prefix: conda.prefix.clone(),
@@ -83,17 +83,27 @@ impl Installs {
             add(requests(Provider::Conda, None, Some(prefix.prefix.clone()), &prefix.at), call);
         }
         for (place, (pip, system, at)) in self.pips.iter().enumerate() {
-            let Some(requests) = self.interpreter(&pip.python, system.as_ref(), prefixes, at) else {
+            let Some(mut requests) = self.interpreter(&pip.python, system.as_ref(), prefixes, at) else {
                 report.push(unchecked("no Python was seen that this could install for", at));
                 continue;
             };
             let range = pip.project.as_ref().and_then(|project| project.requires_python.as_deref());
-            if range
-                .zip(requests.spec.version.as_ref())
-                .is_some_and(|(range, version)| !python::Outline::allows(range, &version.number))
-            {
-                report.push(unchecked("uv will download a Python that the project allows", at));
-                continue;
+            let refused = range.filter(|range| {
+                requests.spec.version.as_ref().is_some_and(|version| !python::Outline::allows(range, &version.number))
+            });
+            let mut doubt = pip.is_conditional.then_some(MAY_NOT_RUN);
+            if let Some(range) = refused {
+                let mut versions = (8..40).filter_map(|minor| format!("3.{minor}").parse::<PythonVersion>().ok());
+                let oldest = versions.find(|version| python::Outline::allows(range, &version.number));
+                let (Some(version), Python::In(folder)) = (oldest, &pip.python) else {
+                    report.push(unchecked("the project does not allow this Python", at));
+                    continue;
+                };
+                requests = downloaded(version, at);
+                (requests.spec.venv, requests.spec.names_venv) = (folder.clone(), true);
+                doubt = doubt.or(Some(
+                    "this was solved for the oldest Python that the project allows, and its tool may find a newer one",
+                ));
             }
             let text = |value: &String| Spanned { value: value.clone(), at: at.clone() };
             let mut keys = spec::Python::plain(at);
@@ -119,8 +129,10 @@ impl Installs {
             );
             let has_unread =
                 found.iter().any(|finding| !finding.is_error()) || self.lost_after.is_some_and(|count| count <= place);
-            let doubt = pip.is_conditional.then_some(MAY_NOT_RUN);
             report.extend(found.into_iter().map(|finding| doubt.iter().fold(finding, |own, why| own.doubted(why))));
+            let is_cloned =
+                pip.entries.iter().any(|entry| matches!(entry.value, super::python_action::Entry::Cloned(_)));
+            let doubt = doubt.or(is_cloned.then_some("the Dockerfile may change its clone first"));
             let doubt = doubt.or((has_unread || pip.may_have_other_index)
                 .then_some("an index or a package that was not followed may mend that"));
             let upgraded = requirements.by_name().map(|(name, ..)| name).filter(|_| pip.upgrades);
@@ -151,11 +163,7 @@ impl Installs {
         let ((venv, system), earlier) = (&self.venvs[place], Self::of_venvs(&self.venvs[..place]));
         let mut own = match (earlier.interpreter(&venv.of, system.as_ref(), prefixes, at), &venv.of) {
             (Some(own), _) => own,
-            (None, Python::System(Some(version))) if venv.is_uvs => {
-                let mut own = requests(Provider::Base, Some(version.clone()), None, at);
-                own.calls.iter_mut().for_each(|calls| calls.is_downloaded = true);
-                own
-            }
+            (None, Python::System(Some(version))) if venv.is_uvs => downloaded(version.clone(), at),
             _ => return None,
         };
         (own.spec.venv, own.spec.names_venv) = (folder.clone(), true);
@@ -170,6 +178,13 @@ fn requests(from: Provider, version: Option<PythonVersion>, prefix: Option<Strin
         spec::Python { version: version.map(|value| Spanned { value, at: at.clone() }), ..spec::Python::plain(at) };
     let calls = Some(Calls { all: Vec::new(), sees_below: true, is_downloaded: false });
     python::Requests { spec, requirements: Requirements::default(), provider: Some(from), prefix, calls }
+}
+
+/// One that the image lacks, and that uv brings.
+fn downloaded(version: PythonVersion, at: &Position) -> python::Requests {
+    let mut own = requests(Provider::Base, Some(version), None, at);
+    own.calls.iter_mut().for_each(|calls| calls.is_downloaded = true);
+    own
 }
 
 fn is_same_python(one: &python::Requests, other: &python::Requests) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::action::Action;
 use super::line::Line;
-use super::python_action::{Detour, Found, Python, PythonAction, Venv};
+use super::python_action::{Detour, Found, Project, Python, PythonAction, Venv};
 use super::walk::Walk;
 use crate::ecosystems::system::DEFAULT_PATH;
 use crate::formats::shell::{Call, Certainty, Text};
@@ -32,6 +32,10 @@ pub struct Pythons {
     pub is_forge: bool,
     pub has_condarc: bool,
     pub has_pip_settings: bool,
+    /// `poetry config virtualenvs.create false` has run.
+    pub poetry_makes_no_venv: bool,
+    /// The projects that have been exported as requirements files.
+    pub exports: Vec<Project>,
     /// The prefix that `conda activate` or `conda run` has chosen, until its instruction ends.
     pub active: Option<Text>,
 }
@@ -144,7 +148,8 @@ impl Walk<'_> {
         };
         match name {
             Some("pip") => self.pip(&rest, python),
-            Some("uv") => self.uv(&rest),
+            Some("uv") => drop(self.uv(&rest)),
+            Some("poetry") => drop(self.poetry(&rest)),
             Some(name @ ("venv" | "virtualenv")) => self.venv(&rest, python, name == "venv"),
             _ => return false,
         }
@@ -186,6 +191,12 @@ impl Walk<'_> {
     /// The Python of `folder`, if the Dockerfile has made a venv or a prefix there.
     pub fn made(&self, folder: &Text) -> Option<Found> {
         self.follower.seen.pythons.folders.get(folder.known()?).map(|folder| Python::In(folder.clone()).into())
+    }
+
+    /// The base's own Python, if `folder` is the venv or prefix that the base has first on its PATH.
+    pub fn base_environment(&self, call: &Call, folder: &Text) -> Option<Found> {
+        let first = self.follower.files.base.as_ref()?.variables.get("PATH")?.split(':').next()?;
+        (first.strip_suffix("/bin") == folder.known()).then(|| self.python_of(call, &"python3".into()))?
     }
 
     pub fn make_venv(&mut self, venv: Option<Venv>) {

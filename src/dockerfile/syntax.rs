@@ -45,7 +45,7 @@ pub struct Run {
     pub mounts: Vec<Copy>,
     /// The folders that it mounts as caches.
     pub caches: Vec<String>,
-    /// It has an option that is no cache mount.
+    /// It has an option that is no cache or bind mount.
     pub has_other_options: bool,
 }
 
@@ -93,15 +93,32 @@ fn pair(word: &str) -> (String, Option<String>) {
     word.split_once('=').map_or((word.to_owned(), None), |(name, value)| (name.to_owned(), Some(value.to_owned())))
 }
 
-/// A Dockerfile's continued lines as one, with blanks for the marks and comments so that every offset stays.
+/// A Dockerfile's continued lines as one, with nothing between them. Blanks for the marks and comments follow at the end
+/// of the word, so that every later offset stays.
 pub fn joined(text: &str, escape: char) -> String {
-    let mut result = String::new();
+    let (mut result, mut owed, mut quote, mut is_escaped) = (String::new(), 0, None, false);
     for (index, line) in text.split_inclusive('\n').enumerate() {
         let is_dropped = index > 0 && (line.trim().is_empty() || line.trim_start().starts_with('#'));
         let kept = if is_dropped { "" } else { line.trim_end().strip_suffix(escape).unwrap_or(line.trim_end()) };
-        result += &format!("{kept}{}", " ".repeat(line.len() - kept.len()));
+        let mut ends_word = result.ends_with(' ') && quote.is_none();
+        for sign in kept.chars() {
+            let was_between_words = ends_word;
+            ends_word = sign.is_whitespace() && quote.is_none() && !is_escaped;
+            if ends_word || was_between_words {
+                result += &" ".repeat(std::mem::take(&mut owed));
+            }
+            match (sign, quote) {
+                _ if is_escaped => {}
+                ('"' | '\'', None) => quote = Some(sign),
+                (_, Some(open)) if open == sign => quote = None,
+                _ => {}
+            }
+            is_escaped = sign == '\\' && !is_escaped && quote != Some('\'');
+            result.push(sign);
+        }
+        owed += line.len() - kept.len();
     }
-    result
+    result + &" ".repeat(owed)
 }
 
 impl Dockerfile {
@@ -226,7 +243,7 @@ impl Reader<'_> {
             offset,
             shell,
             mounts: run.options.iter().filter_map(bind).collect(),
-            has_other_options: run.options.len() > caches.len(),
+            has_other_options: run.options.len() > caches.len() + run.options.iter().filter_map(bind).count(),
             caches,
         })
     }
@@ -289,5 +306,16 @@ impl Reader<'_> {
             _ => return None,
         };
         Some((item, self.file.at(keyword.span.clone())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn continued_lines_have_nothing_between_them_and_later_words_keep_their_place() {
+        let text = "A=/a:\\\n/b \\\n# note\nB=\"c \\\n d\" last";
+        let joined = super::joined(text, '\\');
+        assert_eq!(shlex::split(&joined).unwrap(), ["A=/a:/b", "B=c  d", "last"]);
+        assert_eq!([joined.find("B="), joined.find("last")], [text.find("B="), text.find("last")]);
     }
 }

@@ -41,6 +41,9 @@ pub struct Seen {
     pub unseen: super::unseen::Unseen,
     /// The programs that the last RUN has called.
     pub called: Vec<super::convert_fetches::Called>,
+    /// apt has removed a package, so `autoremove` may find more.
+    pub has_removed: bool,
+    pub clones: super::convert_fetches::Fetches,
     /// The shell itself has written a file in the last RUN.
     pub has_written: bool,
 }

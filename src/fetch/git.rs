@@ -90,11 +90,22 @@ impl<'a> Git<'a> {
             |name: &str| Ok(self.run(&["rev-parse", "--verify", "--quiet", &format!("{name}^{{commit}}")])?.ok());
         // Plain HTTP servers take no depth, and few take a commit's short name.
         for depth in [&["--depth=1"][..], &[]] {
-            if self.run(&[&["fetch", "--quiet"], depth, &["origin", reference]].concat())?.is_ok() {
-                return commit("FETCH_HEAD");
+            match self.run(&[&["fetch", "--quiet"], depth, &["origin", reference]].concat())? {
+                Ok(_) => return commit("FETCH_HEAD"),
+                Err(said) if said.contains("couldn't find remote ref") && !may_need_history(reference) => {
+                    return Ok(None);
+                }
+                Err(_) => {}
             }
         }
         self.must(&["fetch", "--quiet", "--tags", "origin"])?;
         commit(reference)
     }
+}
+
+/// Whether a name that the server does not know may still be one in a whole clone: a commit's short name, alone or as
+/// `git describe` gives it, or a branch of `origin`.
+fn may_need_history(reference: &str) -> bool {
+    let end = reference.rsplit_once("-g").map_or(reference, |(_, end)| end);
+    reference.starts_with("origin/") || end.bytes().all(|digit| digit.is_ascii_hexdigit())
 }

@@ -82,6 +82,34 @@ pub struct Crate {
     pub sha256: Sha256,
 }
 
+/// The crates that a Cargo.lock takes from one commit of a repository.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GitCrates {
+    pub git: GitAddress,
+    /// How Cargo.toml names the commit, which is part of what cargo knows the repository by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<(CargoRefKind, GitRef)>,
+    pub commit: GitRef,
+    pub names: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CargoRefKind {
+    Branch,
+    Tag,
+    Rev,
+}
+
+/// Such crates, with the hash of the archive of their commit.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LockedGitCrates {
+    pub source: GitCrates,
+    pub sha256: Sha256,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Patch {
     /// Its path in the project.
@@ -115,6 +143,7 @@ pub struct StepFetch {
     pub dest: Option<ImagePath>,
     pub patches: Vec<Patch>,
     pub crates: Vec<Crate>,
+    pub git_crates: Vec<LockedGitCrates>,
 }
 
 #[derive(Clone, Serialize)]
@@ -128,7 +157,8 @@ impl StepFetches {
     pub fn new(entries: Vec<StepFetch>) -> Self {
         let own = entries.iter().flat_map(|entry| &entry.download).map(|(sha256, _)| sha256);
         let crates = entries.iter().flat_map(|entry| &entry.crates).map(|one| &one.sha256);
-        Self { downloads: own.chain(crates).cloned().collect(), entries }
+        let git_crates = entries.iter().flat_map(|entry| &entry.git_crates).map(|one| &one.sha256);
+        Self { downloads: own.chain(crates).chain(git_crates).cloned().collect(), entries }
     }
 
     pub fn downloads(&self) -> &[Sha256] {

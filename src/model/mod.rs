@@ -31,7 +31,9 @@ pub(crate) use checked::{as_string, checked_string};
 pub use compiler::Compiler;
 pub use context::{CondaPrefix, Content, FileMode, Files, Ownership};
 pub use digest::{Hasher, Sha256};
-pub use fetches::{Crate, FetchForm, GitAddress, GitRef, Patch, StepFetch, StepFetches};
+pub use fetches::{
+    CargoRefKind, Crate, FetchForm, GitAddress, GitCrates, GitRef, LockedGitCrates, Patch, StepFetch, StepFetches,
+};
 pub use framework::{FrameworkName, is_cpu_build_of_conda};
 pub use image::{Blob, ImageConfig, ImageRecord, LayerSize, Manifest, Packaging};
 pub use name::{

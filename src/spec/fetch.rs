@@ -2,10 +2,11 @@
 
 use super::{Root, Step, Text, schema};
 use crate::diagnostic::{Code, Diagnostic, Position};
+use crate::formats::archive;
+use crate::formats::cargo_lock::CargoLock;
 use crate::formats::yaml::de::Spanned;
 use crate::formats::yaml::invalid;
-use crate::formats::{archive, cargo_lock};
-use crate::model::{Address, Crate, GitAddress, GitRef, ImagePath, Name, Patch, Sha256, limits};
+use crate::model::{Address, GitAddress, GitRef, ImagePath, Name, Patch, Sha256, limits};
 
 #[derive(Clone, Debug)]
 pub struct Fetch {
@@ -31,7 +32,7 @@ pub enum FetchSource {
         sha256: Option<Sha256>,
     },
     /// Those of a Cargo.lock of the project.
-    Crates(Vec<Crate>),
+    Crates(CargoLock),
 }
 
 fn patch(root: &Root, name: &Text) -> Result<Patch, Diagnostic> {
@@ -65,7 +66,7 @@ impl Fetch {
             (Some(url), None, _) => FetchSource::Git { url, reference: keys.r#ref.clone() },
             (None, Some(url), _) => FetchSource::Address { url, sha256: keys.sha256.clone() },
             (None, None, Some(file)) if keys.dest.is_none() => {
-                let crates = cargo_lock::crates(&root.read_lock(file, &file.at)?.text);
+                let crates = CargoLock::parse(&root.read_lock(file, &file.at)?.text);
                 FetchSource::Crates(crates.map_err(|why| invalid(format!("{}: {why}", file.value), &file.at))?)
             }
             _ => return wrong("needs either `git`, `url`, or `cargo` alone", "see docs/fetching.md"),

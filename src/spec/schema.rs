@@ -137,8 +137,8 @@ pub struct Apt {
     pub allow_downgrade: Vec<PackageName>,
     /// Packages that may change although the base holds them.
     pub allow_held_change: Vec<PackageName>,
-    /// Packages that a step changes, so that the image may differ from the lock in them.
-    pub unlocked: Vec<PackageName>,
+    /// Packages that a step changes, so that the image may differ from the lock in them. `"*"` stands for all.
+    pub unlocked: Vec<Text>,
     /// A time such as `20250520T000000Z`. Sources that have a snapshot service are read as they were then.
     pub snapshot: Option<Timestamp>,
 }
@@ -344,14 +344,18 @@ pub struct Allow {
     pub reason: String,
 }
 
-/// A step of the build: `run` or `copy`.
+/// A step of the build: `run`, `copy` or `workdir`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Step {
-    /// A script for `sh -e`, run as root.
+    /// A script for `sh -e`.
     pub run: Option<Text>,
     /// Files to copy into the image.
     pub copy: Option<Copy>,
+    /// The folder that later steps and the image start in. It is made if it is missing.
+    pub workdir: Option<ImagePath>,
+    /// Who runs the script, as `USER` or `USER:GROUP`, by number or by name. The default is root.
+    pub user: Option<crate::model::User>,
     /// Give the script a network.
     pub network: bool,
     /// Variables for this script alone, taken as they are written.

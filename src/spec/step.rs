@@ -6,17 +6,19 @@ use super::{Fetch, Root, Text, schema};
 use crate::diagnostic::{Diagnostic, Position};
 use crate::formats::yaml::de::{Either, Spanned};
 use crate::formats::yaml::invalid;
-use crate::model::{ImagePath, Line, Ownership, VariableName};
+use crate::model::{ImagePath, Line, Ownership, User, VariableName};
 
 #[derive(Clone, Debug)]
 pub enum Step {
     Run(Run),
     Copy(Copy),
+    Workdir(ImagePath),
 }
 
 #[derive(Clone, Debug)]
 pub struct Run {
     pub script: Text,
+    pub user: Option<User>,
     pub network: bool,
     pub env: Vec<(VariableName, Line)>,
     pub caches: Vec<ImagePath>,
@@ -60,10 +62,11 @@ impl Step {
 
     pub(super) fn check(root: &Root, Spanned { value: keys, at }: Spanned<schema::Step>) -> Result<Self, Diagnostic> {
         let lists = [keys.env.0.len(), keys.caches.len(), keys.secrets.len(), keys.fetch.len()];
-        let has_run_keys = keys.network || keys.share || lists != [0; 4];
-        match (keys.run, keys.copy) {
-            (Some(script), None) => Ok(Self::Run(Run {
+        let has_run_keys = keys.network || keys.share || keys.user.is_some() || lists != [0; 4];
+        match (keys.run, keys.copy, keys.workdir) {
+            (Some(script), None, None) => Ok(Self::Run(Run {
                 script,
+                user: keys.user,
                 network: keys.network,
                 env: keys.env.0,
                 caches: keys.caches,
@@ -71,10 +74,11 @@ impl Step {
                 fetches: keys.fetch.into_iter().map(|own| Fetch::check(root, own)).collect::<Result<_, _>>()?,
                 secrets: keys.secrets.into_iter().map(secret).collect(),
             })),
-            (None, Some(_)) if has_run_keys => {
-                Err(invalid("`network`, `env`, `caches`, `secrets`, `share` and `fetch` belong to a `run` step", &at))
-            }
-            (None, Some(schema::Copy { src, dest, environment, owner, mode })) => {
+            (None, Some(_), None) | (None, None, Some(_)) if has_run_keys => Err(invalid(
+                "`user`, `network`, `env`, `caches`, `secrets`, `share` and `fetch` belong to a `run` step",
+                &at,
+            )),
+            (None, Some(schema::Copy { src, dest, environment, owner, mode }), None) => {
                 let path = src.parse().map_err(|why: String| invalid(why, &src.at))?;
                 let from = match environment {
                     Some(name) => CopyFrom::Environment { name, path },
@@ -82,7 +86,8 @@ impl Step {
                 };
                 Ok(Self::Copy(Copy { from, dest, ownership: Ownership { owner, mode }, at: src.at }))
             }
-            _ => Err(invalid("a step needs either `run` or `copy`", &at)),
+            (None, None, Some(folder)) => Ok(Self::Workdir(folder)),
+            _ => Err(invalid("a step needs either `run` or `copy`, or `workdir` alone", &at)),
         }
     }
 }

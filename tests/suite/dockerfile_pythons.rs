@@ -156,6 +156,54 @@ fn uv_sync_takes_the_project_with_its_default_group() {
 }
 
 #[test]
+fn a_project_is_followed_through_uv_poetry_their_exports_and_single_copies() {
+    let project = with_wheels();
+    let calls =
+        |rest: &str| check(&project, "python3-venv", &format!("{VENV}WORKDIR /app\nCOPY pyproject.toml .\n{rest}"));
+    let is_clean = |rest: &str| calls(rest).ok().never_says("not-followed");
+    let is_refused = |rest: &str| calls(rest).ends(1).says("error[python-unsolvable]");
+    let own = "[project]\nname = 'own'\nversion = '1'\ndependencies = ['old']\n";
+    project.write("pyproject.toml", &format!("{own}[dependency-groups]\ndev = ['lib==2']\n"));
+    is_clean("ENV UV_NO_DEV=1\nRUN uv sync");
+    is_clean("RUN uv export --no-dev >r.txt && pip install -r r.txt");
+    is_refused("RUN uv export -o r.txt && pip install -r r.txt");
+    is_refused("RUN pip install . lib==2");
+    project.write("pyproject.toml", &format!("{own}requires-python = '>=3.12'\n"));
+    is_clean("RUN uv sync");
+
+    let table = "[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\npython = '^3.11'\nold = '*'\n";
+    project.write("pyproject.toml", &format!("{table}[tool.poetry.group.lint.dependencies]\nlib = '2'\n"));
+    is_refused("RUN poetry install");
+    is_refused("RUN poetry export --with lint -o r.txt && pip install -r r.txt");
+    is_clean("RUN poetry export -f requirements.txt -o r.txt && pip install -r r.txt");
+    is_clean("RUN poetry install --only main");
+    is_clean("RUN poetry config virtualenvs.create false && poetry install --without lint");
+}
+
+#[test]
+fn a_version_that_the_cache_lacks_is_no_wrong_pin() {
+    let project = with_wheels();
+    check(&project, "python3-venv", "").ok();
+    project.write("Dockerfile", &format!("{}{VENV}RUN pip install 'lib[more]>=2'", project.read("Dockerfile")));
+    project.run("check Dockerfile --offline").never_says("python-unsolvable").says("unavailable");
+}
+
+#[test]
+fn pixi_installs_the_environment_that_it_is_asked_for() {
+    let project = with_wheels();
+    project.channel("conda-forge", &builds("python 3.10.4\npython 3.12.1\nsolver 1; python >=3.12"));
+    let top = "[workspace]\nchannels = ['conda-forge']\nplatforms = ['linux-64']\n[dependencies]\nsolver = '*'\n";
+    project.write(
+        "pixi.toml",
+        &format!("{top}[feature.old.dependencies]\npython = '3.10.*'\n[environments]\nold = ['old']\n"),
+    );
+    let calls =
+        |rest: &str| check(&project, "python3", &format!("WORKDIR /app\nCOPY pixi.toml .\nRUN pixi install {rest}"));
+    calls("").ok().never_says("not-followed");
+    calls("-e old").ends(1).says("error[conflict]");
+}
+
+#[test]
 fn condas_calls_are_solved_and_pip_follows_into_the_prefix() {
     let project = with_wheels();
     project.channel(

@@ -170,7 +170,7 @@ fn git_in_a_step_gets_the_locked_commits_and_a_conversion_says_so() {
     let project = given!(need("git").and_then(|()| engine::with_more_tools()));
     let first = publish_both(&project, "1");
     let script = format!(
-        "git clone -q --recursive --depth 1 -b v1 $SERVER/lib /a; git clone -q $SERVER/lib.git /b; git -C /b checkout -q {first}; \
+        "git clone -q --recursive --depth 1 -b v1 $SERVER/lib /a; git clone -q --filter=blob:none $SERVER/lib.git /b; git -C /b checkout -q {first}; \
          cd /src; git submodule update --init --recursive; git describe --tags --dirty >/seen; cat /a/third/in/value /b/value >>/seen"
     );
     project.spec(&format!("steps: [{{run: '{script}', fetch: [{{{LIB}, dest: /src}}]}}]"));
@@ -201,6 +201,14 @@ fn git_in_a_step_gets_the_locked_commits_and_a_conversion_says_so() {
     assert_eq!(inside(&project.tag("devel"), "cat /lib-src/value /opt/a/value /note"), "2\nof aof note");
 }
 
+/// What the project's program prints, built by this machine's cargo from what `render` has written for the step.
+fn cargo_run(project: &Project) -> String {
+    let script = "rm -rf ../step; mkdir ../step; tar -xf docker/dev/fetch/1/files.tar -C ../step; \
+                  sed -i \"s|/tmp/pinforge-fetch|${PWD%/*}/step|\" ../step/cargo.toml; \
+                  cargo run -q --offline --locked --target-dir target --config ../step/cargo.toml";
+    Ran::of(project.program("sh").args(["-ec", script])).ok().stdout
+}
+
 #[test]
 fn cargo_builds_from_the_crates_of_a_cargo_lock() {
     let project = given!(need("cargo").map(|()| Project::on_stand_in("libc6 2.36", "")));
@@ -222,9 +230,7 @@ fn cargo_builds_from_the_crates_of_a_cargo_lock() {
     for source in ["", "url: $SERVER/own.tgz, extract: true, strip: 1, dest: /a,"] {
         project.spec(&format!("steps: [{{run: cargo build, fetch: [{{name: own, {source} cargo: Cargo.lock}}]}}]"));
         project.run("render").ok();
-        let script = "rm -rf crates; tar -xf docker/dev/fetch/1/files.tar crates; cargo run -q --offline --locked --target-dir target \
-                      --config 'source.crates-io.replace-with=\"v\"' --config 'source.v.directory=\"crates\"'";
-        assert_eq!(Ran::of(project.program("sh").args(["-ec", script])).ok().stdout, "7");
+        assert_eq!(cargo_run(&project), "7");
         project.clear_cache();
         project.server.remove("config.json");
         project.settings("crate-downloads: $SERVER/crates");
@@ -233,6 +239,55 @@ fn cargo_builds_from_the_crates_of_a_cargo_lock() {
     project.run("lock").ok();
     project.write("Cargo.lock", &lock.replace("1.0.0", "1.0.1"));
     project.run("lock --check").ends(1).says("fetch: added own");
-    project.write("Cargo.lock", &lock.replace(source, "git+https://example.com/dep#1"));
+    project.write("Cargo.lock", &lock.replace(source, "registry+https://example.com/index"));
     project.run("lock").ends(1).says("only crates.io is read");
+}
+
+#[test]
+fn cargo_builds_from_the_members_of_a_workspace_in_a_repository() {
+    let project = given!(need("cargo").and(need("git")).map(|()| Project::on_stand_in("libc6 2.36", "")));
+    let member = |name: &str, rest: &str, code: &str| {
+        format!(
+            "mkdir -p rust/all/{name}/src; echo '{code}' >rust/all/{name}/src/lib.rs; \
+             printf '[package]\\nname = \"{name}\"\\nversion.workspace = true\\nedition = \"2021\"\\n{rest}' >rust/all/{name}/Cargo.toml"
+        )
+    };
+    let files = [
+        member("outer", r#"[dependencies]\ninner.path = "../inner""#, "pub use inner::A;"),
+        member("inner", "", r#"pub const A: &str = include_str!("../../../../value");"#),
+        r#"printf '[workspace]\nmembers = ["all/*"]\npackage.version = "2.0.0"' >rust/Cargo.toml; printf 8 >value"#
+            .to_owned(),
+    ];
+    let source = project.filled(&format!("git+$SERVER/lib.git?tag=v1#{}", publish(&project, "lib", &files.join("; "))));
+    project.write(
+        "Cargo.lock",
+        &format!(
+            "version = 3\n[[package]]\nname = 'inner'\nversion = '2.0.0'\nsource = '{source}'\n\
+             [[package]]\nname = 'outer'\nversion = '2.0.0'\nsource = '{source}'\ndependencies = ['inner']\n\
+             [[package]]\nname = 'own'\nversion = '1.0.0'\ndependencies = ['outer']\n"
+        ),
+    );
+    let needs = "[dependencies]\nouter = {git = '$SERVER/lib.git', tag = 'v1'}\n[workspace]";
+    project.write("Cargo.toml", &format!("[package]\nname = 'own'\nversion = '1.0.0'\nedition = '2021'\n{needs}"));
+    project.write("src/main.rs", "fn main() { print!(\"{}\", outer::A) }");
+    project.spec("steps: [{run: cargo build, fetch: [{name: own, cargo: Cargo.lock}]}]");
+    project.run("lock").ok();
+    project.clear_cache();
+    project.run("render").ok();
+    assert_eq!(cargo_run(&project), "8");
+}
+
+#[test]
+fn a_dockerfiles_install_of_a_clone_is_checked() {
+    let project =
+        given!(need("git").map(|()| Project::on_stand_in("libc6 2.36", "python3 3.11.2\npython3-venv 3.11.2")))
+            .with_python_index();
+    publish(
+        &project,
+        "lib",
+        r#"mkdir -p py; printf '[project]\nname = "own"\nversion = "1"\ndependencies = ["absent"]' >py/pyproject.toml"#,
+    );
+    let calls = "apt-get update && apt-get install -y python3 python3-venv && python3 -m venv /v && git clone -b v1 $SERVER/lib.git && /v/bin/pip install ./lib/py";
+    project.write("Dockerfile", &format!("FROM $BASE\nRUN {calls}"));
+    project.run("check Dockerfile").ok().says("absent").says("may change its clone first");
 }

@@ -9,6 +9,7 @@ mod codes;
 mod conda;
 mod conda_projects;
 mod configure;
+mod conversions;
 mod cuda;
 mod cuda_tables;
 mod cuda_wheels;

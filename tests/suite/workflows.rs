@@ -185,3 +185,55 @@ fn a_pipelines_job_goes_through_the_entry_point_of_its_image() {
     assert_eq!(job(""), "it\n");
     assert_eq!(job("image: {name: x, entrypoint: ['']}, "), "nothing\n");
 }
+
+#[test]
+fn a_job_on_githubs_runner_has_sudo_and_one_in_its_own_container_has_not() {
+    let project = given!(engine::project(""));
+    let job = |keys: &str| {
+        let script = "id -u; sudo -E WORD=a sh -c 'id -u; echo $WORD; apt-config dump APT::Get::Assume-Yes'; sudo -u nobody id -un";
+        project.write(".github/workflows/ci.yml", &format!("jobs: {{test: {{{keys}steps: [{{run: \"{script}\"}}]}}}}"));
+        project.run(&format!("{JOB} --user 1234:1234"))
+    };
+    assert_eq!(job("").ok().stdout, "1234\n0\na\nAPT::Get::Assume-Yes \"true\";\nnobody\n");
+    job("container: own, ").ends(127);
+}
+
+#[test]
+fn checkouts_go_into_their_folders_and_a_matrix_can_be_the_variables() {
+    let project = given!(engine::with_more_tools());
+    let make = "git init -q /tmp/host/a/other; cd /tmp/host/a/other; echo theirs >value; git add .; git -c user.name=t -c user.email=t commit -qm t; git tag v1";
+    project.write("value", "ours\n");
+    project.write(
+        "tell/action.yml",
+        "runs: {using: composite, steps: [{run: cat own/value other/value; echo $SIZE, shell: sh}]}",
+    );
+    let steps = format!(
+        "[{{run: '{make}'}}, {{uses: actions/checkout@v4, with: {{path: own}}}}, \
+         {{uses: actions/checkout@v4, with: {{repository: a/other, ref: v1, path: other}}}}, {{uses: ./own/tell}}, {{uses: a/report@v1, if: always()}}]"
+    );
+    let workflow = |steps: &str| {
+        let keys = "strategy: {matrix: {SIZE: [big]}}, env: '${{ matrix }}'";
+        project.write(".github/workflows/ci.yml", &format!("jobs: {{test: {{{keys}, steps: {steps}}}}}"));
+        project.run(&format!("{JOB} -e GITHUB_SERVER_URL=file:///tmp/host"))
+    };
+    assert_eq!(workflow(&steps).ok().says("`a/report` is passed over").stdout, "ours\ntheirs\nbig\n");
+    assert!(!project.root.join("other").exists());
+    workflow("[{uses: a/report@v1, if: always()}, {run: a}]").ends(125).says("the action `a/report`");
+
+    project.write("other/value", "the caller's\n");
+    let steps = "[{uses: actions/checkout@v4, with: {repository: a/other, path: other}}, {run: cat other/value}]";
+    assert_eq!(workflow(steps).ok().stdout, "the caller's\n");
+}
+
+#[test]
+fn a_pipelines_job_ends_as_gitlabs_runner_would_end_it() {
+    let project = given!(engine::project(""));
+    let job = |variables: &str, scripts: &str| {
+        project.write(".gitlab-ci.yml", &format!("test: {{variables: {{{variables}}}, {scripts}}}"));
+        project.run("job --from .gitlab-ci.yml test --image $BASE")
+    };
+    let scripts = "script: ['false && true', 'echo B=$A >$GITLAB_ENV'], after_script: [echo $B, exit 3]";
+    assert_eq!(job("A: '${C}${D:-d}$$C', C: c", scripts).ok().stdout, "c$C\n");
+    job("AFTER_SCRIPT_IGNORE_ERRORS: 'false'", scripts).ends(3);
+    job("FF_ENABLE_BASH_EXIT_CODE_CHECK: 'true'", scripts).ends(1);
+}

@@ -17,6 +17,7 @@ fn role(cells: &[&'static str]) -> Option<Role> {
         ["python"] => Role::Setup(Tool::Python),
         ["uv"] => Role::Setup(Tool::Uv),
         ["conda"] => Role::Setup(Tool::Conda),
+        ["packages"] => Role::Setup(Tool::Packages),
         ["program", name] => Role::Setup(Tool::Program { name, version_input: None }),
         ["program", name, input] => Role::Setup(Tool::Program { name, version_input: Some(input) }),
         _ => return None,

@@ -56,7 +56,7 @@ impl Reader<'_, '_> {
         if name.matches('/').count() >= DEPTH {
             return Err(Diagnostic::exceeded("workflows call each other in a cycle, or too deep").at(&uses.at).into());
         }
-        let top = workflow::parse(&Root::new(caller.workspace.clone()).read(path, &uses.at)?)?;
+        let top = workflow::parse(&Root::new(caller.workspace.checkout.clone()).read(path, &uses.at)?)?;
         let mut inputs = super::inputs(&top, &[]);
         for input in declared_inputs(&top).filter(|input| !inputs.has(&input.key)).collect::<Vec<_>>() {
             inputs.take_given(&input.key, self.choices.inputs);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::expression::{self, Unsupported};
-use super::state::{State, Values, variables};
+use super::state::{State, Values, Variable, variables};
 use crate::ci::job::Settings;
 use crate::ci::workflow::{self, Cell};
 use crate::diagnostic::{Code, Diagnostic};
@@ -18,9 +18,10 @@ pub struct Action {
 }
 
 impl Action {
-    /// `path` is from the checkout's top.
+    /// `path` is from the workspace's top.
     pub fn read(path: &str, step: &Node, state: &State, given: &[(String, String)]) -> Result<Self, Diagnostic> {
-        let root = Root::new(state.workspace.clone());
+        let root = Root::new(state.workspace.checkout.clone());
+        let path = state.workspace.in_checkout(path);
         let folder = root.path(path, &step.at)?;
         let name = ["action.yml", "action.yaml"].into_iter().find(|name| folder.join(name).is_file());
         let missing =
@@ -41,8 +42,8 @@ impl Action {
     /// The contexts that its steps start with. An input that cannot be worked out stops only a step that reads it.
     pub fn enter(&self, step: &Node, outer: &State, given: &Settings) -> Result<State, Unsupported> {
         let mut caller = outer.clone();
-        for (entry, value) in variables(step.get("env"), outer, given) {
-            caller.env.insert(entry.key.to_string(), value?);
+        for Variable { name, value, .. } in variables(step.get("env"), outer, given)? {
+            caller.env.insert(name, value?);
         }
         let mut inputs = Values::default();
         for input in self.top.get("inputs").map_or(&[][..], Node::entries) {

@@ -108,6 +108,21 @@ pub fn read(mut text: &str, context: &dyn Context) -> Result<Reading<String>, Un
     Ok(Reading { value: filled + text, may_change: evaluator.may_change })
 }
 
+/// The members of the object that `text`, which is one `${{ }}`, gives.
+pub fn map(text: &str, context: &dyn Context) -> Result<Vec<(String, String)>, Unsupported> {
+    let inner =
+        text.trim().strip_prefix("${{").and_then(|inner| inner.strip_suffix("}}")).ok_or_else(|| invalid(text))?;
+    let mut evaluator = Evaluator::new(context);
+    match evaluator.whole(inner)?.inner {
+        Evaluation::Object(members) => {
+            let sorted = std::collections::BTreeMap::from_iter(members);
+            Ok(sorted.into_iter().map(|(name, value)| (name, Value::from(value).text())).collect())
+        }
+        _ if evaluator.may_change && context.is_rehearsal() => Ok(Vec::new()),
+        _ => Err(Unsupported::Other(format!("`{}`, which gives no map", wording::headline(text)))),
+    }
+}
+
 /// Whether a step with this `if` runs. Without a status function it runs only while all is well.
 pub fn condition(text: &str, context: &dyn Context) -> Result<bool, Unsupported> {
     read_condition(text, context).map(|reading| reading.value)

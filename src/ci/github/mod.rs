@@ -2,6 +2,7 @@
 
 mod actions;
 mod call;
+mod checkout;
 mod composite;
 mod expression;
 mod matrix;
@@ -18,7 +19,8 @@ use super::session::{self, SCRATCH};
 use super::workflow::{self, Choices, Player, Workflow, unsupported};
 use crate::diagnostic::{Diagnostic, Position, Report};
 use crate::formats::yaml::{Entry, Node};
-use state::{COMPUTED_ENV, State, Values, variables};
+use checkout::Workspace;
+use state::{State, Values, Variable, variables};
 pub use steps::Steps;
 
 const JOB_KEYS: [&str; 15] = [
@@ -132,7 +134,13 @@ pub fn play(
     let (job, rest) = find_job(&file.top, name)?;
     let (inputs, is_rehearsal) = (inputs(&file.top, choices.inputs), player.is_rehearsal);
     let service = service::Service::new(&file.top, choices.given);
-    let start = State { workspace: file.folder.clone(), inputs, is_rehearsal, service, ..State::default() };
+    let start = State {
+        workspace: Workspace { checkout: file.folder.clone(), inner: None },
+        inputs,
+        is_rehearsal,
+        service,
+        ..State::default()
+    };
     Reader { file, choices, player, report, count: 0 }.job(&file.top, job, &job.key, start, rest)
 }
 
@@ -204,6 +212,10 @@ impl Reader<'_, '_> {
         if let Some(node) = job.path(&["strategy", "matrix"]) {
             state.matrix = matrix::filled(&state, node, report);
         }
+        state.workspace = state.workspace.for_job(job, &state);
+        let top = state.workspace.top().to_string_lossy().into_owned();
+        env.entry("GITHUB_WORKSPACE".to_owned()).and_modify(|setting| setting.value = top);
+        state.env = with_given(&env, choices);
         Ok((env, state))
     }
 }
@@ -240,21 +252,19 @@ fn read(
     report: &mut Report,
 ) -> Job {
     check_keys(job, &JOB_KEYS, &state, choices, report);
-    let (container, folder) = (job.get("container"), state.workspace.clone());
+    let (container, folder) = (job.get("container"), state.workspace.checkout.clone());
     for level in [container, Some(top), Some(job)].into_iter().flatten() {
-        if let Some(computed) = level.get("env").filter(|env| env.text().is_some() && !choices.skips("env")) {
-            report.push(
-                unsupported(COMPUTED_ENV, "env", &computed.at)
-                    .help("give its variables with `-e`, and pass `--skip env`"),
-            );
-        }
+        let Some(node) = level.get("env").filter(|env| env.text().is_none() || !choices.skips("env")) else { continue };
         state.env = with_given(&env, choices);
-        for (entry, value) in variables(level.get("env"), &state, choices.given) {
+        let all = variables(Some(node), &state, choices.given).map_err(|what| {
+            unsupported(what, "env", &node.at).help("give its variables with `-e`, and pass `--skip env`")
+        });
+        for Variable { name, value, at } in report.keep(all).into_iter().flatten() {
             match value {
-                Ok(value) => drop(env.insert(entry.key.to_string(), Setting { value, origin: entry.at.to_string() })),
-                Err(what) => report.push(
-                    unsupported(what, "", &entry.at).help(format!("give the variable a value with `-e {}`", entry.key)),
-                ),
+                Ok(value) => drop(env.insert(name, Setting { value, origin: at.to_string() })),
+                Err(what) => {
+                    report.push(unsupported(what, "", at).help(format!("give the variable a value with `-e {name}`")))
+                }
             }
         }
     }

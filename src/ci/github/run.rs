@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::checkout::{self, Checkout};
 use super::expression::{self, Unsupported};
 use super::setup::{self, Setup};
 use super::state::State;
@@ -15,6 +16,13 @@ use crate::formats::shell;
 use crate::formats::yaml::Node;
 use crate::host::console;
 use crate::model::{limits, wording};
+
+/// Installs the script that is its argument as `sudo`, with a copy of setpriv that may become root.
+const INSTALL_SUDO: &str = r#"setpriv=$(command -v setpriv) || exit 0
+own=/usr/local/lib/pinforge
+mkdir -p $own /usr/local/bin && cp "$setpriv" $own/setpriv && chmod 4755 $own/setpriv
+echo 'APT::Get::Assume-Yes "true";' >$own/apt.conf
+rm -f /usr/local/bin/sudo && printf %s "$1" >/usr/local/bin/sudo && chmod 755 /usr/local/bin/sudo"#;
 
 struct Runner<'a, 's> {
     job: &'a Steps,
@@ -35,7 +43,25 @@ impl Steps {
     pub fn run(&self, session: &mut Session, settings: &Settings, given: &Settings) -> Result<Ending> {
         let mut state = self.start.clone();
         state.env.extend(job::values(settings).map(|(name, value)| (name.clone(), value.clone())));
+        if !self.in_container {
+            let argv = ["/bin/sh", "-ec", INSTALL_SUDO, "sh", include_str!("sudo.sh")].map(str::to_owned).into();
+            let code =
+                session.container.foreground(&Exec { argv, user: "0:0".to_owned(), ..Exec::default() }, false)?;
+            anyhow::ensure!(code == 0, "cannot give the job its `sudo`");
+        }
         let mut runner = Runner { job: self, session, given, exported: Vec::new(), added_paths: Vec::new(), count: 0 };
+        if let Some(inner) = &state.workspace.inner {
+            let (link, checkout) = (state.workspace.top().join(inner), &state.workspace.checkout);
+            let paths = [("LINK", link), ("CHECKOUT", checkout.clone())]
+                .map(|(name, path)| (name, path.to_string_lossy().into_owned()));
+            let linked = runner.own_script(
+                r#"mkdir -p "${LINK%/*}" && ln -s "$CHECKOUT" "$LINK""#,
+                paths,
+                checkout.clone(),
+                &state,
+            )?;
+            anyhow::ensure!(linked.code == 0, "cannot link the checkout into the job's workspace");
+        }
         let mut ending = runner.list(&self.steps, &mut state)?;
         for output in self.outputs.iter().flat_map(Node::entries) {
             match expression::fill(output.node.text().unwrap_or_default(), &state) {
@@ -81,6 +107,10 @@ impl Runner<'_, '_> {
                     Ending { outputs: action.outputs(&inner), ..ending }
                 }
                 Kind::Setup(tool) => self.set_up(&Setup::read(*tool, node, state).map_err(refused)?, state)?,
+                Kind::Checkout => {
+                    let own = Checkout::read(node, state).map_err(refused)?;
+                    self.own_script(checkout::SCRIPT, own.variables(), state.workspace.top(), state)?
+                }
                 _ => self.script(self.job.ready(node, state, self.given).map_err(refused)?)?,
             };
             state.env.extend(self.exported[mark..].iter().cloned());
@@ -100,13 +130,22 @@ impl Runner<'_, '_> {
         Ok(first)
     }
 
-    fn set_up(&mut self, setup: &Setup, state: &State) -> Result<Ending> {
+    /// Runs a script of pinforge's own, which reads `variables`.
+    fn own_script(
+        &mut self,
+        script: &str,
+        variables: impl IntoIterator<Item = (&'static str, String)>,
+        workdir: std::path::PathBuf,
+        state: &State,
+    ) -> Result<Ending> {
         let mut env = state.env.clone();
+        env.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        self.script(Ready { script: script.to_owned(), shell: vec!["sh".to_owned(), "{0}".to_owned()], workdir, env })
+    }
+
+    fn set_up(&mut self, setup: &Setup, state: &State) -> Result<Ending> {
         let own = setup.variables().into_iter().chain([("SHIMS", format!("{SCRATCH}/tools-{}", self.count))]);
-        env.extend(own.map(|(name, value)| (name.to_owned(), value)));
-        let shell = vec!["sh".to_owned(), "{0}".to_owned()];
-        let ending =
-            self.script(Ready { script: setup::SCRIPT.to_owned(), shell, workdir: state.workspace.clone(), env })?;
+        let ending = self.own_script(setup::SCRIPT, own, state.workspace.top(), state)?;
         if ending.code == 0 {
             setup.differences(&ending.outputs).iter().for_each(|difference| console::status("Warning", difference));
         }

@@ -14,7 +14,12 @@ pub enum Tool {
     Python,
     Uv,
     Conda,
-    Program { name: &'static str, version_input: Option<&'static str> },
+    /// Debian's packages.
+    Packages,
+    Program {
+        name: &'static str,
+        version_input: Option<&'static str>,
+    },
 }
 
 impl Tool {
@@ -23,6 +28,7 @@ impl Tool {
             Self::Python => "python",
             Self::Uv => "uv",
             Self::Conda => "conda",
+            Self::Packages => "packages",
             Self::Program { name, .. } => name,
         }
     }
@@ -35,6 +41,7 @@ pub struct Setup {
     /// That of uv, or of the program.
     version: Option<String>,
     activates: bool,
+    packages: String,
 }
 
 /// The version that a `.python-version`, a `.tool-versions` or a pyproject.toml names.
@@ -70,8 +77,15 @@ impl Setup {
             // Of several versions, the last is the one on PATH.
             Ok::<_, Unsupported>(filled.transpose()?.and_then(|text| text.trim().lines().last().map(str::to_owned)))
         };
-        let from_file =
-            |path: &str| version_in(path, &Root::new(state.workspace.clone()).read(path, &step.at).ok()?.text);
+        let from_file = |path: &str| {
+            version_in(
+                path,
+                &Root::new(state.workspace.checkout.clone())
+                    .read(state.workspace.in_checkout(path), &step.at)
+                    .ok()?
+                    .text,
+            )
+        };
         let python = match (input("python-version")?, input("python-version-file")?) {
             (Some(version), _) => Some(version),
             (None, Some(path)) => {
@@ -84,13 +98,26 @@ impl Setup {
             Tool::Program { version_input: Some(name), .. } => input(name)?,
             _ => None,
         };
-        Ok(Self { tool, python, version, activates: input("activate-environment")?.as_deref() == Some("true") })
+        let packages = step.path(&["with", "packages"]).and_then(Node::text).filter(|_| tool == Tool::Packages);
+        let packages = expression::fill(packages.unwrap_or_default(), state)?.replace([',', '\\'], " ");
+        Ok(Self {
+            tool,
+            python,
+            version,
+            packages,
+            activates: input("activate-environment")?.as_deref() == Some("true"),
+        })
     }
 
     /// What [`SCRIPT`] reads, but for `SHIMS`.
-    pub fn variables(&self) -> [(&'static str, String); 3] {
+    pub fn variables(&self) -> [(&'static str, String); 4] {
         let minor = crate::model::wording::join(self.python.iter().flat_map(|version| version.split('.').take(2)), ".");
-        [("TOOL", self.tool.name().to_owned()), ("WANTED_PYTHON", minor), ("ACTIVATES", self.activates.to_string())]
+        [
+            ("TOOL", self.tool.name().to_owned()),
+            ("WANTED_PYTHON", minor),
+            ("ACTIVATES", self.activates.to_string()),
+            ("PACKAGES", self.packages.clone()),
+        ]
     }
 
     /// A sentence for each version that is not the one asked for, by the script's outputs.

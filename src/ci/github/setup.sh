@@ -1,6 +1,6 @@
 # shellcheck shell=dash disable=SC2016
 # Stands in for a setup action with what the image has. Writes to the same files as any step.
-# TOOL is python, uv, conda or another program. WANTED_PYTHON is the minor version that the job asks for, if it names one.
+# TOOL is python, uv, conda, packages or a program. WANTED_PYTHON is the minor version that the job asks for, if it names one.
 set -eu
 mkdir -p "$SHIMS"
 
@@ -58,6 +58,12 @@ conda)
   # Such jobs use login shells, and /etc/profile would take the prefix off their PATH.
   echo '! shopt -q login_shell || PATH=$PINFORGE_STEP_PATH' >"$SHIMS/profile"
   printf '%s\n' "CONDA=$prefix" "BASH_ENV=$SHIMS/profile" >>"$GITHUB_ENV"
+  ;;
+packages)
+  for entry in $PACKAGES; do
+    dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides},\n' | grep -q "^installed.* ${entry%%=*}[ ,]" ||
+      missing "${entry%%=*}" "run \`pinforge add apt:${entry%%=*}\`"
+  done
   ;;
 *)
   command -v "$TOOL" >/dev/null || missing "$TOOL" 'add its package to the environment, or leave the step out with `--skip`'

@@ -1,16 +1,15 @@
 //! The contexts of a running job.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use github_actions_expressions::Evaluation;
 
+use super::checkout::Workspace;
 use super::expression::{self, Context, Value};
 use crate::ci::job::Settings;
 use crate::ci::workflow::{self, Cell};
-use crate::formats::yaml::{Entry, Node};
-
-pub const COMPUTED_ENV: &str = "an `env` that an expression computes as a whole";
+use crate::diagnostic::Position;
+use crate::formats::yaml::Node;
 
 /// Inputs by name, whose case does not matter. `None` is one whose value cannot be worked out.
 #[derive(Clone, Default)]
@@ -37,7 +36,7 @@ impl Values {
 /// What expressions can read.
 #[derive(Clone, Default)]
 pub struct State {
-    pub workspace: PathBuf,
+    pub workspace: Workspace,
     pub matrix: Cell,
     pub inputs: Values,
     /// The matrix keys and inputs whose `true` or `false` is text, and so counts as true.
@@ -134,12 +133,26 @@ impl State {
     }
 }
 
-/// Evaluates an `env` map. What the caller sets is not evaluated, which is how a secret gets its value.
+pub struct Variable<'a> {
+    pub name: String,
+    pub value: Result<String, expression::Unsupported>,
+    pub at: &'a Position,
+}
+
+/// Evaluates an `env`, which is a map or one expression that gives one. What the caller sets is not evaluated, which is
+/// how a secret gets its value.
 pub fn variables<'a>(
     env: Option<&'a Node>,
     state: &State,
     given: &Settings,
-) -> Vec<(&'a Entry, Result<String, expression::Unsupported>)> {
+) -> Result<Vec<Variable<'a>>, expression::Unsupported> {
+    if let Some((text, at)) = env.and_then(|env| Some((env.text()?, &env.at))) {
+        let pairs = expression::map(text, state)?.into_iter().filter(|(name, _)| !given.contains_key(name));
+        return Ok(pairs.map(|(name, value)| Variable { name, value: Ok(value), at }).collect());
+    }
     let entries = env.map_or(&[][..], Node::entries).iter().filter(|entry| !given.contains_key(&*entry.key));
-    entries.map(|entry| (entry, expression::fill(entry.node.text().unwrap_or_default(), state))).collect()
+    let value = |node: &Node| expression::fill(node.text().unwrap_or_default(), state);
+    Ok(entries
+        .map(|entry| Variable { name: entry.key.to_string(), value: value(&entry.node), at: &entry.at })
+        .collect())
 }

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use super::actions::{Role, role_of};
 use super::call::local;
+use super::checkout::{self, Checkout};
 use super::composite::Action;
 use super::expression::{self, Unsupported};
 use super::setup::{Setup, Tool};
-use super::state::{COMPUTED_ENV, State, variables};
+use super::state::{State, Variable, variables};
 use crate::ci::job::{Fate, Planned, Settings};
 use crate::ci::workflow::{self, Choices, passed_over, unsupported};
-use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::formats::yaml::Node;
 use crate::model::wording;
 
@@ -25,7 +26,9 @@ pub struct Steps {
     pub(super) steps: Vec<Step>,
     /// The job's `defaults.run`, and then the workflow's.
     defaults: Vec<Node>,
-    in_container: bool,
+    pub(super) in_container: bool,
+    /// The job's last step that runs a script or an action of the checkout.
+    last_script: Option<Position>,
     pub(super) start: State,
     pub(super) outputs: Option<Node>,
     pub plan: Vec<Planned>,
@@ -40,6 +43,8 @@ pub struct Step {
 pub enum Kind {
     Run,
     Setup(Tool),
+    /// Of another repository.
+    Checkout,
     Composite(Action, Vec<Step>),
     /// Its condition can never hold.
     Never,
@@ -58,6 +63,21 @@ pub struct Ready {
     pub env: BTreeMap<String, String>,
 }
 
+/// A step reports if it starts only once the job has failed. So does one after the last script, if it may fail or runs
+/// whatever has come of the scripts.
+fn is_report(step: &Node, last_script: Option<&Position>) -> bool {
+    let condition = step.text_of("if").unwrap_or_default().replace(['$', '{', '}', ' ', '\n'], "");
+    let starts_with = |call: &str| {
+        condition
+            .strip_prefix(call)
+            .is_some_and(|rest| rest.is_empty() || (rest.starts_with("&&") && !rest.contains("||")))
+    };
+    let is_last =
+        last_script.is_some_and(|at| at.file.name == step.at.file.name && at.range.start < step.at.range.start);
+    let follows_any_result = ["always()", "!cancelled()", "success()||failure()"].into_iter().any(starts_with);
+    starts_with("failure()") || (is_last && (follows_any_result || step.text_of("continue-on-error") == Some("true")))
+}
+
 impl Steps {
     pub(super) fn read(
         job: &Node,
@@ -69,8 +89,11 @@ impl Steps {
     ) -> Self {
         let rehearsal = State { is_rehearsal: true, ..start.clone() };
         let outputs = job.get("outputs").cloned();
-        let mut all = Self { steps: Vec::new(), defaults, in_container, start, outputs, plan: Vec::new() };
-        all.steps = all.list(job.get("steps").map_or(&[], Node::items), "", &rehearsal, choices, report);
+        let nodes = job.get("steps").map_or(&[][..], Node::items);
+        let last_script = nodes.iter().rfind(|step| step.text_of("uses").is_none_or(|uses| local(uses).is_some()));
+        let last_script = last_script.map(|step| step.at.clone());
+        let mut all = Self { steps: Vec::new(), defaults, in_container, last_script, start, outputs, plan: Vec::new() };
+        all.steps = all.list(nodes, "", &rehearsal, choices, report);
         all
     }
 
@@ -126,24 +149,19 @@ impl Steps {
         };
         self.plan.push(Planned { number: number.clone(), label: label.clone(), script: String::new(), fate: runs });
         let role = action.and_then(role_of);
-        // The job has failed before such a step starts, so nothing that it does changes the result.
-        let follows_failure = node.text_of("if").is_some_and(|text| {
-            let text = text.trim().trim_start_matches("${{").trim_start();
-            text.strip_prefix("failure()").is_some_and(|rest| {
-                let rest = rest.trim_start();
-                (rest.is_empty() || rest.starts_with("&&") || rest.starts_with("}}")) && !rest.contains("||")
-            })
-        });
-        let is_passed =
-            |action: &str| matches!(role, Some(Role::Passed)) || (follows_failure && local(action).is_none());
+        let is_passed = |action: &str| match role {
+            Some(role) => matches!(role, Role::Passed),
+            None => local(action).is_none() && is_report(node, self.last_script.as_ref()),
+        };
         let kind =
             match (action, condition) {
                 (_, Ok(holds)) if !holds.value && !holds.may_change => Ok(Kind::Never),
                 _ if is_skipped => Ok(Kind::Done { is_skipped }),
-                (Some("actions/checkout"), _)
-                    if ["path", "repository"].iter().any(|key| node.path(&["with", key]).is_some()) =>
+                (Some(checkout::ACTION), condition)
+                    if let needed @ (Ok(true) | Err(_)) =
+                        Checkout::read(node, state).and_then(|own| own.needs_script(&state.workspace)) =>
                 {
-                    Err("a checkout of another repository, or into another folder".into())
+                    condition.and(needed).map(|_| Kind::Checkout)
                 }
                 (Some(action), _) if is_passed(action) => {
                     report.push(passed_over(format!("`{action}`"), &node.at));
@@ -178,7 +196,7 @@ impl Steps {
                 self.plan[index].fate = if *is_skipped { Fate::Skipped } else { Fate::PassedOver }
             }
             Ok(Kind::Setup(_)) => self.plan[index].fate = Fate::MetByImage,
-            Ok(Kind::Run | Kind::Composite(..)) => {}
+            Ok(Kind::Run | Kind::Checkout | Kind::Composite(..)) => {}
             Err(what) => {
                 self.plan[index].fate = Fate::Blocked(what.to_string());
                 let refusal = unsupported(
@@ -226,15 +244,12 @@ impl Steps {
     }
 
     pub(super) fn ready(&self, step: &Node, state: &State, given: &Settings) -> Result<Ready, Unsupported> {
-        if step.text_of("env").is_some() {
-            return Err(COMPUTED_ENV.into());
-        }
         if step.text_of("run").is_some_and(|script| script.contains("::set-output")) {
             return Err("`::set-output`, which $GITHUB_OUTPUT has replaced".into());
         }
         let mut state = state.clone();
-        for (entry, value) in variables(step.get("env"), &state.clone(), given) {
-            state.env.insert(entry.key.to_string(), value?);
+        for Variable { name, value, .. } in variables(step.get("env"), &state.clone(), given)? {
+            state.env.insert(name, value?);
         }
         let setting = |key: &str| {
             [step]
@@ -258,7 +273,7 @@ impl Steps {
         Ok(Ready {
             script: expression::fill(step.text_of("run").ok_or("a step with neither `run` nor `uses`")?, &state)?,
             shell: shlex::split(&shell).ok_or_else(|| Unsupported::Other(format!("the shell `{shell}`")))?,
-            workdir: state.workspace.join(setting("working-directory")?.unwrap_or_default()),
+            workdir: state.workspace.top().join(setting("working-directory")?.unwrap_or_default()),
             env: state.env,
         })
     }

@@ -28,10 +28,13 @@ pub fn advice(output: &[String], script: &str, entries: &[&str]) -> Option<Strin
     let is_git = address.ends_with(".git")
         || !address.starts_with("http")
         || ["unable to access", "clone"].iter().any(|sign| line.contains(sign));
-    let entry = match is_git {
-        _ if address.contains("crates.io") => "{name: crates, cargo: Cargo.lock}".to_owned(),
-        true => format!("{{name: {name}, git: \"{shown}\", ref: THE_TAG_OR_COMMIT}}"),
-        false => format!("{{name: {name}, url: \"{shown}\", dest: /src/{name}}}"),
-    };
-    Some(format!("it has asked for {shown}; to lock that, add this to the step's `fetch`:\n- {entry}"))
+    let add = format!("it has asked for {shown}; to lock that, add this to the step's `fetch`");
+    Some(match is_git {
+        _ if address.contains("crates.io") => format!("{add}:\n- {{name: crates, cargo: Cargo.lock}}"),
+        true => format!("{add}:\n- {{name: {name}, git: \"{shown}\", ref: THE_TAG_OR_COMMIT}}"),
+        false => format!(
+            "{add}, and have the step read `dest` in place of the address:\n- {{name: {name}, url: \"{shown}\", dest: /src/{name}}}\n\
+             docs/fetching.md says how to tell that to CMake"
+        ),
+    })
 }

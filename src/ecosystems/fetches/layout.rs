@@ -9,21 +9,21 @@ use anyhow::{Context as _, Result, ensure};
 use super::patching::Patching;
 use super::repository::{Checkout, Objects};
 use super::unpack::{self, Item};
-use super::unusable;
+use super::{crates, unusable};
 use crate::cache::records;
 use crate::diagnostic::Diagnostic;
 use crate::ecosystems::lines;
 use crate::fetch::Fetcher;
 use crate::formats::archive::{LayerWriter, Stat, Tree, is_below};
-use crate::model::{Crate, FetchForm, GitRef, Patch, Sha256, StepFetch, StepFetches};
+use crate::model::{FetchForm, GitRef, Patch, Sha256, StepFetch, StepFetches};
 use crate::spec::Fetch;
 
 /// Where the script unpacks it.
-const FOLDER: &str = "/tmp/pinforge-fetch";
-const TEXT: Stat = Stat::plain(0o644);
+pub(super) const FOLDER: &str = "/tmp/pinforge-fetch";
+pub(super) const TEXT: Stat = Stat::plain(0o644);
 
 /// The verified file of a download.
-type Locate<'a> = &'a dyn Fn(&Sha256) -> io::Result<PathBuf>;
+pub(super) type Locate<'a> = &'a dyn Fn(&Sha256) -> io::Result<PathBuf>;
 
 /// A bare repository that stands in for one address.
 #[derive(Default)]
@@ -47,6 +47,7 @@ pub fn write(out: &mut dyn Write, fetches: &StepFetches, locate: Locate) -> Resu
     let mut layout =
         Layout { out: LayerWriter::new(out, &nothing), locate, mirrors: BTreeMap::new(), checkouts: Vec::new() };
     fetches.entries.iter().try_for_each(|entry| layout.add(entry))?;
+    crates::write(&mut layout.out, &fetches.entries, locate)?;
     let places = fetches.entries.iter().filter_map(|entry| Some(format!("{} {}", entry.name, entry.dest.as_ref()?)));
     layout.out.bytes("places.txt", TEXT, lines(places))?;
     layout.finish()
@@ -67,7 +68,7 @@ pub fn verify(fetcher: &Fetcher, fetch: &Fetch, entry: &StepFetch) -> Result<()>
     fetcher.cache.record(&key, &())
 }
 
-fn write_item(out: &mut LayerWriter, top: &str, inner: &str, item: Item) -> Result<()> {
+pub(super) fn write_item(out: &mut LayerWriter, top: &str, inner: &str, item: Item) -> Result<()> {
     let path = format!("{top}/{inner}");
     let path = path.trim_end_matches('/');
     ensure!(
@@ -125,7 +126,7 @@ impl Layout<'_> {
                 }
             }
         }
-        entry.crates.iter().try_for_each(|own| self.add_crate(own).with_context(|| format!("the crate {}", own.name)))
+        Ok(())
     }
 
     /// Returns the mirror's number.
@@ -186,27 +187,6 @@ impl Layout<'_> {
         }
         self.checkouts.push(format!("{top}/{folder}"));
         write_item(&mut self.out, top, &format!("{folder}.git/refs"), Item::Folder)
-    }
-
-    /// As `cargo vendor` lays it out.
-    fn add_crate(&mut self, Crate { name, version, sha256 }: &Crate) -> Result<()> {
-        let top = format!("crates/{name}-{version}");
-        if !self.out.has_written(&top)? {
-            self.out.bytes(
-                &format!("{top}/.cargo-checksum.json"),
-                TEXT,
-                format!(r#"{{"files":{{}},"package":"{sha256}"}}"#),
-            )?;
-            unpack::each(&(self.locate)(sha256)?, &FetchForm::Archive { strip: 1 }, &mut |path, item| {
-                // A crate may have been published with such a file, or with one path twice.
-                if self.out.has_written(&format!("{top}/{path}"))? {
-                    Ok(())
-                } else {
-                    write_item(&mut self.out, &top, path, item)
-                }
-            })?;
-        }
-        Ok(())
     }
 
     fn finish(mut self) -> Result<()> {

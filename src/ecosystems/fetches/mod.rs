@@ -1,6 +1,7 @@
 //! What steps fetch: commits of repositories, files, and crates. Each is locked as it is first seen.
 
 mod advice;
+mod crates;
 mod download;
 mod layout;
 mod patching;
@@ -12,9 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::Fetcher;
-use crate::formats::cargo_lock;
+use crate::formats::cargo_lock::CargoLock;
 use crate::model::{
-    Artifact, Crate, Ecosystem, FetchForm, GitAddress, GitRef, Name, Origin, Sha256, StepFetch, limits,
+    Artifact, Crate, Ecosystem, FetchForm, GitAddress, GitRef, LockedGitCrates, Name, Origin, Sha256, StepFetch, limits,
 };
 use crate::spec::{Fetch, FetchSource};
 pub use advice::{advice, name_for};
@@ -52,7 +53,7 @@ impl Inputs {
                 let query = url.split_once('?').map_or(String::new(), |(_, own)| format!("#{}", &Sha256::of(own)[..8]));
                 Self { url: Some(format!("{}{query}", url.without_query())), sha256: sha256.clone(), ..plain }
             }
-            FetchSource::Crates(crates) => Self { cargo: Some(Sha256::of_value(crates).short().to_owned()), ..plain },
+            FetchSource::Crates(crates) => Self { cargo: Some(crates.digest().short().to_owned()), ..plain },
         }
     }
 }
@@ -84,6 +85,8 @@ pub struct Locked {
     pub sha256: Option<Sha256>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     crates: Vec<Crate>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    git_crates: Vec<LockedGitCrates>,
 }
 
 fn unusable(fetch: &Fetch, why: impl std::fmt::Display) -> Diagnostic {
@@ -93,8 +96,14 @@ fn unusable(fetch: &Fetch, why: impl std::fmt::Display) -> Diagnostic {
 impl Locked {
     /// Asks its server for what `fetch` stands for now.
     pub fn first_seen(fetcher: &Fetcher, fetch: &Fetch) -> Result<Self> {
-        let mut locked =
-            Self { asked: Inputs::of(fetch), commit: None, full_ref: None, sha256: None, crates: Vec::new() };
+        let mut locked = Self {
+            asked: Inputs::of(fetch),
+            commit: None,
+            full_ref: None,
+            sha256: None,
+            crates: Vec::new(),
+            git_crates: Vec::new(),
+        };
         match &fetch.source {
             FetchSource::Git { url, reference } => {
                 let missing = || unusable(fetch, format!("{url} has no `{}`", reference.as_deref().unwrap_or("HEAD")));
@@ -107,16 +116,28 @@ impl Locked {
             FetchSource::Address { url, sha256 } => {
                 locked.sha256 = Some(download::first_hash(fetcher, fetch, url, sha256.as_ref())?)
             }
-            FetchSource::Crates(crates) => locked.crates = crates.clone(),
+            FetchSource::Crates(_) => {}
         }
-        if let Some(path) = &fetch.cargo_lock {
-            locked.crates =
-                locked.crates_in(fetcher, fetch, path).map_err(|error| unusable(fetch, format!("{error:#}")))?;
+        let cargo_lock = match (&fetch.source, &fetch.cargo_lock) {
+            (FetchSource::Crates(own), _) => own.clone(),
+            (_, Some(path)) => {
+                locked.cargo_lock(fetcher, fetch, path).map_err(|error| unusable(fetch, format!("{error:#}")))?
+            }
+            (_, None) => CargoLock::default(),
+        };
+        locked.crates = cargo_lock.crates;
+        for source in cargo_lock.git_crates {
+            let found = repository::fetch(fetcher, &source.git, Some(&source.commit))
+                .map_err(|error| Diagnostic::from(&error).at(&fetch.at))?;
+            let missing =
+                || unusable(fetch, format!("{} has no commit {}, which Cargo.lock names", source.git, source.commit));
+            let sha256 = found.ok_or_else(missing)?.sha256;
+            locked.git_crates.push(LockedGitCrates { source, sha256 });
         }
         Ok(locked)
     }
 
-    fn crates_in(&self, fetcher: &Fetcher, fetch: &Fetch, wanted: &str) -> Result<Vec<Crate>> {
+    fn cargo_lock(&self, fetcher: &Fetcher, fetch: &Fetch, wanted: &str) -> Result<CargoLock> {
         let mut text = None;
         if let Some((sha256, form)) = self.for_step(fetch).download
             && let Some(file) = fetcher.present(&sha256)
@@ -129,7 +150,7 @@ impl Locked {
             })?;
         }
         let text = text.ok_or_else(|| anyhow::anyhow!("it has no file {wanted}"))?;
-        cargo_lock::crates(&text).map_err(|why| anyhow::anyhow!("{wanted}: {why}"))
+        CargoLock::parse(&text).map_err(|why| anyhow::anyhow!("{wanted}: {why}"))
     }
 
     pub fn for_step(&self, fetch: &Fetch) -> StepFetch {
@@ -151,6 +172,7 @@ impl Locked {
             dest: into_folder.or(fetch.dest.clone()),
             patches: fetch.patches.clone(),
             crates: self.crates.clone(),
+            git_crates: self.git_crates.clone(),
         }
     }
 

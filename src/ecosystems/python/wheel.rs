@@ -55,8 +55,8 @@ impl std::fmt::Display for Wheel {
     }
 }
 
-/// Among wheels that all fit, pip's order: the interpreter's own ABI, a newer glibc, a later build.
-pub fn preference(file: &str) -> (u8, u32, &str) {
+/// Among wheels that all fit, pip's order: the interpreter's own ABI, a newer Python's stable one, a newer glibc, a later build.
+pub fn preference(file: &str) -> (u8, u32, u32, &str) {
     let mut tags = file.trim_end_matches(".whl").rsplit('-');
     let glibc = |tag: &str| match tag.split('_').collect::<Vec<_>>()[..] {
         ["manylinux", "2", minor, ..] => minor.parse().unwrap_or(0),
@@ -71,5 +71,22 @@ pub fn preference(file: &str) -> (u8, u32, &str) {
         Some("abi3") => 1,
         Some(_) => 2,
     };
-    (abi, newest.unwrap_or(0), file)
+    let minor = |tag: &str| tag.strip_prefix("cp3")?.parse().ok();
+    let python = tags.next().and_then(|pythons| pythons.split('.').filter_map(minor).max());
+    (abi, python.unwrap_or(0), newest.unwrap_or(0), file)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn wheels_are_preferred_in_pips_order() {
+        let best_last = [
+            "a-1-py3-none-any.whl",
+            "a-1-cp39-abi3-manylinux_2_34_x86_64.whl",
+            "a-1-cp311-abi3-manylinux2014_x86_64.whl",
+            "a-1-cp311-abi3-manylinux_2_28_x86_64.whl",
+            "a-1-cp311-cp311-manylinux2014_x86_64.whl",
+        ];
+        assert!(best_last.is_sorted_by_key(|file| super::preference(file)));
+    }
 }

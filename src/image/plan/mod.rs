@@ -21,6 +21,7 @@ use crate::lock::inventory::{self, ImageVariables, Inventory};
 use crate::lock::{Lock, Locked};
 use crate::model::{ImageRecord, Variables};
 use crate::project::{self, Project, Target};
+pub use dockerignore::Ignore;
 pub use downloads::Fetched;
 pub use operation::{Action, Configuration, Operation};
 pub use project_files::{ProjectFiles, RENDERED};

@@ -36,6 +36,7 @@ pub enum Action {
     /// A step of the spec, with its number.
     Run(usize, Run),
     Copy(usize, Copy),
+    Workdir(usize, ImagePath),
     Finish(Finish),
 }
 
@@ -49,7 +50,15 @@ pub struct Configuration {
 impl Action {
     /// Whether it may run a program in the image.
     pub fn runs_in_image(&self) -> bool {
-        !matches!(self, Self::BecomeRoot | Self::InstallTools | Self::Configure(_) | Self::Copy(..) | Self::Finish(_))
+        !matches!(
+            self,
+            Self::BecomeRoot
+                | Self::InstallTools
+                | Self::Configure(_)
+                | Self::Copy(..)
+                | Self::Workdir(..)
+                | Self::Finish(_)
+        )
     }
 
     pub fn builds(&self) -> Option<&Builds> {

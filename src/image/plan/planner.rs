@@ -83,6 +83,10 @@ pub(super) fn plan(
                     run,
                 );
             }
+            spec::Step::Workdir(folder) => {
+                let action = Action::Workdir(number, folder.clone());
+                plan.push(format!("the working folder {folder}"), None, key("workdir", &(number, folder)), action)
+            }
             spec::Step::Copy(step) => {
                 let (description, copy) = (format!("the copy to {}", step.dest), Copy::of(step, &plan.target, files)?);
                 plan.copied.extend(copy.environment().map(plan_of).transpose()?);

@@ -8,7 +8,7 @@ use crate::diagnostic::Diagnostic;
 use crate::ecosystems::{fetches, mounted, system};
 use crate::formats::archive::EPOCH;
 use crate::formats::shell;
-use crate::model::{Content, Files, ImagePath, Line, Ownership, StepFetches, VariableName, wording};
+use crate::model::{Content, Files, ImagePath, Line, Ownership, StepFetches, User, VariableName, wording};
 use crate::project::Target;
 use crate::spec::{self, CopyFrom};
 
@@ -17,6 +17,8 @@ const WITH_FETCHES: &str = "with-fetches.sh";
 #[derive(Clone, Default, Serialize)]
 pub struct Run {
     pub script: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<User>,
     pub env: Vec<(VariableName, Line)>,
     pub network: bool,
     pub caches: Vec<ImagePath>,
@@ -45,6 +47,7 @@ impl Run {
         let fetches: Vec<_> = step.fetches.iter().map(fetch).collect::<Result<_, _>>()?;
         Ok(Self {
             script: step.script.trim_end().to_owned(),
+            user: step.user.clone(),
             env: step.env.clone(),
             network: step.network,
             caches: step.caches.clone(),

@@ -15,6 +15,7 @@ use crate::spec::{CopyFrom, Step};
 pub fn has_unknown_files(plan: &Plan) -> bool {
     let is_unknown = |step: &Step| match step {
         Step::Run(_) => true,
+        Step::Workdir(_) => false,
         Step::Copy(copy) => matches!(copy.from, CopyFrom::Environment { .. }),
     };
     plan.target.lineage().iter().any(|one| {

@@ -56,11 +56,14 @@ fn image(project: &Project, files: &ProjectFiles, target: Target) -> Result<Imag
             stages.push(of_script((format!("source-{number}"), builds.script())));
         }
     }
+    let starts_with_folder = matches!(environment.steps.first(), Some(spec::Step::Workdir(_)));
+    stages.extend((starts_with_folder && stages.len() == first_own).then(|| Stage::named("variables")));
     for (number, step) in (1..).zip(&environment.steps) {
         let mut stage = Stage::named(format!("step-{number}"));
         match step {
             spec::Step::Run(run) => stage.add_run(&number.to_string(), Run::of(run, None)?),
             spec::Step::Copy(copy) => stage.add_copy(number, Copy::of(copy, &target, files)?),
+            spec::Step::Workdir(folder) => stage.configuration.workdir = Some(folder.clone()),
         }
         stages.push(stage);
     }

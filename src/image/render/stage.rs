@@ -55,6 +55,7 @@ pub struct Outline {
 pub fn outlines(plan: &Plan) -> Vec<Outline> {
     let actions = || plan.operations.iter().map(|operation| &operation.action);
     let has_steps = actions().any(|action| matches!(action, Action::Run(..) | Action::Copy(..)));
+    let changes_folder = actions().any(|action| matches!(action, Action::Workdir(..)));
     let of_base = actions().take_while(|action| matches!(action, Action::Bootstrap | Action::BecomeRoot)).count();
     let mut all = vec![Outline { name: "base".to_owned(), operations: 0..of_base }];
     for (place, action) in actions().enumerate().skip(of_base) {
@@ -65,9 +66,10 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
             Action::GatherCuda(_) => "cuda".to_owned(),
             Action::InstallTools => "tools".to_owned(),
             Action::WriteSources if has_steps => "sources".to_owned(),
+            Action::Configure(own) if own.workdir.is_some() && changes_folder => "variables".to_owned(),
             Action::Configure(_) if actions().any(|action| action.builds().is_some()) => "variables".to_owned(),
             Action::BuildFromSource(builds) => format!("source-{}", builds.number),
-            Action::Run(number, _) | Action::Copy(number, _) => format!("step-{number}"),
+            Action::Run(number, _) | Action::Copy(number, _) | Action::Workdir(number, _) => format!("step-{number}"),
             Action::Finish(_) => LAST_STAGE.to_owned(),
             _ => continue,
         };
@@ -91,6 +93,7 @@ impl Stage {
                 }
                 Action::BecomeRoot => stage.as_root = true,
                 Action::Configure(configuration) => stage.configuration = configuration.clone(),
+                Action::Workdir(_, folder) => stage.configuration.workdir = Some(folder.clone()),
                 Action::GatherCuda(run) => stage.add_run("gather-cuda", run.clone()),
                 Action::Run(number, run) => stage.add_run(&number.to_string(), run.clone()),
                 Action::Copy(number, copy) => stage.add_copy(*number, copy.clone()),

@@ -69,6 +69,7 @@ fn run(step: &Run, name: &str) -> Value {
         "run_file": step.file(name).map(|_| step.command(name)),
         "fetch": step.fetch_folder(name),
         "network": step.network,
+        "user": step.user,
         "caches": step.caches.iter().map(|path| format!("type=cache,target={path}")).collect::<Vec<_>>(),
         "secrets": step.secrets.iter().map(|secret| &secret.id).collect::<Vec<_>>(),
     })

@@ -24,7 +24,7 @@ pub enum Expect {
         locked: Number,
         range: Option<Range>,
     },
-    /// Lines of a name and a version: these and no others. Names in `free` may differ, and match before a `:`.
+    /// Lines of a name and a version: these and no others. Names in `free` may differ, and match before a `:`. A `*` there stands for all.
     Listing {
         locked: BTreeMap<String, String>,
         free: BTreeSet<String>,
@@ -61,7 +61,9 @@ impl Expect {
                     .map(|(key, version)| (key.to_owned(), version))
                     .collect();
                 let difference = |key: &String| match (actual.get(key), locked.get(key)) {
-                    _ if free.contains(key.split_once(':').map_or(&**key, |(name, _)| name)) => None,
+                    _ if free.contains("*") || free.contains(key.split_once(':').map_or(&**key, |(name, _)| name)) => {
+                        None
+                    }
                     (Some(version), None) => Some(format!("{key} {version} is installed and not locked")),
                     (None, Some(version)) => Some(format!("{key} {version} is locked and not installed")),
                     (Some(ours), Some(theirs)) if ours != theirs => {

@@ -4,11 +4,14 @@ use anyhow::Result;
 
 use super::{Expect, FILES, Test};
 use crate::diagnostic::Code;
+use crate::ecosystems::base::Locator;
+use crate::formats::archive::is_below;
 use crate::formats::contents::loader::DRIVER_LIBRARIES;
 use crate::formats::shell;
 use crate::image::plan::steps::{Copy, CopySource};
 use crate::image::plan::{Action, Plan};
 use crate::model::{Content, Files, wording};
+use crate::spec::Step;
 
 const PROBE: &[u8] = include_bytes!("../../../data/probes/copied.sh");
 
@@ -65,24 +68,46 @@ fn places(copy: &Copy, dest: &str) -> Result<Vec<String>> {
     })
 }
 
-pub fn tests(plan: &Plan) -> Result<Vec<Test>> {
+/// The programs and libraries of the base image, if a copy from another environment may come to lie among them.
+pub fn files_of_base(locator: Locator, plan: &Plan) -> Result<Vec<String>> {
+    let Some(image) = plan.locked.entry.base.image.as_ref().filter(|_| !plan.copied.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let files = locator.summary(image, plan.target.platform)?;
+    let binaries = files.0.keys().filter(|path| files.file(path).is_some_and(|file| file.elf.is_some()));
+    Ok(binaries.map(|path| format!("/{path}")).collect())
+}
+
+pub fn tests(plan: &Plan, of_base: &[String]) -> Result<Vec<Test>> {
     if plan.target.environment.allow.iter().any(|allow| allow.code == Code::LibraryMissing) {
         return Ok(Vec::new());
     }
     let lineage = plan.target.lineage();
-    let folders = lineage.iter().filter_map(|one| one.environment.workdir.as_deref());
-    let workdir = folders.fold(std::path::PathBuf::from("/"), |above, own| above.join(own));
+    let folders = lineage.iter().flat_map(|one| {
+        let of_steps = one.environment.steps.iter().filter(|_| *one != plan.target);
+        let of_steps = of_steps.filter_map(|step| if let Step::Workdir(folder) = step { Some(folder) } else { None });
+        one.environment.workdir.iter().chain(of_steps)
+    });
+    let mut workdir = folders.fold(std::path::PathBuf::from("/"), |above, own| above.join(&**own));
     let driver =
         wording::join(DRIVER_LIBRARIES.map(|start| format!("^{}", regex::escape(start).replace(r"\-", "-"))), "|");
     let mut tests = Vec::new();
     for operation in &plan.operations {
+        if let Action::Workdir(_, folder) = &operation.action {
+            workdir.push(&**folder);
+        }
         let Action::Copy(number, copy) = &operation.action else { continue };
         let dest = format!("/{}", crate::formats::archive::clean_path(&workdir.join(&*copy.dest).to_string_lossy()));
         let (places, list) = (places(copy, dest.trim_end_matches('/'))?, format!("copied-{number}.txt"));
         if !places.is_empty() {
             let extent = if matches!(copy.source, CopySource::Folder(_)) { "all" } else { "first" };
             let script = format!("sh {FILES}/copied.sh {} {extent} {FILES}/{list}", shell::quote(&driver));
-            let files = vec![("copied.sh".to_owned(), PROBE.to_vec()), (list, crate::ecosystems::lines(places).into())];
+            let is_beside = |path: &&String| {
+                copy.environment().is_some() && is_below(path, dest.trim_end_matches('/')) && !places.contains(path)
+            };
+            let others = (format!("{list}.others"), crate::ecosystems::lines(of_base.iter().filter(is_beside)).into());
+            let files =
+                vec![others, ("copied.sh".to_owned(), PROBE.to_vec()), (list, crate::ecosystems::lines(places).into())];
             tests.push(Test { files, at: operation.at.clone(), ..Test::built_in(name(copy), script, Expect::Success) });
         }
     }

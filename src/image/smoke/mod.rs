@@ -158,11 +158,11 @@ impl Test {
     /// the lock, which is in the image, and from `python.imports`.
     pub fn digest_of_all(root: &Root, plan: &Plan, trusted: bool) -> Result<Sha256> {
         let imports: Vec<_> = plan.target.environment.venvs.iter().map(|venv| &venv.spec.imports).collect();
-        Ok(Sha256::of_value(&(Self::digest(&Self::all(root, plan, &[], trusted)?), imports)))
+        Ok(Sha256::of_value(&(Self::digest(&Self::all(root, plan, &[], &[], trusted)?), imports)))
     }
 
-    /// Every test of a plan's image.
-    pub fn all(root: &Root, plan: &Plan, imports: &[Import], trusted: bool) -> Result<Vec<Self>> {
+    /// Every test of a plan's image. `of_base` comes from [`copied::files_of_base`].
+    pub fn all(root: &Root, plan: &Plan, imports: &[Import], of_base: &[String], trusted: bool) -> Result<Vec<Self>> {
         let mut tests = Vec::new();
         let locked = &plan.locked;
         let unlocked = plan
@@ -181,7 +181,7 @@ impl Test {
             .filter(|new| !tests.iter().any(|old: &Test| old.name == new.name))
             .collect();
         tests.extend(more);
-        tests.extend(copied::tests(plan)?);
+        tests.extend(copied::tests(plan, of_base)?);
         for spec in &plan.target.environment.tests {
             tests.push(Self::declared(root, spec, trusted)?);
         }

@@ -19,6 +19,8 @@ pub struct Outline {
     pub groups: Vec<String>,
     pub extras: Vec<String>,
     pub requires_python: Option<String>,
+    /// It is built and installed itself.
+    pub is_package: bool,
     /// Its files list all its extras.
     pub is_static: bool,
     /// It needs something to run, or only its build tells.
@@ -67,6 +69,7 @@ impl Outline {
             groups,
             extras: project.extras.keys().cloned().collect(),
             requires_python: project.requires_python.as_deref().cloned(),
+            is_package: project.is_package,
             is_static: project.is_static,
             has_dependencies: !project.dependencies.is_empty(),
             ..Self::default()

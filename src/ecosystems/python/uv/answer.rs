@@ -57,8 +57,9 @@ impl std::fmt::Display for Refusal {
 }
 
 impl Refusal {
-    /// Fails if an index was out of reach, which says nothing about the requirements.
-    pub fn read(stderr: &str) -> Result<Self, Diagnostic> {
+    /// Fails if an index was out of reach, which says nothing about the requirements. Nor does a version that the cache
+    /// lacks, when only the cache was read.
+    pub fn read(stderr: &str, is_offline: bool) -> Result<Self, Diagnostic> {
         let lines = stderr.lines().filter(|line| !line.starts_with("warning: ") && !line.contains("No solution found"));
         let lines = lines.map(|line| line.trim().trim_start_matches("error: ").trim_start_matches("cause: "));
         let text = wording::join(lines.filter(|line| !line.is_empty()), "\n");
@@ -70,7 +71,9 @@ impl Refusal {
             "Network connectivity is disabled",
             "lack of valid authentication",
             "403 Forbidden",
-        ]) {
+        ]) || (is_offline
+            && says(&["there are no versions of", "there is no version of", " is available", " are available"]))
+        {
             return Err(Diagnostic::error(Code::Unavailable, format!("uv cannot reach a Python index\n{text}"))
                 .help("try again later, or set `python-index` (docs/settings.md)"));
         }

@@ -105,7 +105,7 @@ impl<'a> Uv<'a> {
         let ended = command.args(["--output-file", output]).args(flags).output().context("cannot run uv")?;
         let stderr = redact(&String::from_utf8_lossy(&ended.stderr));
         if !ended.status.success() {
-            return Ok(Err(Refusal::read(&stderr)?));
+            return Ok(Err(Refusal::read(&stderr, self.fetcher.settings.offline)?));
         }
         Ok(Ok((fs_err::read_to_string(scratch.path().join(output))?, stderr)))
     }

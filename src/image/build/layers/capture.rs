@@ -208,7 +208,9 @@ impl LayerTask<'_> {
         let env = self.arguments.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let argv = [&["/bin/sh", "-c", "umask 022; exec \"$@\"", "pinforge"].map(str::to_owned), &words[..]].concat();
         self.restore_builds(container)?;
-        let (step, exec) = (self.operation.action.step(), Exec { argv, env, ..Exec::default() });
+        let step = self.operation.action.step();
+        let user = step.and_then(|step| step.user.as_deref()).unwrap_or_default().to_owned();
+        let exec = Exec { argv, env, user, ..Exec::default() };
 
         let result = match step.is_some_and(|step| !step.secrets.is_empty()) {
             true => {

@@ -204,6 +204,9 @@ impl<'a> Assembly<'a> {
                 task.share_builds();
             }
             (Action::Configure(configuration), _) => self.configure(configuration)?,
+            (Action::Workdir(_, folder), _) => {
+                self.configure(&Configuration { workdir: Some(folder.clone()), ..Configuration::default() })?
+            }
             (Action::GatherCuda(_), _) if !self.maker.has_engine => {
                 let image = self.image.clone();
                 self.push_onto_tree(|tree| task.cuda_links(&image, tree))?
