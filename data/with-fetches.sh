@@ -3,7 +3,7 @@
 #
 # files.tar, beside this script, holds:
 #   files/NAME          each entry's file or folder
-#   places.txt          a line of NAME and DESTINATION for each of those
+#   places.txt          a line of NAME, `kept` or `removed`, and DESTINATION for each of those
 #   checkouts.txt       the folders that are git checkouts
 #   git/                a bare repository for each address
 #   git-parameters.txt  the settings that send git to those
@@ -49,28 +49,29 @@ make_folder() {
   [ -d "$1" ] || { mkdir "$1" && later folder "$1"; }
 }
 
-# place SOURCE DESTINATION
+# place SOURCE DESTINATION kept|removed
 place() {
   if [ -d "$1" ] && [ -d "$2" ] && [ -z "$(ls -A "$2")" ]; then
     find "$1" -mindepth 1 -maxdepth 1 -exec mv -t "$2" {} +
-    later contents "$2"
+    removal=contents
   elif [ -e "$2" ] || [ -L "$2" ]; then
     echo "$2 exists already, so nothing can be fetched to it" >&2
     exit 1
   else
     make_folder "${2%/*}"
     mv "$1" "$2"
-    later whole "$2"
+    removal=whole
   fi
+  if [ "$3" = kept ]; then later history "$2"; else later "$removal" "$2"; fi
 }
 
-while read -r name dest; do
+while read -r name fate dest; do
   case $dest in /*) ;; *) dest=$PWD/$dest ;; esac
-  place "$work/files/$name" "${dest%/}"
+  place "$work/files/$name" "${dest%/}" "$fate"
 done <"$work/places.txt"
 
 # cargo reads this file from any folder, and a project's own settings win over it.
-[ ! -e "$work/cargo.toml" ] || place "$work/cargo.toml" /.cargo/config.toml
+[ ! -e "$work/cargo.toml" ] || place "$work/cargo.toml" /.cargo/config.toml removed
 
 "$@"
 
@@ -78,6 +79,8 @@ cd /
 printf %s "$undo" | while read -r kind path; do
   if [ "$kind" = whole ]; then
     rm -rf "$path"
+  elif [ "$kind" = history ]; then
+    [ ! -d "$path" ] || find "$path" -name .git -prune -exec rm -rf {} +
   elif [ -d "$path" ] && [ "$kind" = contents ]; then
     find "$path/" -mindepth 1 -delete
   elif [ -d "$path" ] && [ -z "$(ls -A "$path")" ]; then

@@ -11,7 +11,6 @@ use crate::image::build::publish;
 use crate::image::export as formats;
 use crate::image::export::{Item, sbom};
 use crate::image::render::folder;
-use crate::lock::inventory::Inventory;
 use crate::lock::{Lock, Locked, resolve};
 use crate::model::{Reference, wording};
 use crate::project::{Project, Target};
@@ -71,7 +70,7 @@ pub fn export(context: &Context, request: &Request, findings: &mut Findings) -> 
                 trusted_entry(context, &project, one()?, findings)?,
                 publish::shared_name(&project, one()?, request.tag)?,
             );
-            let components = sbom::components(&Inventory::of_locked(&locked), &locked.base.os);
+            let components = sbom::components(&locked);
             if request.format == Format::Spdx {
                 sbom::spdx(&name, &components)?
             } else {

@@ -66,7 +66,7 @@ pub fn test(context: &Context, request: &Request, findings: &mut Findings) -> Re
                 .help("name test files, or an environment")
         };
         let locked = Inspector::new(engine, &image)?.locked()?.ok_or_else(nothing)?;
-        tests = smoke::of_inventory(&Inventory::of_locked(&locked), BTreeSet::new());
+        tests = smoke::of_inventory(&Inventory::of_locked(&locked), BTreeSet::new(), &BTreeSet::new());
     }
     let mut built = Built { label: name.to_owned(), id: Some(image.id.clone()), ..Built::default() };
     built

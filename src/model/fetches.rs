@@ -73,6 +73,20 @@ impl GitAddress {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Submodules {
+    #[default]
+    Taken,
+    LeftOut,
+}
+
+impl Submodules {
+    pub fn are_taken(&self) -> bool {
+        *self == Self::Taken
+    }
+}
+
 /// A package of crates.io.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -141,6 +155,7 @@ pub struct StepFetch {
     /// `None` if it is only crates.
     pub download: Option<(Sha256, FetchForm)>,
     pub dest: Option<ImagePath>,
+    pub keep: bool,
     pub patches: Vec<Patch>,
     pub crates: Vec<Crate>,
     pub git_crates: Vec<LockedGitCrates>,

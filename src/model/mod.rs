@@ -33,6 +33,7 @@ pub use context::{CondaPrefix, Content, FileMode, Files, Ownership};
 pub use digest::{Hasher, Sha256};
 pub use fetches::{
     CargoRefKind, Crate, FetchForm, GitAddress, GitCrates, GitRef, LockedGitCrates, Patch, StepFetch, StepFetches,
+    Submodules,
 };
 pub use framework::{FrameworkName, is_cpu_build_of_conda};
 pub use image::{Blob, ImageConfig, ImageRecord, LayerSize, Manifest, Packaging};

@@ -6,13 +6,15 @@ use crate::formats::archive;
 use crate::formats::cargo_lock::CargoLock;
 use crate::formats::yaml::de::Spanned;
 use crate::formats::yaml::invalid;
-use crate::model::{Address, GitAddress, GitRef, ImagePath, Name, Patch, Sha256, limits};
+use crate::model::{Address, GitAddress, GitRef, ImagePath, Name, Patch, Sha256, Submodules, limits};
 
 #[derive(Clone, Debug)]
 pub struct Fetch {
     pub name: Name,
     pub source: FetchSource,
     pub dest: Option<ImagePath>,
+    /// `dest` stays in the image.
+    pub keep: bool,
     /// For an archive that is unpacked, how many leading folders to drop.
     pub strip: Option<u32>,
     pub patches: Vec<Patch>,
@@ -26,6 +28,7 @@ pub enum FetchSource {
     Git {
         url: GitAddress,
         reference: Option<GitRef>,
+        submodules: Submodules,
     },
     Address {
         url: Address,
@@ -50,6 +53,10 @@ impl Fetch {
         let has_folder = keys.dest.is_some() && (keys.git.is_some() || keys.extract);
         let source = match (keys.git.clone(), keys.url.clone(), &keys.cargo) {
             (None, _, _) if keys.r#ref.is_some() => return wrong("has `ref` but no `git`", "drop `ref`"),
+            (None, _, _) if keys.submodules.is_some() => {
+                return wrong("has `submodules` but no `git`", "drop `submodules`");
+            }
+            _ if keys.keep && keys.dest.is_none() => return wrong("has `keep` but no `dest`", "say where it stays"),
             (_, None, _) if keys.extract || keys.sha256.is_some() => {
                 return wrong("has `extract` or `sha256` but no `url`", "drop them");
             }
@@ -63,7 +70,10 @@ impl Fetch {
             (None, Some(_), Some(_)) if !keys.extract => {
                 return wrong("has `cargo` but is not unpacked", "add `extract: true`");
             }
-            (Some(url), None, _) => FetchSource::Git { url, reference: keys.r#ref.clone() },
+            (Some(url), None, _) => {
+                let submodules = if keys.submodules == Some(false) { Submodules::LeftOut } else { Submodules::Taken };
+                FetchSource::Git { url, reference: keys.r#ref.clone(), submodules }
+            }
             (None, Some(url), _) => FetchSource::Address { url, sha256: keys.sha256.clone() },
             (None, None, Some(file)) if keys.dest.is_none() => {
                 let crates = CargoLock::parse(&root.read_lock(file, &file.at)?.text);
@@ -77,7 +87,7 @@ impl Fetch {
             keys.cargo.as_ref().filter(|_| !matches!(source, FetchSource::Crates(_))).map(inner).transpose()?;
         let patches = keys.patches.iter().map(|name| patch(root, name)).collect::<Result<_, _>>()?;
         let strip = keys.extract.then_some(keys.strip);
-        Ok(Self { name: keys.name, source, dest: keys.dest, strip, patches, cargo_lock, at })
+        Ok(Self { name: keys.name, source, dest: keys.dest, keep: keys.keep, strip, patches, cargo_lock, at })
     }
 
     /// Several steps may fetch one thing under one name. An error for each name that stands for two things.

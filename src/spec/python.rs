@@ -22,6 +22,7 @@ pub struct Python {
     pub exclude: Vec<crate::model::Exclusion>,
     pub indexes: Vec<Spanned<schema::Index>>,
     pub exclude_newer: Option<Text>,
+    pub unlocked: Vec<crate::model::Name>,
     /// By a package's name in its normal form.
     pub imports: BTreeMap<String, Vec<String>>,
     pub from_source: Vec<Name>,
@@ -69,6 +70,7 @@ impl Python {
             exclude: keys.exclude,
             indexes: keys.indexes,
             exclude_newer: keys.exclude_newer,
+            unlocked: keys.unlocked,
             imports: keys
                 .imports
                 .0

@@ -252,6 +252,8 @@ pub struct Python {
     pub exclude: Vec<crate::model::Exclusion>,
     /// More indexes.
     pub indexes: Vec<Spanned<Index>>,
+    /// Packages that a step replaces, so that the image may differ from the lock in them.
+    pub unlocked: Vec<Name>,
     /// A date such as `2026-06-01`, or a time. Files that were uploaded later are not chosen.
     pub exclude_newer: Option<Text>,
     /// For a package, the modules that `check --deep` follows and `build` imports, or `[]` for none. Default: one module of each requested package.
@@ -380,6 +382,8 @@ pub struct Fetch {
     pub git: Option<crate::model::GitAddress>,
     /// Its branch, tag or commit. Default: its head.
     pub r#ref: Option<crate::model::GitRef>,
+    /// `false` leaves its submodules out.
+    pub submodules: Option<bool>,
     /// A file's address.
     pub url: Option<Address>,
     /// That file's hash. Default: that of the file which is found when it is first locked.
@@ -392,6 +396,9 @@ pub struct Fetch {
     pub strip: u32,
     /// Where the step finds it. It is removed after the step.
     pub dest: Option<ImagePath>,
+    /// Leave `dest` in the image, as the step leaves it and without git's own folders.
+    #[serde(default)]
+    pub keep: bool,
     /// Patches of the project, which are applied to `dest` in this order as by `git apply`.
     #[serde(default)]
     pub patches: Vec<Text>,

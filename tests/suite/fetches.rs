@@ -275,6 +275,7 @@ fn cargo_builds_from_the_members_of_a_workspace_in_a_repository() {
     project.clear_cache();
     project.run("render").ok();
     assert_eq!(cargo_run(&project), "8");
+    project.run("export cyclonedx").ok().says("pkg:cargo/inner?vcs_url=");
 }
 
 #[test]
@@ -290,4 +291,29 @@ fn a_dockerfiles_install_of_a_clone_is_checked() {
     let calls = "apt-get update && apt-get install -y python3 python3-venv && python3 -m venv /v && git clone -b v1 $SERVER/lib.git && /v/bin/pip install ./lib/py";
     project.write("Dockerfile", &format!("FROM $BASE\nRUN {calls}"));
     project.run("check Dockerfile").ok().says("absent").says("may change its clone first");
+}
+
+#[test]
+fn a_repository_can_stay_without_its_submodules_and_knows_its_default_branch() {
+    let project = given!(need("git").and_then(|()| engine::with_more_tools()));
+    publish_both(&project, "1");
+    project.server.remove("inner.git/info/refs?service=git-upload-pack");
+    let script = "git clone -q $SERVER/lib.git /tmp/a; git -C /tmp/a branch --show-current >/src/branch; rm -r /tmp/a";
+    project.spec(&format!("steps: [{{run: '{script}', fetch: [{{name: lib, git: $SERVER/lib.git, submodules: false, dest: /src, keep: true}}]}}]"));
+    project.run("build").ok();
+    assert_eq!(
+        inside(&project.tag("dev"), "cat /src/value /src/branch; ls -A /src/third/in; test ! -e /src/.git"),
+        "1\nmain"
+    );
+}
+
+#[test]
+fn exclude_leaves_out_what_a_repositorys_package_needs() {
+    let project = given!(need("git").and_then(|()| engine::with_tools(""))).with_python_index();
+    let table = r#"[build-system]\nrequires = []\n[project]\nname = "own"\nversion = "1"\ndependencies = ["absent"]"#;
+    publish(&project, "lib", &format!("printf '{table}' >pyproject.toml"));
+    project.spec("python: {packages: ['git+$SERVER/lib.git']}");
+    project.run("lock").ends(1).says("absent");
+    project.spec("python: {packages: ['git+$SERVER/lib.git'], exclude: ['own/*']}");
+    project.run("lock").ok();
 }

@@ -123,3 +123,16 @@ fn copies_from_another_image_and_with_an_owners_name_come_out_as_from_the_docker
     spec("absent");
     project.run("build").ends(1).says("the image's /etc/passwd has no `absent`");
 }
+
+#[test]
+fn a_step_may_replace_a_wheel_that_is_named_as_unlocked() {
+    let project = given!(engine::with_tools("")).with_python_index();
+    ["lib 1", "lib 2"].iter().for_each(|line| project.wheel(line, ""));
+    let build = |keys: &str| {
+        let step = "{run: 'pip install -i $SERVER/simple lib==2', network: true}";
+        project.spec(&format!("python: {{from: base, venv: /v, packages: [lib==1], {keys}}}\nsteps: [{step}]"));
+        project.run("build --network host")
+    };
+    build("").ends(1).says("lib is 2, and the lock has 1");
+    build("unlocked: [Lib]").ok();
+}

@@ -194,7 +194,7 @@ fn a_job_on_githubs_runner_has_sudo_and_one_in_its_own_container_has_not() {
         project.write(".github/workflows/ci.yml", &format!("jobs: {{test: {{{keys}steps: [{{run: \"{script}\"}}]}}}}"));
         project.run(&format!("{JOB} --user 1234:1234"))
     };
-    assert_eq!(job("").ok().stdout, "1234\n0\na\nAPT::Get::Assume-Yes \"true\";\nnobody\n");
+    assert_eq!(job("").ok().never_says("denied").stdout, "1234\n0\na\nAPT::Get::Assume-Yes \"true\";\nnobody\n");
     job("container: own, ").ends(127);
 }
 
@@ -236,4 +236,14 @@ fn a_pipelines_job_ends_as_gitlabs_runner_would_end_it() {
     assert_eq!(job("A: '${C}${D:-d}$$C', C: c", scripts).ok().stdout, "c$C\n");
     job("AFTER_SCRIPT_IGNORE_ERRORS: 'false'", scripts).ends(3);
     job("FF_ENABLE_BASH_EXIT_CODE_CHECK: 'true'", scripts).ends(1);
+}
+
+#[test]
+fn poetry_gets_a_venv_of_its_own_and_never_the_callers() {
+    let project = given!(engine::with_tools(""));
+    let steps = "[{run: 'ln -s /bin/true /usr/local/bin/poetry'}, {uses: snok/install-poetry@v1, with: {virtualenvs-in-project: true}}, \
+                 {run: 'source $VENV; echo $LANG ${VIRTUAL_ENV##*/}'}]";
+    project.write(".github/workflows/ci.yml", &format!("jobs: {{test: {{steps: {steps}}}}}"));
+    assert_eq!(project.run(&format!("{JOB} --user root")).ok().stdout, "C.UTF-8 .venv\n");
+    assert_eq!(project.run(&format!("{JOB} --user root")).ok().stdout, "C.UTF-8 tools-1.venv\n");
 }

@@ -277,6 +277,10 @@ fn read(
     let place = image.filter(|_| in_container && !choices.has_image).and_then(|(name, at)| {
         report.keep(name.map_err(|what| unsupported(what, "", at).help("name the image with --image or --environment")))
     });
+    if !in_container {
+        let own = Setting { value: "C.UTF-8".to_owned(), origin: "GitHub's runner".to_owned() };
+        env.entry("LANG".to_owned()).or_insert(own);
+    }
     let mut of_options = Vec::new();
     let options = container
         .map(|container| container_options(container, &state, choices, &mut of_options, report))

@@ -45,9 +45,9 @@ impl Steps {
         state.env.extend(job::values(settings).map(|(name, value)| (name.clone(), value.clone())));
         if !self.in_container {
             let argv = ["/bin/sh", "-ec", INSTALL_SUDO, "sh", include_str!("sudo.sh")].map(str::to_owned).into();
-            let code =
-                session.container.foreground(&Exec { argv, user: "0:0".to_owned(), ..Exec::default() }, false)?;
-            anyhow::ensure!(code == 0, "cannot give the job its `sudo`");
+            let exec = Exec { argv, user: "0:0".to_owned(), ..Exec::default() };
+            let installed = session.container.run(&exec, std::time::Duration::from_secs(60))?;
+            anyhow::ensure!(installed.code == Some(0), "cannot give the job its `sudo`: {}", installed.stderr);
         }
         let mut runner = Runner { job: self, session, given, exported: Vec::new(), added_paths: Vec::new(), count: 0 };
         if let Some(inner) = &state.workspace.inner {

@@ -41,6 +41,8 @@ pub struct Setup {
     /// That of uv, or of the program.
     version: Option<String>,
     activates: bool,
+    /// Poetry keeps its venv in the project.
+    is_in_project: bool,
     packages: String,
 }
 
@@ -105,17 +107,19 @@ impl Setup {
             python,
             version,
             packages,
+            is_in_project: input("virtualenvs-in-project")?.as_deref() == Some("true"),
             activates: input("activate-environment")?.as_deref() == Some("true"),
         })
     }
 
     /// What [`SCRIPT`] reads, but for `SHIMS`.
-    pub fn variables(&self) -> [(&'static str, String); 4] {
+    pub fn variables(&self) -> [(&'static str, String); 5] {
         let minor = crate::model::wording::join(self.python.iter().flat_map(|version| version.split('.').take(2)), ".");
         [
             ("TOOL", self.tool.name().to_owned()),
             ("WANTED_PYTHON", minor),
             ("ACTIVATES", self.activates.to_string()),
+            ("IS_IN_PROJECT", self.is_in_project.to_string()),
             ("PACKAGES", self.packages.clone()),
         ]
     }

@@ -70,3 +70,12 @@ packages)
   output "$TOOL-version" "$({ "$TOOL" --version || "$TOOL" version || "$TOOL" -version 2>&1; } 2>/dev/null | grep -oE '[0-9]+(\.[0-9]+)+' | head -n 1)"
   ;;
 esac
+
+# Poetry would take the image's own Python for the project's venv, and replace the packages that it runs on itself.
+if [ "$TOOL" = poetry ] && find_python; then
+  venv=$SHIMS.venv
+  # A .venv that is there already is the caller's own.
+  [ "$IS_IN_PROJECT" = false ] || [ -e .venv ] || venv=$PWD/.venv
+  "$python" -m venv "$venv"
+  printf '%s\n' "VIRTUAL_ENV=$venv" "VENV=$venv/bin/activate" >>"$GITHUB_ENV"
+fi

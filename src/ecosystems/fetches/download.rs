@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::{Inputs, Locked, repository, unusable};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::{Failure, Fetcher, Wanted};
-use crate::model::{Address, Crate, GitAddress, GitRef, LockedGitCrates, Sha256, limits, redact};
+use crate::model::{Address, Crate, LockedGitCrates, Sha256, Submodules, limits, redact};
 use crate::spec::{Fetch, FetchSource};
 
 /// The hash of what is at an address now. If the spec states one, the file must have it.
@@ -65,6 +65,16 @@ impl Locked {
         fetch: &Fetch,
         is_needed: &dyn Fn(&Sha256) -> bool,
     ) -> Result<Vec<Wanted>> {
+        let archive = |label: &str, url, commit, submodules, sha256: &Sha256| {
+            if fetcher.present(sha256).is_none() {
+                match repository::fetch(fetcher, url, commit, submodules)? {
+                    Some(found) if found.sha256 == *sha256 => {}
+                    Some(_) => return Err(self.blame(fetch, label, &Failure::WrongBytes(None)).into()),
+                    None => return Err(self.blame(fetch, label, &Failure::NotFound).into()),
+                }
+            }
+            anyhow::Ok(fetcher.wanted(label, sha256, None, ""))
+        };
         let mut all = of_crates(fetcher, &self.crates.iter().filter(|own| is_needed(&own.sha256)).collect::<Vec<_>>())?;
         match (self.sha256.as_ref().filter(|sha256| is_needed(sha256)), &fetch.source) {
             (Some(sha256), FetchSource::Address { url, .. }) => {
@@ -74,34 +84,15 @@ impl Locked {
                 all.push(fetcher.wanted(&fetch.name, sha256, None, locked.unwrap_or(url)))
             }
             (Some(sha256), FetchSource::Git { url, .. }) => {
-                all.push(self.archive_of_commit(fetcher, fetch, &fetch.name, url, self.commit.as_ref(), sha256)?)
+                all.push(archive(&fetch.name, url, self.commit.as_ref(), self.asked.submodules, sha256)?)
             }
             _ => {}
         }
         for LockedGitCrates { source, sha256 } in self.git_crates.iter().filter(|own| is_needed(&own.sha256)) {
             let label = format!("commit {} of {}", source.commit, source.git);
-            all.push(self.archive_of_commit(fetcher, fetch, &label, &source.git, Some(&source.commit), sha256)?);
+            all.push(archive(&label, &source.git, Some(&source.commit), Submodules::Taken, sha256)?);
         }
         Ok(all)
-    }
-
-    fn archive_of_commit(
-        &self,
-        fetcher: &Fetcher,
-        fetch: &Fetch,
-        label: &str,
-        url: &GitAddress,
-        commit: Option<&GitRef>,
-        sha256: &Sha256,
-    ) -> Result<Wanted> {
-        if fetcher.present(sha256).is_none() {
-            match repository::fetch(fetcher, url, commit)? {
-                Some(found) if found.sha256 == *sha256 => {}
-                Some(_) => return Err(self.blame(fetch, label, &Failure::WrongBytes(None)).into()),
-                None => return Err(self.blame(fetch, label, &Failure::NotFound).into()),
-            }
-        }
-        Ok(fetcher.wanted(label, sha256, None, ""))
     }
 
     /// The error for one of its files, called `label`, that has gone or has other bytes.

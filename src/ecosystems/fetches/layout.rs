@@ -48,8 +48,10 @@ pub fn write(out: &mut dyn Write, fetches: &StepFetches, locate: Locate) -> Resu
         Layout { out: LayerWriter::new(out, &nothing), locate, mirrors: BTreeMap::new(), checkouts: Vec::new() };
     fetches.entries.iter().try_for_each(|entry| layout.add(entry))?;
     crates::write(&mut layout.out, &fetches.entries, locate)?;
-    let places = fetches.entries.iter().filter_map(|entry| Some(format!("{} {}", entry.name, entry.dest.as_ref()?)));
-    layout.out.bytes("places.txt", TEXT, lines(places))?;
+    let place = |entry: &StepFetch| {
+        Some(format!("{} {} {}", entry.name, if entry.keep { "kept" } else { "removed" }, entry.dest.as_ref()?))
+    };
+    layout.out.bytes("places.txt", TEXT, lines(fetches.entries.iter().filter_map(place)))?;
     layout.finish()
 }
 

@@ -15,7 +15,8 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::fetch::Fetcher;
 use crate::formats::cargo_lock::CargoLock;
 use crate::model::{
-    Artifact, Crate, Ecosystem, FetchForm, GitAddress, GitRef, LockedGitCrates, Name, Origin, Sha256, StepFetch, limits,
+    Artifact, Crate, Ecosystem, FetchForm, GitAddress, GitRef, LockedGitCrates, Name, Origin, Sha256, StepFetch,
+    Submodules, limits,
 };
 use crate::spec::{Fetch, FetchSource};
 pub use advice::{advice, name_for};
@@ -31,6 +32,8 @@ pub struct Inputs {
     git: Option<GitAddress>,
     #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]
     reference: Option<GitRef>,
+    #[serde(default, skip_serializing_if = "Submodules::are_taken")]
+    submodules: Submodules,
     /// A query may hold a secret, so the start of its hash stands for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     url: Option<String>,
@@ -44,10 +47,18 @@ pub struct Inputs {
 impl Inputs {
     pub fn of(fetch: &Fetch) -> Self {
         let cargo = fetch.cargo_lock.as_ref().map(|path| "*/".repeat(fetch.strip.unwrap_or(0).min(64) as usize) + path);
-        let plain = Self { name: fetch.name.clone(), git: None, reference: None, url: None, sha256: None, cargo };
+        let plain = Self {
+            name: fetch.name.clone(),
+            git: None,
+            reference: None,
+            submodules: Submodules::Taken,
+            url: None,
+            sha256: None,
+            cargo,
+        };
         match &fetch.source {
-            FetchSource::Git { url, reference } => {
-                Self { git: Some(url.clone()), reference: reference.clone(), ..plain }
+            FetchSource::Git { url, reference, submodules } => {
+                Self { git: Some(url.clone()), reference: reference.clone(), submodules: *submodules, ..plain }
             }
             FetchSource::Address { url, sha256 } => {
                 let query = url.split_once('?').map_or(String::new(), |(_, own)| format!("#{}", &Sha256::of(own)[..8]));
@@ -63,6 +74,7 @@ impl std::fmt::Display for Inputs {
         let parts = [
             self.git.as_deref(),
             self.reference.as_deref(),
+            (!self.submodules.are_taken()).then_some("without submodules"),
             self.url.as_deref(),
             self.sha256.as_deref(),
             self.cargo.as_deref(),
@@ -84,9 +96,9 @@ pub struct Locked {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sha256: Option<Sha256>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    crates: Vec<Crate>,
+    pub crates: Vec<Crate>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    git_crates: Vec<LockedGitCrates>,
+    pub git_crates: Vec<LockedGitCrates>,
 }
 
 fn unusable(fetch: &Fetch, why: impl std::fmt::Display) -> Diagnostic {
@@ -105,9 +117,9 @@ impl Locked {
             git_crates: Vec::new(),
         };
         match &fetch.source {
-            FetchSource::Git { url, reference } => {
+            FetchSource::Git { url, reference, submodules } => {
                 let missing = || unusable(fetch, format!("{url} has no `{}`", reference.as_deref().unwrap_or("HEAD")));
-                let found = repository::fetch(fetcher, url, reference.as_ref())
+                let found = repository::fetch(fetcher, url, reference.as_ref(), *submodules)
                     .map_err(|error| Diagnostic::from(&error).at(&fetch.at))?;
                 let found = found.ok_or_else(|| missing().help("correct its `ref`"))?;
                 (locked.commit, locked.full_ref, locked.sha256) =
@@ -127,7 +139,7 @@ impl Locked {
         };
         locked.crates = cargo_lock.crates;
         for source in cargo_lock.git_crates {
-            let found = repository::fetch(fetcher, &source.git, Some(&source.commit))
+            let found = repository::fetch(fetcher, &source.git, Some(&source.commit), Submodules::Taken)
                 .map_err(|error| Diagnostic::from(&error).at(&fetch.at))?;
             let missing =
                 || unusable(fetch, format!("{} has no commit {}, which Cargo.lock names", source.git, source.commit));
@@ -170,6 +182,7 @@ impl Locked {
             name: fetch.name.clone(),
             download: self.sha256.clone().map(|sha256| (sha256, form)),
             dest: into_folder.or(fetch.dest.clone()),
+            keep: fetch.keep,
             patches: fetch.patches.clone(),
             crates: self.crates.clone(),
             git_crates: self.git_crates.clone(),

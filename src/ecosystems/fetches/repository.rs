@@ -16,7 +16,7 @@ use crate::fetch::Fetcher;
 use crate::fetch::git::{self, Git};
 use crate::formats::archive::tar_header;
 use crate::host::disk;
-use crate::model::{GitAddress, GitRef, Sha256, limits};
+use crate::model::{GitAddress, GitRef, Sha256, Submodules, limits};
 
 const LIST: &str = "repositories.json";
 const DEEPEST_FOLDER: usize = 256;
@@ -38,16 +38,22 @@ pub struct Found {
 
 struct Packer<'a, W: Write> {
     fetcher: &'a Fetcher,
+    submodules: Submodules,
     archive: tar::Builder<W>,
     checkouts: Vec<Checkout>,
 }
 
 /// `None` if the repository has no such branch, tag or commit.
-pub fn fetch(fetcher: &Fetcher, url: &GitAddress, reference: Option<&GitRef>) -> Result<Option<Found>> {
+pub fn fetch(
+    fetcher: &Fetcher,
+    url: &GitAddress,
+    reference: Option<&GitRef>,
+    submodules: Submodules,
+) -> Result<Option<Found>> {
     let scratch = fetcher.cache.scratch()?;
     let path = scratch.path().join("objects.tar");
     let archive = tar::Builder::new(io::BufWriter::new(fs_err::File::create(&path)?));
-    let mut packer = Packer { fetcher, archive, checkouts: Vec::new() };
+    let mut packer = Packer { fetcher, submodules, archive, checkouts: Vec::new() };
     let Some((commit, full_ref)) = packer.add(url, reference, String::new())? else { return Ok(None) };
     let list = serde_json::to_vec(&packer.checkouts)?;
     packer.archive.append_data(&mut tar_header(list.len() as u64, 0o644), LIST, &list[..])?;
@@ -77,6 +83,11 @@ fn full_ref(folder: &Path, reference: &GitRef) -> Result<Option<GitRef>> {
     Ok(named.or(reference.starts_with("refs/").then(|| reference.clone())))
 }
 
+fn default_branch(git: &Git) -> Result<Option<GitRef>> {
+    let listed = git.must(&["ls-remote", "--symref", "origin", "HEAD"])?;
+    Ok(listed.lines().find_map(|line| line.strip_prefix("ref: ")?.strip_suffix("\tHEAD")?.parse().ok()))
+}
+
 /// The address of each submodule that git would check out, by its path.
 fn submodules(git: &Git, commit: &str) -> Result<BTreeMap<String, String>> {
     let settings = output(git, &["config", "--null", "--list", "--blob", &format!("{commit}:.gitmodules")])?;
@@ -103,7 +114,8 @@ impl<W: Write> Packer<'_, W> {
         let git = Git::new(self.fetcher, url, reference.map(|own| &**own), scratch.path())?;
         let Some(commit) = git.fetch(reference.map_or("HEAD", |own| own))? else { return Ok(None) };
         let commit: GitRef = commit.parse().map_err(anyhow::Error::msg)?;
-        let full_ref = reference.map(|reference| full_ref(scratch.path(), reference)).transpose()?.flatten();
+        let full_ref =
+            reference.map_or_else(|| default_branch(&git), |reference| full_ref(scratch.path(), reference))?;
 
         let top = output(&git, &["rev-parse", &format!("{commit}^{{tree}}")])?;
         let listing = output(&git, &["ls-tree", "-r", "-t", "-z", &commit])?;
@@ -119,7 +131,8 @@ impl<W: Write> Packer<'_, W> {
         self.add_objects(&git, &objects, scratch.path())?;
         self.checkouts.push(Checkout { url: url.clone(), folder: folder.clone(), commit: commit.clone() });
 
-        let addresses = if has_submodules { submodules(&git, &commit)? } else { BTreeMap::new() };
+        let addresses =
+            if has_submodules && self.submodules.are_taken() { submodules(&git, &commit)? } else { BTreeMap::new() };
         for (path, id, written) in links.into_iter().filter_map(|(path, id)| Some((path, id, addresses.get(path)?))) {
             let unusable = |why: String| {
                 Diagnostic::error(Code::FetchInvalid, format!("the submodule {folder}{path} of {url}: {why}"))

@@ -98,6 +98,11 @@ impl Source {
     pub fn nvidia(url: Option<&Address>, release: &str, platform: Platform) -> Result<Self, String> {
         let (major, machine) =
             (release.split('.').next().unwrap_or(release), if platform == Platform::Arm64 { "sbsa" } else { "x86_64" });
+        if major.parse::<u32>().is_ok_and(|major| major > 9) {
+            return Err(format!(
+                "NVIDIA signs its packages for EL{major} with a key that pinforge does not know; declare the source with its `url` and `key`"
+            ));
+        }
         let own: Address = format!("{NVIDIA}/rhel{major}/{machine}").parse()?;
         let url = url.unwrap_or(&own);
         Ok(Self {

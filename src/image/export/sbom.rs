@@ -3,8 +3,10 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use crate::ecosystems::fetches;
+use crate::lock::Locked;
 use crate::lock::inventory::Inventory;
-use crate::model::{Artifact, Ecosystem, Os, Sha256, wording};
+use crate::model::{Artifact, Crate, Ecosystem, LockedGitCrates, Os, Sha256, wording};
 
 const IN_PURL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
@@ -60,8 +62,34 @@ impl Component {
     }
 }
 
-pub fn components(inventory: &Inventory, os: &Os) -> Vec<Component> {
-    let mut all: Vec<Component> = inventory.artifacts.iter().map(|artifact| Component::of(artifact, os)).collect();
+/// The crates that a step is given, which end up inside the programs that it builds.
+fn crates(fetch: &fetches::Locked) -> impl Iterator<Item = Component> {
+    let encoded = |text: &str| utf8_percent_encode(text, IN_PURL).to_string();
+    let published = fetch.crates.iter().map(move |Crate { name, version, sha256 }| Component {
+        name: name.to_string(),
+        version: version.to_string(),
+        purl: format!("pkg:cargo/{}@{}", encoded(name), encoded(version)),
+        sha256: Some(sha256.clone()),
+    });
+    let of_repositories = fetch.git_crates.iter().flat_map(move |LockedGitCrates { source, .. }| {
+        source.names.iter().map(move |name| Component {
+            name: name.to_string(),
+            version: source.commit.to_string(),
+            purl: format!(
+                "pkg:cargo/{}?vcs_url={}",
+                encoded(name),
+                encoded(&format!("git+{}@{}", source.git, source.commit))
+            ),
+            sha256: None,
+        })
+    });
+    published.chain(of_repositories)
+}
+
+pub fn components(locked: &Locked) -> Vec<Component> {
+    let artifacts = Inventory::of_locked(locked).artifacts;
+    let mut all: Vec<Component> = artifacts.iter().map(|artifact| Component::of(artifact, &locked.base.os)).collect();
+    all.extend(locked.lineage().into_iter().flat_map(|one| &one.fetches).flat_map(crates));
     all.sort_by(|a, b| a.purl.cmp(&b.purl));
     all.dedup_by(|a, b| a.purl == b.purl);
     all

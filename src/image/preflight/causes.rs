@@ -62,7 +62,7 @@ fn with_cause(context: Context, plan: &Plan, import: &Import, diagnostic: Diagno
         return addition.mend(diagnostic);
     }
     match said.rsplit_once("No module named '").and_then(|(_, rest)| rest.split(['\'', '.']).next()) {
-        Some(module) => diagnostic.help(format!("add the package that has `{module}`, which nothing declares")),
+        Some(module) => diagnostic.help(format!("add the package that has `{module}`, which is not installed")),
         None => diagnostic.help("ask for another version of it, or of the package that the exception names"),
     }
 }

@@ -96,8 +96,9 @@ fn system_packages(inventory: &Inventory, queries: Queries, free: BTreeSet<Strin
     ]
 }
 
-/// That the image holds what its lock says. `unlocked` are the packages that a step may change.
-pub fn of_inventory(inventory: &Inventory, unlocked: BTreeSet<String>) -> Vec<Test> {
+/// That the image holds what its lock says. A step may change the `unlocked` packages of the system, and the
+/// `replaced` ones of Python.
+pub fn of_inventory(inventory: &Inventory, unlocked: BTreeSet<String>, replaced: &BTreeSet<String>) -> Vec<Test> {
     let database = inventory.base.as_ref().filter(|base| base.can_install()).and_then(|base| base.system.as_ref());
     // Where the spec locks no rpm package, a step may call dnf as it likes.
     let database = database.filter(|own| {
@@ -109,7 +110,9 @@ pub fn of_inventory(inventory: &Inventory, unlocked: BTreeSet<String>) -> Vec<Te
     for Installation { folder, program, .. } in &inventory.pythons {
         // Only the locked wheels are compared: a step may well install the project's own package.
         let list = "import sys, importlib.metadata as m\nfor name in sys.argv[1:]: print(name, m.version(name))";
-        let wheels = || inventory.in_venv(folder).filter(|wheel| wheel.origin != Origin::Base);
+        let wheels = || {
+            inventory.in_venv(folder).filter(|wheel| wheel.origin != Origin::Base && !replaced.contains(&wheel.name))
+        };
         let script = format!(
             "{} -I -c {} {}",
             shell::quote(program),

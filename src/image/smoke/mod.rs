@@ -172,7 +172,13 @@ impl Test {
             .flat_map(|one| system::unlocked(&one.environment))
             .map(ToString::to_string)
             .collect();
-        tests.extend(of_inventory(&locked.inventory, unlocked));
+        let lineage = plan.target.lineage();
+        let replaced = lineage.iter().flat_map(|one| &one.environment.venvs).flat_map(|venv| &venv.spec.unlocked);
+        tests.extend(of_inventory(
+            &locked.inventory,
+            unlocked,
+            &replaced.map(|name| crate::ecosystems::python::normal_name(name)).collect(),
+        ));
         tests.extend(locked.inventory.pythons.iter().map(|python| fit::test(plan, locked, python)));
         tests.extend(imports.iter().map(|import| built_in::import(import, import.position(plan))));
         // A framework that only comes along is imported too.

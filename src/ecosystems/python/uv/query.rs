@@ -163,7 +163,10 @@ impl Query {
             _ => line.clone(),
         };
         let for_build = source.build_requires.iter().filter(|_| source.build.is_none());
-        let requires = source.requires.iter().flatten().chain(for_build).map(by_name).collect();
+        let restated =
+            self.stated.iter().find(|own| own.name == *source.name && own.version.is_none() && !own.is_of_lock);
+        let requires = restated.map(|own| &own.requires).or(source.requires.as_ref());
+        let requires = requires.into_iter().flatten().chain(for_build).map(by_name).collect();
         let line =
             if extras.is_empty() { source.name.to_string() } else { format!("{}[{}]", source.name, extras.join(",")) };
         let name = source.name.to_string();
