@@ -45,7 +45,10 @@ impl Account {
             let (name, group) = user.split_once(':').map_or((user, "0"), |pair| pair);
             let ids = name.parse::<u32>().ok().map(|uid| (uid, group.parse::<u32>().unwrap_or(0)));
             // Python's `getpass`, and torch with it, fails for a uid that has no name.
-            let entry = ids.map(|(uid, gid)| format!("grep -q '^[^:]*:[^:]*:{uid}:' /etc/passwd || echo 'pinforge:*:{uid}:{gid}::{HOME}:/bin/bash' >>/etc/passwd"));
+            let entry = ids.map(|(uid, gid)| {
+                let add = format!("echo 'pinforge:*:{uid}:{gid}::{HOME}:/bin/bash' >>/etc/passwd; is_own {HOME} && chown {uid}:{gid} {HOME} && chmod 755 {HOME}");
+                format!("grep -q '^[^:]*:[^:]*:{uid}:' /etc/passwd || {{ {add}; }}")
+            });
             let name = shell::quote(if name.is_empty() { "0" } else { name });
             let tell = format!(
                 r#"while IFS=: read -r name _ id _; do case {name} in "$name" | "$id") echo "{NAMED}$name"; break ;; esac; done </etc/passwd"#

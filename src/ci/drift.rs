@@ -47,19 +47,22 @@ impl Packages {
         for own in before.0.iter().filter(|own| own.place == IN_IMAGE) {
             of_image.entry((&own.kind, &own.name)).or_default().push(&own.version);
         }
-        let (mut moved, mut added) = (BTreeSet::new(), BTreeSet::new());
+        let mut groups: BTreeMap<(&str, &str), BTreeSet<String>> = BTreeMap::new();
         for Package { name, kind, version, .. } in self.0.difference(&before.0) {
-            match of_image.get(&(&**kind, &**name)) {
-                Some(versions) if versions.contains(&&**version) => {}
-                Some(versions) => drop(moved.insert(format!("{name} {version} for {}", versions.join(" or ")))),
-                None => drop(added.insert(format!("{name} {version}"))),
-            }
+            let (what, entry) = match of_image.get(&(&**kind, &**name)) {
+                Some(versions) if versions.contains(&&**version) => continue,
+                Some(versions) => {
+                    ("in other versions than the image has", format!("{name} {version} for {}", versions.join(" or ")))
+                }
+                None => ("not in the image", format!("{name} {version}")),
+            };
+            groups.entry((what, kind)).or_default().insert(entry);
         }
-        let lines = [("other versions than the image has", moved), ("not in the image", added)];
-        let lines = lines.into_iter().filter(|(_, all)| !all.is_empty());
-        let lines: Vec<String> = lines.map(|(what, all)| format!("{what}: {}", wording::some_of(all, 30))).collect();
+        let line = |((what, kind), all)| format!("{kind} packages {what}: {}", wording::some_of(all, 30));
+        let lines: Vec<String> = groups.into_iter().map(line).collect();
         let message = format!("the job installed packages that no lock holds\n{}", lines.join("\n"));
-        let help = "CI takes the versions of its day; with these in the image's lists, both get the same";
+        let help =
+            "CI takes the versions of its day; with what the job asks for in the image's lists, both get the same";
         (!lines.is_empty()).then(|| Diagnostic::note(Code::JobDrift, message).help(help))
     }
 }

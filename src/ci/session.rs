@@ -59,6 +59,18 @@ fn repository_of(checkout: &Path) -> Option<Bind> {
     Some(Bind { host: host.to_string_lossy().into_owned(), container: common, read_only: false })
 }
 
+/// The folders of other repositories whose objects a checkout borrows, as after `git clone --reference`.
+fn borrowed_objects(checkout: &Path) -> Result<Vec<Bind>> {
+    let list = checkout.join(".git/objects/info/alternates");
+    let text = if list.is_file() { fs_err::read_to_string(list)? } else { String::new() };
+    let is_of_objects = |path: &&str| {
+        let path = Path::new(path);
+        path.is_absolute() && path.ends_with("objects") && path.join("pack").is_dir() && !path.starts_with(checkout)
+    };
+    let bind = |path: &str| Bind { host: path.to_owned(), container: path.to_owned(), read_only: true };
+    Ok(text.lines().filter(is_of_objects).map(bind).collect())
+}
+
 impl<'a> Session<'a> {
     /// Mounts the checkout that holds `folder` at its own path.
     pub fn start(engine: &'a Engine, cache: &Cache, image: &Image, folder: &Path, options: &Options) -> Result<Self> {
@@ -86,7 +98,8 @@ impl<'a> Session<'a> {
             mounts.push(named_cache(cache, checkout, folder, options.user.as_ref())?);
         }
         let is_free = |own: &Bind| !options.mounts.iter().any(|mount| mount.container == own.container);
-        mounts.extend(repository_of(checkout).filter(is_free).into_iter().chain(options.mounts.iter().cloned()));
+        let of_git = repository_of(checkout).into_iter().chain(borrowed_objects(checkout)?);
+        mounts.extend(of_git.filter(is_free).chain(options.mounts.iter().cloned()));
         for mount in &mut mounts[1..] {
             let place = mount
                 .container

@@ -9,6 +9,7 @@ use super::python_check::Image;
 use crate::diagnostic::{Code, Diagnostic, Position, Report, Severity, SourceFile};
 use crate::ecosystems::apt::{self, DeclaredSource, Keyring, Source, Trust, preset, sources_list};
 use crate::ecosystems::base::Locator;
+use crate::lock::resolve::system::rpm_cuda::Undeclared;
 use crate::model::{Variables, limits};
 use crate::spec::{self, BaseSpec, Preset, Root};
 
@@ -200,7 +201,17 @@ impl Apt {
             Action::Unnamed => report
                 .push(not_followed("some of these packages come from a pattern or a value that is not known here", at)),
             Action::Dnf(action) => match &mut self.state.dnf {
-                Some(dnf) => dnf.apply(&mut checker.rpm_loader, action, at, &mut self.is_blind, report),
+                Some(dnf) => {
+                    let (base, platform, variables) =
+                        (&self.state.base.record, self.state.platform, &variables.clone().into());
+                    dnf.apply(
+                        checker,
+                        action,
+                        &Undeclared { base, variables, platform, at },
+                        &mut self.is_blind,
+                        report,
+                    )
+                }
                 None => {
                     self.is_blind = true;
                     report

@@ -229,16 +229,14 @@ impl Installed {
                 if let Entry::Local { is_editable, .. } = entry.value { Some(is_editable) } else { None }
             })
         };
-        let (has_package, installs_it) =
-            (projects().any(|own| own.is_package), projects().any(|own| own.installs_itself));
+        let has_package = projects().any(|own| own.package.is_some() && own.installs_itself);
         let changes = [
-            (has_package && !installs_it, "the project itself is installed too, beside what it needs"),
             (
                 has_package || folders().next().is_some(),
                 "what is needed to build the project's packages stays installed",
             ),
             (
-                (has_package && installs_it) || folders().any(|is_editable| is_editable),
+                has_package || folders().any(|is_editable| is_editable),
                 "an editable package follows the checkout in `run` and `job`, and elsewhere only if PINFORGE_PROJECT names it",
             ),
         ];
@@ -246,7 +244,7 @@ impl Installed {
         told.map(|(_, message)| Diagnostic::warning(Code::NotFollowed, message).at(&self.at)).collect()
     }
 
-    /// What `uninstall` and `--no-deps` leave out, unless a later call names the package again.
+    /// What `uninstall`, `--no-deps` and `--no-install-project` leave out, unless a later call names the package again.
     fn excluded(&self) -> Vec<String> {
         let mut all: Vec<String> = Vec::new();
         for call in &self.calls {
@@ -257,6 +255,12 @@ impl Installed {
                 all.extend(call.no_deps.then_some(needs));
             }
             all.extend(call.uninstalls.iter().map(|name| normal_name(name)));
+        }
+        let projects = || self.calls.iter().filter_map(|call| call.project.as_ref());
+        let has_folder =
+            self.calls.iter().flat_map(|call| &call.entries).any(|entry| matches!(entry.value, Entry::Local { .. }));
+        if !has_folder && !projects().any(|own| own.installs_itself) {
+            all.extend(projects().next_back().and_then(|own| own.package.clone()));
         }
         all
     }

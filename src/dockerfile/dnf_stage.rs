@@ -1,18 +1,21 @@
 //! A stage's dnf: its sources and its packages, as each call changes them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
 use super::dnf_call::{DnfAction, DnfInstall};
 use super::lists::MAY_NOT_RUN;
-use crate::diagnostic::{Blame, Code, Diagnostic, Position, Report};
+use super::plain_apt::Checker;
+use crate::diagnostic::{Blame, Code, Diagnostic, Report};
 use crate::ecosystems::base::Record;
 use crate::ecosystems::rpm::solve::Problem;
 use crate::ecosystems::rpm::source::Sources;
-use crate::ecosystems::rpm::{self, Loader, Locked, Package, Parts, Source, System, Universe, pins};
+use crate::ecosystems::rpm::{self, Locked, Package, Parts, Source, System, Universe, pins};
 use crate::ecosystems::system::Database;
 use crate::host::console;
+use crate::lock::resolve::system::rpm_cuda::{self, Undeclared};
 use crate::model::{Platform, wording};
 
 #[derive(Clone)]
@@ -22,6 +25,8 @@ pub struct Dnf {
     /// What the calls so far have installed.
     pub changes: Locked,
     platform: Platform,
+    /// The CUDA findings so far, which each later call meets again.
+    told: BTreeSet<String>,
 }
 
 fn enable(sources: &mut Sources, names: &[String]) {
@@ -38,18 +43,20 @@ impl Dnf {
             sources: Sources::of_base(system, &base.os),
             changes: Locked::default(),
             platform,
+            told: BTreeSet::new(),
         })
     }
 
     /// `is_blind` tells whether something that was not followed may offer more.
     pub fn apply(
         &mut self,
-        loader: &mut Loader,
+        checker: &mut Checker,
         action: DnfAction,
-        at: &Position,
+        image: &Undeclared,
         is_blind: &mut bool,
         report: &mut Report,
     ) {
+        let at = image.at;
         match action {
             DnfAction::Enable(names) => enable(&mut self.sources, &names),
             DnfAction::Modules(all) => {
@@ -68,10 +75,11 @@ impl Dnf {
             }
             DnfAction::Install(install) => {
                 let mut found = Report::default();
-                let brings_sources = self.install(loader, &install, *is_blind, &mut found).unwrap_or_else(|error| {
-                    found.fail(&error);
-                    false
-                });
+                let brings_sources =
+                    self.install(checker, &install, image, *is_blind, &mut found).unwrap_or_else(|error| {
+                        found.fail(&error);
+                        false
+                    });
                 for finding in found {
                     let finding = match () {
                         () if finding.code.blame() == Blame::Outside => finding,
@@ -92,12 +100,13 @@ impl Dnf {
     /// Says whether one of the new packages adds a source, as epel-release does.
     fn install(
         &mut self,
-        loader: &mut Loader,
+        checker: &mut Checker,
         install: &DnfInstall,
+        image: &Undeclared,
         is_blind: bool,
         report: &mut Report,
     ) -> anyhow::Result<bool> {
-        let mut sources = self.sources.clone();
+        let (loader, mut sources) = (&mut checker.rpm_loader, self.sources.clone());
         enable(&mut sources, &install.enables);
         report.extend(self.system.warnings().filter(|_| !is_blind));
         let Some(repositories) = loader.load(&sources, &[].into(), report) else { return Ok(false) };
@@ -122,7 +131,9 @@ impl Dnf {
         let new =
             checked.iter().flat_map(|own| &own.selection).map(|id| &universe.all[*id]).filter(|own| !own.is_installed);
         let new = rpm::Locked { install: new.map(|own| own.package.clone()).collect(), ..Locked::default() };
-        if checked.is_some_and(|own| own.is_complete) {
+        if let Some(checked) = checked.filter(|own| own.is_complete) {
+            let findings = rpm_cuda::findings(&checked, image, &checker.tables);
+            report.extend(findings.into_iter().filter(|finding| self.told.insert(finding.message.clone())));
             let (asked, taken) = (requests.iter().map(|own| &own.text), wording::join(&new.install, " "));
             console::detail(format!("for `{}`, dnf takes: {taken}", wording::join(asked, " ")));
         }

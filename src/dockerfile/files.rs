@@ -125,6 +125,16 @@ impl Files {
         true
     }
 
+    /// Whether a folder of the context lies at `path`, or below it.
+    pub fn has_copied_folder(&self, path: &Text) -> bool {
+        let is_below = |place: &Path| path.known().is_some_and(|path| place.starts_with(path));
+        self.real(path).is_some()
+            || self
+                .entries
+                .iter()
+                .any(|(place, entry)| is_below(place) && matches!(entry, Entry::Copied(real) if real.is_dir()))
+    }
+
     pub fn is_copied_file(&self, path: &Text) -> bool {
         matches!(self.entry(path), Some(Entry::Copied(real)) if real.is_file())
     }

@@ -81,7 +81,7 @@ pub struct Checker<'a> {
     pub locator: Locator<'a>,
     loader: apt::Loader<'a>,
     pub rpm_loader: crate::ecosystems::rpm::Loader<'a>,
-    tables: Tables,
+    pub tables: Tables,
 }
 
 impl<'a> Checker<'a> {

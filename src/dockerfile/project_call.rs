@@ -89,7 +89,7 @@ impl Walk<'_> {
         let folder = file.path.parent()?.to_owned();
         Some(Project {
             requires_python: outline.requires_python,
-            is_package: outline.is_package,
+            package: outline.is_package.then_some(outline.name),
             folder,
             groups,
             extras,
@@ -150,7 +150,14 @@ impl Walk<'_> {
                 let project = self.project(&top, |outline| chosen_for_poetry(&line, outline));
                 // Poetry puts its lock's versions in the place of whatever is there.
                 let pip = pip.map(|pip| Pip { starts_afresh: true, ..pip });
-                self.add_project(project.map(|project| Project { is_poetrys: true, ..project }), pip);
+                // Before its modules have been copied, it installs only what the project needs.
+                let has_modules = self.follower.files.has_copied_folder(&top);
+                let own = |own: Project| Project {
+                    is_poetrys: true,
+                    installs_itself: own.installs_itself && has_modules,
+                    ..own
+                };
+                self.add_project(project.map(own), pip);
             }
             [Some("cache"), ..] => self.add(Action::Upkeep),
             [Some("config")] | [Some("config"), _, ..] | [] => {}

@@ -97,7 +97,8 @@ pub struct Project {
     pub groups: Vec<String>,
     pub extras: Vec<String>,
     pub requires_python: Option<String>,
-    pub is_package: bool,
+    /// Its own name, if it is a package.
+    pub package: Option<String>,
     /// Beside what it needs.
     pub installs_itself: bool,
     pub is_poetrys: bool,

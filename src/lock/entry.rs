@@ -70,7 +70,9 @@ impl Locked {
 
     /// The patch release of one of the distribution's Pythons.
     pub fn system_python_patch(&self, version: &PythonVersion) -> Option<u32> {
-        self.package_version(&format!("python{}", version.number))?.parts().get(2).copied()
+        let names = [format!("python{}", version.number), format!("python3{}", version.minor()), "python3".to_owned()];
+        let of_package = |name: &String| self.package_version(name).filter(|own| own.cut(2) == version.number.cut(2));
+        names.iter().find_map(of_package)?.parts().get(2).copied()
     }
 
     /// Where nothing tells, the oldest that most wheels are built for.

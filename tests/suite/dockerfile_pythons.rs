@@ -248,6 +248,22 @@ fn a_conversion_names_what_it_cannot_lock() {
 }
 
 #[test]
+fn a_conversion_installs_a_project_itself_only_if_its_tool_does() {
+    let project = with_wheels();
+    project.write("pyproject.toml", "[project]\nname = 'own'\nversion = '1'\n[build-system]\nrequires = []\n");
+    for (calls, is_excluded) in [
+        ("COPY pyproject.toml .\nRUN poetry install", true),
+        ("COPY . .\nRUN uv sync --no-install-project", true),
+        ("COPY . .\nRUN poetry install", false),
+    ] {
+        project.write("Dockerfile", &format!("FROM $BASE\nWORKDIR /app\n{calls}"));
+        project.run("init --from Dockerfile").ok();
+        assert_eq!(project.read("pinforge.yaml").contains("exclude:\n      - own"), is_excluded, "{calls}");
+        std::fs::remove_file(project.root.join("pinforge.yaml")).unwrap();
+    }
+}
+
+#[test]
 fn a_conversion_excludes_what_no_deps_and_uninstall_leave_out() {
     let project = given!(engine::with_tools("")).with_python_index();
     let wheels = [

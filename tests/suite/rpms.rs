@@ -161,6 +161,15 @@ fn the_cuda_rules_know_nvidias_rpms_and_the_toolsets() {
         .run("check")
         .says("cuda-major-mismatch")
         .says("write `libnccl-2.21.5+cuda12.4-1`");
+
+    let yum = yum.on_base(
+        &[],
+        &[("etc/yum.repos.d/own.repo", "[own]\nbaseurl=$SERVER/yum\ngpgkey=file:///etc/pki/rpm-gpg/toy")],
+    );
+    let calls = "RUN dnf install -y cuda-nvcc-12-4 libnccl\nRUN dnf install -y gcc-toolset-14";
+    yum.project.write("Dockerfile", &format!("FROM $BASE\n{calls}"));
+    let said = yum.project.run("check Dockerfile").says("Dockerfile:2").never_says("host-compiler").stderr;
+    assert_eq!(said.matches("[cuda-major-mismatch]").count(), 1);
 }
 
 #[test]
@@ -184,4 +193,18 @@ fn the_images_own_rpm_installs_the_same_image_twice_and_a_breaking_update_is_fou
     project.run("update").ok();
     let found = project.run("bisect good.lock --format json -- sh -c 'lib | grep 1.0'").ok().json();
     assert_eq!(Vec::from_iter(found["changes"].as_array().unwrap().iter().map(|own| &own["name"])), ["lib"]);
+}
+
+#[test]
+fn a_python_comes_from_the_distributions_package() {
+    let yum = given!(yum("python3.11 3.11.9\npython3.12 3.12.1")).on_base(&[], &[]);
+    let lock = |version: &str| {
+        yum.project.spec(&format!("rpm: {{sources: [{SOURCE}]}}\npython: {{{version}}}"));
+        yum.project.run("lock")
+    };
+    lock("").ends(1).says("no rpm source has a default Python").says("`3.11`");
+    lock("version: '3.13'").ends(1).says("no rpm source has a Python 3.13");
+    lock("version: '3.11'").ok();
+    assert_eq!(yum.locked(), "python3.11=3.11.9");
+    yum.project.run("lock --check").ok();
 }

@@ -158,7 +158,9 @@ fn a_job_that_installs_packages_is_told_how_they_differ() {
         project.write(".github/workflows/ci.yml", &format!("jobs: {{test: {{steps: [{{run: '{script}'}}]}}}}"));
         project.run(&format!("{JOB} --user root")).ok()
     };
-    job(install("/usr/local", "Some_Tool-2.0")).says("note[job-drift]").says("not in the image: some-tool 2.0");
+    job(install("/usr/local", "Some_Tool-2.0"))
+        .says("note[job-drift]")
+        .says("python packages not in the image: some-tool 2.0");
     assert!(!job("true".to_owned()).stderr.contains("job-drift"));
 }
 
@@ -246,4 +248,21 @@ fn poetry_gets_a_venv_of_its_own_and_never_the_callers() {
     project.write(".github/workflows/ci.yml", &format!("jobs: {{test: {{steps: {steps}}}}}"));
     assert_eq!(project.run(&format!("{JOB} --user root")).ok().stdout, "C.UTF-8 .venv\n");
     assert_eq!(project.run(&format!("{JOB} --user root")).ok().stdout, "C.UTF-8 tools-1.venv\n");
+}
+
+#[test]
+fn a_job_has_its_own_home_and_the_objects_that_its_checkout_borrows() {
+    let project = given!(engine::with_more_tools());
+    let origin = project.scratch.path().join("origin");
+    let script = format!(
+        "git init -q {0}; git -C {0} -c user.name=t -c user.email=t commit -q --allow-empty -m borrowed; git init -q; \
+         echo {0}/.git/objects >.git/objects/info/alternates; git reset -q $(git -C {0} rev-parse HEAD)",
+        origin.display()
+    );
+    crate::support::Ran::of(project.program("sh").args(["-ec", &script])).ok();
+    let steps = "[{run: 'git log --format=%s; stat -c %u:%a ~; mkdir -p ~/.local/bin; ln -s /bin/true ~/.local/bin/own'}, {run: own}, {run: absent}]";
+    project.write(".github/workflows/ci.yml", &format!("jobs: {{test: {{steps: {steps}}}}}"));
+    let ran =
+        project.run(&format!("{JOB} --user 1234:1234")).ends(127).says("Failed absent").says("give the image this one");
+    assert_eq!(ran.stdout, "borrowed\n1234:755\n");
 }

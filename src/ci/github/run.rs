@@ -17,6 +17,8 @@ use crate::formats::yaml::Node;
 use crate::host::console;
 use crate::model::{limits, wording};
 
+/// A shell's exit code for a command that it cannot find.
+const NO_SUCH_PROGRAM: i64 = 127;
 /// Installs the script that is its argument as `sudo`, with a copy of setpriv that may become root.
 const INSTALL_SUDO: &str = r#"setpriv=$(command -v setpriv) || exit 0
 own=/usr/local/lib/pinforge
@@ -123,6 +125,10 @@ impl Runner<'_, '_> {
             if ending.code != 0 {
                 console::status("Failed", format!("{label}, with exit code {}", ending.code));
             }
+            if ending.code == NO_SUCH_PROGRAM && matches!(kind, Kind::Run) && !self.job.in_container {
+                let help = "GitHub's runners come with many programs; give the image this one, as with `pinforge add pip:pipx`";
+                console::status("Note", help);
+            }
             if ending.code != 0 && !may_fail && !state.has_failed {
                 (first, state.has_failed) = (ending, true);
             }
@@ -158,8 +164,9 @@ impl Runner<'_, '_> {
         let file = |name: &str| format!("{SCRATCH}/step-{index}.{name}");
         self.session.container.upload(&[(file("sh"), ready.script.into_bytes())])?;
         ready.env.extend(FILES.map(|name| (format!("GITHUB_{name}"), file(name))));
+        let own = if self.job.in_container { "" } else { "$HOME/.local/bin:" };
         let prelude = format!(
-            r#": >"$GITHUB_ENV" >"$GITHUB_PATH" >"$GITHUB_OUTPUT"; PATH={}$PATH; export PINFORGE_STEP_PATH="$PATH"; exec "$@""#,
+            r#": >"$GITHUB_ENV" >"$GITHUB_PATH" >"$GITHUB_OUTPUT"; PATH={}{own}$PATH; export PINFORGE_STEP_PATH="$PATH"; exec "$@""#,
             shell::quote(&wording::join(self.added_paths.iter().rev().map(|path| format!("{path}:")), ""))
         );
         let start = ["/bin/sh", "-c", &prelude, "sh"].map(str::to_owned).to_vec();

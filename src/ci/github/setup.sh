@@ -34,6 +34,11 @@ python)
     shim pip3 '-m pip'
     echo "$SHIMS" >>"$GITHUB_PATH"
   fi
+  # GitHub's Python is no active environment. With this, Poetry makes its own, and never takes the caller's.
+  if [ -z "${VENV:-}" ]; then
+    echo CONDA_DEFAULT_ENV=base >>"$GITHUB_ENV"
+    [ ! -e .venv ] || echo POETRY_VIRTUALENVS_IN_PROJECT=false >>"$GITHUB_ENV"
+  fi
   echo "pythonLocation=$("$python" -c 'import sys; print(sys.prefix)')" >>"$GITHUB_ENV"
   ;;
 uv)
@@ -57,6 +62,19 @@ conda)
   find_python || :
   # Such jobs use login shells, and /etc/profile would take the prefix off their PATH.
   echo '! shopt -q login_shell || PATH=$PINFORGE_STEP_PATH' >"$SHIMS/profile"
+  if [ -e "$prefix/etc/profile.d/conda.sh" ]; then
+    echo ". '$prefix/etc/profile.d/conda.sh'" >>"$SHIMS/profile"
+  elif ! command -v conda >/dev/null; then
+    cat >"$SHIMS/conda" <<'END'
+#!/bin/sh
+case $1 in
+activate | config | info | init | list) echo "The image's prefix is active and has no conda, so \`conda $1\` is passed over." >&2 ;;
+*) echo 'error: the image has no conda; run `pinforge add conda:conda`' >&2 && exit 127 ;;
+esac
+END
+    chmod +x "$SHIMS/conda"
+    echo "$SHIMS" >>"$GITHUB_PATH"
+  fi
   printf '%s\n' "CONDA=$prefix" "BASH_ENV=$SHIMS/profile" >>"$GITHUB_ENV"
   ;;
 packages)
@@ -77,5 +95,5 @@ if [ "$TOOL" = poetry ] && find_python; then
   # A .venv that is there already is the caller's own.
   [ "$IS_IN_PROJECT" = false ] || [ -e .venv ] || venv=$PWD/.venv
   "$python" -m venv "$venv"
-  printf '%s\n' "VIRTUAL_ENV=$venv" "VENV=$venv/bin/activate" >>"$GITHUB_ENV"
+  printf '%s\n' "VIRTUAL_ENV=$venv" "VENV=$venv/bin/activate" CONDA_DEFAULT_ENV= >>"$GITHUB_ENV"
 fi

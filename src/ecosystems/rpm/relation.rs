@@ -18,7 +18,8 @@ impl Relations {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
-        let ends = memchr::memmem::find_iter(self.0.as_bytes(), BETWEEN).chain([self.0.len()]);
+        let bytes = self.0.as_bytes();
+        let ends = memchr::memchr_iter(b',', bytes).filter(|at| bytes.get(at + 1) == Some(&b' ')).chain([bytes.len()]);
         let cut = |start: &mut usize, end: usize| self.0.get(std::mem::replace(start, end + BETWEEN.len())..end);
         ends.scan(0, cut).filter(|text| !text.is_empty())
     }
@@ -33,10 +34,7 @@ impl Relations {
 
     /// Whether one of these meets `wanted`.
     pub fn meet(&self, wanted: &Capability) -> bool {
-        memchr::memmem::find_iter(self.0.as_bytes(), wanted.name).any(|start| {
-            let is_start = start == 0 || self.0[..start].ends_with(BETWEEN);
-            is_start && self.0[start..].split(BETWEEN).next().is_some_and(|own| Capability::of(own).overlaps(wanted))
-        })
+        self.iter().any(|own| own.starts_with(wanted.name) && Capability::of(own).overlaps(wanted))
     }
 }
 

@@ -247,6 +247,7 @@ impl<'a> Problem<'a> {
             universe.package(*id).supplements.iter().any(|text| universe.holds(text, Reading::Present, has))
         };
         let mut helpers: Vec<Id> = (0..universe.all.len())
+            .filter(|id| !universe.package(*id).supplements.is_empty())
             .filter(|id| supplements(id, &is_chosen) && !supplements(id, &is_installed))
             .collect();
         helpers.retain(|id| {

@@ -54,6 +54,16 @@ impl PythonNeed {
         self.version.as_ref().map_or("python3".to_owned(), |version| format!("python{version}"))
     }
 
+    /// By its programs, since each release has its own names for the packages.
+    pub fn rpm_requests(&self) -> impl Iterator<Item = rpm::Request> {
+        let (interpreter, headers) = match &self.version {
+            Some(version) => (format!("/usr/bin/python{version}"), format!("/usr/bin/python{version}-config")),
+            None => ("python3".to_owned(), "python3-devel".to_owned()),
+        };
+        let entries = [interpreter].into_iter().chain(self.builds_from_source.then_some(headers));
+        entries.map(|entry| rpm::Request::implied(&entry, &self.at))
+    }
+
     pub fn apt_list<'a>(needs: impl IntoIterator<Item = &'a Self>) -> List {
         let packages = |need: &Self| {
             let name = need.apt_name();

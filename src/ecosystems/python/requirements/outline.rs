@@ -16,6 +16,7 @@ const FOR_TESTS: [&str; 3] = ["test", "tests", "testing"];
 
 #[derive(Clone, Default)]
 pub struct Outline {
+    pub name: String,
     pub groups: Vec<String>,
     pub extras: Vec<String>,
     pub requires_python: Option<String>,
@@ -69,6 +70,7 @@ impl Outline {
             groups,
             extras: project.extras.keys().cloned().collect(),
             requires_python: project.requires_python.as_deref().cloned(),
+            name: project.name.clone(),
             is_package: project.is_package,
             is_static: project.is_static,
             has_dependencies: !project.dependencies.is_empty(),

@@ -3,12 +3,12 @@
 mod conda;
 
 use super::request::Request;
-use crate::cuda::{self, Demands, Finding, Stack, Tables};
+use crate::cuda::{self, Demands, Finding, Needs, Stack, Tables};
 use crate::diagnostic::{Code, Diagnostic, Position, Severity};
 use crate::ecosystems::base::{self, Record};
 use crate::lock::Locked;
 use crate::lock::inventory::Inventory;
-use crate::model::{Artifact, Ecosystem, KnownVariables, RuleVariable};
+use crate::model::{Artifact, Ecosystem, KnownVariables, Platform, RuleVariable};
 use crate::spec;
 
 pub(super) const NO_VERSION_MENDS: &str = "no source offers a version that mends this: choose another base or source";
@@ -152,5 +152,27 @@ impl Judge<'_> {
         self.others.iter().copied().find(|artifact| {
             artifact.ecosystem == Ecosystem::Python && Some(&artifact.name) == finding.package.as_ref()
         })
+    }
+}
+
+/// What is demanded of a bare list's or a Dockerfile's packages. `cuda` has no keys.
+pub fn undeclared<'a>(
+    cuda: &'a spec::Cuda,
+    base: &Record,
+    variables: &'a KnownVariables,
+    platform: Platform,
+    at: &'a Position,
+) -> Demands<'a> {
+    Demands {
+        cuda,
+        framework: None,
+        python: None,
+        variables,
+        stubs: stubs_in(variables, base, at, at),
+        needs: Needs::default(),
+        is_for_gpu: false,
+        platform,
+        system_headers: &[],
+        built_with: None,
     }
 }

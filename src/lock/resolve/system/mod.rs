@@ -2,7 +2,7 @@
 
 pub mod apt;
 mod rpm;
-mod rpm_cuda;
+pub mod rpm_cuda;
 
 use std::sync::Arc;
 
@@ -129,11 +129,17 @@ impl Offer<'_> {
     /// The error for the first of these Pythons that the distribution cannot give.
     pub fn check_pythons(&self, pythons: &[PythonNeed], base: &Record) -> Result<(), Diagnostic> {
         for need in pythons {
-            let help = "write `from: base` for the Python that it has, or `from: conda`";
-            base.need_installer().map_err(|refusal| refusal.help(help).at(&need.at))?;
+            let help = match base.has_rpms() {
+                true => {
+                    "write `from: base` for the Python that it has, `from: conda`, or `rpm: {}` for the distribution's"
+                }
+                false => "write `from: base` for the Python that it has, or `from: conda`",
+            };
+            let check_base = || base.need_installer().map_err(|refusal| refusal.help(help).at(&need.at));
             match self {
-                Self::Nothing | Self::Rpm(_) => {}
-                Self::Apt(offer) => offer.check_python(need)?,
+                Self::Nothing => check_base()?,
+                Self::Rpm(offer) => offer.check_python(need)?,
+                Self::Apt(offer) => check_base().and_then(|()| offer.check_python(need))?,
             }
         }
         Ok(())
@@ -152,7 +158,7 @@ impl Offer<'_> {
     ) -> Option<Solved<'_>> {
         Some(match self {
             Self::Nothing => Solved::Nothing,
-            Self::Rpm(offer) => Solved::Rpm(Box::new(offer.solve(task, base, tables, edits, report)?)),
+            Self::Rpm(offer) => Solved::Rpm(Box::new(offer.solve(task, base, pythons, tables, edits, report)?)),
             Self::Apt(offer) => Solved::Apt(Box::new(offer.solve(task, base, pythons, tables, edits, report)?)),
         })
     }

@@ -124,17 +124,35 @@ impl<'f> Offer<'f> {
         Ok(Some(Self { fetcher, sources: *sources, repositories, universe, takes_weak, kept, gone }))
     }
 
+    /// Fails unless a package has this Python.
+    pub(super) fn check_python(&self, need: &system::PythonNeed) -> Result<(), Diagnostic> {
+        let has = |version: &str| !self.universe.wants(&format!("/usr/bin/python{version}")).is_empty();
+        let (is_offered, which) = match &need.version {
+            Some(version) => (has(&version.to_string()), format!("Python {version}")),
+            None => (self.universe.named("python3").next().is_some(), "default Python".to_owned()),
+        };
+        let offered: Vec<String> = (6..40).map(|minor| format!("3.{minor}")).filter(|version| has(version)).collect();
+        let help = match offered.is_empty() {
+            true => "write `from: base` or `from: conda`".to_owned(),
+            false => format!("give it one of the versions {}, or write `from: conda`", wording::quoted(&offered)),
+        };
+        let unknown = Diagnostic::error(Code::PackageUnknown, format!("no rpm source has a {which}"));
+        if is_offered { Ok(()) } else { Err(unknown.help(help).at(&need.at)) }
+    }
+
     /// `edits` gets those of an update that moves pins.
     pub(super) fn solve(
         &self,
         task: &Task,
         base: &Record,
+        pythons: &[system::PythonNeed],
         tables: &Tables,
         edits: &mut Vec<Edit>,
         report: &mut Report,
     ) -> Option<Solved<'_>> {
         let (universe, requests) = (&self.universe, task.target.environment.system.rpm());
         let mut entries: Vec<Request> = requests.entries(task.target.platform).cloned().collect();
+        entries.extend(pythons.iter().flat_map(system::PythonNeed::rpm_requests));
         let mut problem = Problem::new(universe, self.takes_weak);
         problem.prefer = self
             .kept

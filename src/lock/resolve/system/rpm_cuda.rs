@@ -4,15 +4,15 @@ use std::rc::Rc;
 
 use super::rpm::Solved;
 use crate::cuda::{Component, Finding, Part, Stack, Tables};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Position};
 use crate::ecosystems::base::Record;
 use crate::ecosystems::rpm::pins::{Checked, Entry};
 use crate::ecosystems::rpm::solve::{Problem, Selection};
 use crate::ecosystems::rpm::{self, Package, Request, Universe};
 use crate::ecosystems::system;
 use crate::lock::resolve::Task;
-use crate::lock::resolve::cuda::Judge;
-use crate::model::{Artifact, Number, Origin, built_for, wording};
+use crate::lock::resolve::cuda::{Judge, undeclared};
+use crate::model::{Artifact, KnownVariables, Number, Origin, Platform, built_for, wording};
 
 /// How many other versions are tried as the fix of one finding.
 const TRIES: usize = 60;
@@ -26,8 +26,28 @@ fn artifacts(universe: &Universe, selection: &Selection) -> Vec<Artifact> {
         .collect()
 }
 
+/// What the CUDA rules find in dnf's packages alone, when nothing is declared of CUDA.
+pub fn findings(checked: &Checked, image: &Undeclared, tables: &Tables) -> Vec<Diagnostic> {
+    let cuda = Default::default();
+    let demands = undeclared(&cuda, image.base, image.variables, image.platform, image.at);
+    let judge = Judge { demands: &demands, tables, others: &[] };
+    let placed = |finding: &Finding| {
+        let at = finding.package.as_deref().and_then(|name| checked.position(name));
+        judge.without_fix(finding).at(at.unwrap_or(image.at))
+    };
+    judge.findings(&artifacts(checked.problem.universe, &checked.selection)).iter().map(placed).collect()
+}
+
+/// An image as a Dockerfile has it at one call of dnf.
+pub struct Undeclared<'a> {
+    pub base: &'a Record,
+    pub variables: &'a KnownVariables,
+    pub platform: Platform,
+    pub at: &'a Position,
+}
+
 /// Keeps packages that are not pinned within the toolkit's major and the declared ranges.
-pub fn steer(problem: &mut Problem, requests: &[Request], task: &Task, base: &Record, tables: &Tables) {
+pub(super) fn steer(problem: &mut Problem, requests: &[Request], task: &Task, base: &Record, tables: &Tables) {
     let universe = problem.universe;
     let major_of = |own: &Package| built_for(&own.name, &own.version);
     if !universe.all.iter().any(|own| Part::component_of(&own.package.name).is_some()) {

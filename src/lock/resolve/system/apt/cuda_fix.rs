@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use crate::cuda::{Component, Demands, Finding, Needs, Part, Tables};
+use crate::cuda::{Component, Finding, Part, Tables};
 use crate::diagnostic::{Diagnostic, Edit, Position};
 use crate::ecosystems::apt::pins::Checked;
 use crate::ecosystems::apt::pins::entries::{self, Entry};
 use crate::ecosystems::apt::solve::{Selection, Want};
 use crate::ecosystems::apt::{Constraint, List, Package};
 use crate::ecosystems::base::Record;
-use crate::lock::resolve::cuda::{Judge, NO_VERSION_MENDS, stubs_in};
+use crate::lock::resolve::cuda::{Judge, NO_VERSION_MENDS, undeclared};
 use crate::model::{Artifact, Compiler, KnownVariables, Number, Origin, wording};
 
 pub(super) fn artifacts(selection: &Selection) -> Vec<Artifact> {
@@ -26,18 +26,8 @@ pub fn cuda_findings(
     at: &Position,
     tables: &Tables,
 ) -> Vec<Diagnostic> {
-    let demands = Demands {
-        cuda: &Default::default(),
-        framework: None,
-        python: None,
-        variables,
-        stubs: stubs_in(variables, base, at, at),
-        needs: Needs::default(),
-        is_for_gpu: false,
-        platform: checked.problem.universe.platform,
-        system_headers: &[],
-        built_with: None,
-    };
+    let cuda = Default::default();
+    let demands = undeclared(&cuda, base, variables, checked.problem.universe.platform, at);
     let judge = Judge { demands: &demands, tables, others: &[] };
     let findings = judge.findings(&artifacts(&checked.selection));
     findings.iter().map(|finding| judge.mended_in_apt(finding, checked, lists).at(at)).collect()
