@@ -36,6 +36,11 @@ pub struct Account {
     pub prepare: String,
 }
 
+/// A command that gives a group a name, if it has none.
+fn name_group(gid: &u32) -> String {
+    format!("grep -q '^[^:]*:[^:]*:{gid}:' /etc/group || echo 'host-{gid}:x:{gid}:' >>/etc/group\n")
+}
+
 impl Account {
     /// `chosen` is `None` for the caller.
     pub fn new(engine: &Engine, image: &Image, checkout: &Path, chosen: Option<&RunAs>) -> Result<Self> {
@@ -47,7 +52,7 @@ impl Account {
             // Python's `getpass`, and torch with it, fails for a uid that has no name.
             let entry = ids.map(|(uid, gid)| {
                 let add = format!("echo 'pinforge:*:{uid}:{gid}::{HOME}:/bin/bash' >>/etc/passwd; is_own {HOME} && chown {uid}:{gid} {HOME} && chmod 755 {HOME}");
-                format!("grep -q '^[^:]*:[^:]*:{uid}:' /etc/passwd || {{ {add}; }}")
+                format!("grep -q '^[^:]*:[^:]*:{uid}:' /etc/passwd || {{ {add}; }}\n{}", name_group(&gid))
             });
             let name = shell::quote(if name.is_empty() { "0" } else { name });
             let tell = format!(
@@ -72,9 +77,6 @@ impl Account {
         // A rootless engine has other numbers for the caller's ids, and none for the further groups.
         let is_rootless = (!is_owner || !groups.is_empty()) && engine.is_rootless()?;
         groups.retain(|_| !is_rootless);
-        let name_group = |gid: &u32| {
-            format!("grep -q '^[^:]*:[^:]*:{gid}:' /etc/group || echo 'host-{gid}:x:{gid}:' >>/etc/group\n")
-        };
         let mut prepare: String = groups.iter().map(name_group).collect();
         if uid == 0 || (is_rootless && !is_owner) {
             return Ok(Self { user: ROOT.to_owned(), groups, prepare });

@@ -4,7 +4,8 @@
 in_prefix() {
     for path in "$2"/lib/python3*/*-packages/*.dist-info; do
         name=${path##*/} && name=${name%.dist-info}
-        [ ! -d "$path" ] || echo "python $1 ${name%-*} ${name##*-}"
+        # One that comes from a folder is the project's own, and conda's are listed below.
+        [ ! -d "$path" ] || grep -qs -e '"dir_info"' -e '^conda$' "$path/direct_url.json" "$path/INSTALLER" || echo "python $1 ${name%-*} ${name##*-}"
     done
     for path in "$2"/conda-meta/*-*-*.json; do
         name=${path##*/} && name=${name%-*}
@@ -13,7 +14,7 @@ in_prefix() {
 }
 echo "$PATH" | tr : '\n' | while read -r folder; do in_prefix image "${folder%/*}"; done
 in_prefix image "$HOME/.local"
-for prefix in "$2"/*.venv "$1"/.venv "$1"/venv "$1"/.tox/* "$1"/.nox/* "$1"/.pixi/envs/*; do
+for prefix in "$2"/*.venv "$1"/.venv "$1"/venv "$1"/.tox/* "$1"/.nox/*; do
     in_prefix "${prefix##*/}" "$prefix"
 done
 # shellcheck disable=SC2016

@@ -249,10 +249,12 @@ fn run(
     }
     let before = Packages::of(&session, &job.folder)?;
     let ending = job.run(&mut session, &settings, given, request.shell_on_failure)?;
-    findings.report.extend(match Packages::of(&session, &job.folder) {
-        Ok(after) => after.drift_from(&before),
-        Err(error) => Some(Diagnostic::from(&error).unchecked("which packages the job has installed")),
-    });
+    findings.report.extend(
+        match Packages::of(&session, &job.folder).and_then(|after| after.drift_from(&before, &job.folder)) {
+            Ok(drift) => drift,
+            Err(error) => Some(Diagnostic::from(&error).unchecked("which packages the job has installed")),
+        },
+    );
     if request.shell_on_failure
         && let Some(failed) = ending.failed
     {

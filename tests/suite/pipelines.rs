@@ -83,3 +83,55 @@ fn act_runs_a_job_on_the_locked_image() {
     act("--matrix n=2").ok().says("cell 2 has lib 1").never_says("cell 1");
     act("--matrix n=1").ends(1);
 }
+
+#[test]
+fn act_runs_the_exported_workflow_on_a_push_and_for_a_fork() {
+    let project = given!(engine::project("lib 1\nlib 2")).with_python_index();
+    given!(need("act").and(need("git")));
+    let (_registry, address) = given!(engine::registry(&project, ""));
+    let spec = |version| {
+        project.spec(&format!("apt: {{sources: [$TOY], packages: [lib={version}]}}\n---\njobs: {{unit: {{environment: dev, run: 'echo lib is $(cat /usr/share/toy/lib)'}}}}"));
+        project.run("lock").ok();
+    };
+    spec(1);
+    project.write(
+        ".github/workflows/own.yml",
+        &project.run("export github-workflow").ok().stdout.replace("ghcr.io", &address),
+    );
+    // The jobs run on this machine, whose home folder keeps what actions/cache would. The wheel only has to arrive.
+    project.wheel("pinforge 1", "");
+    project.write("stand-ins/action.yml", "runs: {using: composite, steps: [{run: ':', shell: sh}]}");
+    let program = env!("CARGO_BIN_EXE_pinforge");
+    let setup = format!(
+        "git init -q -b main; git -c user.name=t -c user.email=t commit -q --allow-empty -m t; \
+         printf '#!/bin/sh\\ntest -f \"$2\" && ln -sf {program} {0}/stand-ins/' >stand-ins/pipx; chmod +x stand-ins/pipx",
+        project.root.display()
+    );
+    Ran::of(project.program("sh").args(["-ec", &setup])).ok();
+    let act = |event: &[&str]| {
+        let (stand_ins, home) = (project.root.join("stand-ins"), project.scratch.path());
+        let mut command = project.program("act");
+        command.args(event).args([
+            "-P",
+            "ubuntu-24.04=-self-hosted",
+            "-s",
+            "GITHUB_TOKEN=any",
+            "--no-cache-server",
+            "--action-offline-mode",
+        ]);
+        command
+            .args(["--env", "GITHUB_REPOSITORY=Some/project", "--local-repository"])
+            .arg(format!("actions/cache@v4={}", stand_ins.display()));
+        command.env("PATH", format!("{}:{}", stand_ins.display(), std::env::var("PATH").unwrap()));
+        command.envs(["HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "DOCKER_CONFIG"].map(|name| (name, home)));
+        Ran::of(command.env("ACT_DISABLE_VERSION_CHECK", "1").env("PIP_INDEX_URL", project.filled("$SERVER/simple")))
+    };
+    act(&["push", "--var", "PINFORGE_WHEEL=pinforge==1"]).ok().says("Pushed").says("Reusing").says("lib is 1");
+
+    spec(2);
+    project.write(
+        "fork.json",
+        r#"{"pull_request": {"number": 1, "head": {"ref": "own", "repo": {"fork": true}}, "base": {"ref": "main"}}}"#,
+    );
+    act(&["pull_request", "--eventpath", "fork.json"]).ok().says("lib is 2").never_says("Pushed");
+}

@@ -161,6 +161,8 @@ fn a_job_that_installs_packages_is_told_how_they_differ() {
     job(install("/usr/local", "Some_Tool-2.0"))
         .says("note[job-drift]")
         .says("python packages not in the image: some-tool 2.0");
+    project.write("uv.lock", "[[package]]\nname = 'some-tool'\nversion = '2.0'");
+    job(install("/usr/local", "Some_Tool-2.0")).never_says("job-drift");
     assert!(!job("true".to_owned()).stderr.contains("job-drift"));
 }
 
@@ -265,4 +267,17 @@ fn a_job_has_its_own_home_and_the_objects_that_its_checkout_borrows() {
     let ran =
         project.run(&format!("{JOB} --user 1234:1234")).ends(127).says("Failed absent").says("give the image this one");
     assert_eq!(ran.stdout, "borrowed\n1234:755\n");
+}
+
+#[test]
+fn a_job_is_told_of_the_submodules_that_the_checkout_lacks() {
+    let project = given!(crate::support::need("git").map(|()| Project::new("")));
+    project.write(".gitmodules", "[submodule \"a\"]\npath = third/a\nurl = ../a");
+    let script = format!("git init -q; git update-index --add --cacheinfo 160000,{},third/a", "1".repeat(40));
+    crate::support::Ran::of(project.program("sh").args(["-ec", &script])).ok();
+    project.write(
+        ".github/workflows/ci.yml",
+        "jobs: {test: {steps: [{uses: actions/checkout@v4, with: {submodules: true}}]}}",
+    );
+    project.run("job --from .github/workflows/ci.yml test --dry-run").ok().says("your checkout lacks `third/a`");
 }

@@ -1,13 +1,15 @@
 //! `actions/checkout` into a folder: of the caller's checkout, or of another repository.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use super::expression::{self, Unsupported};
 use super::state::State;
 use crate::ci::session::SCRATCH;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::formats::archive::inner_path;
 use crate::formats::yaml::Node;
-use crate::model::GitRef;
+use crate::model::{GitRef, wording};
 
 pub const ACTION: &str = "actions/checkout";
 pub const SCRIPT: &str = include_str!("checkout.sh");
@@ -63,7 +65,7 @@ impl Checkout {
         let is_other = !repository.is_empty() && own.is_none_or(|own| !own.eq_ignore_ascii_case(&repository));
         let other = is_other.then(|| repository.parse().map_err(Unsupported::Other)).transpose()?;
         let reference = if is_other { input("ref")? } else { String::new() };
-        let submodules = is_other && ["true", "recursive"].contains(&&*input("submodules")?);
+        let submodules = ["true", "recursive"].contains(&&*input("submodules")?);
         Ok(Self { path, other, reference, submodules })
     }
 
@@ -77,6 +79,20 @@ impl Checkout {
             (None, true) => Ok(false),
             (None, false) => Err("a second checkout of this repository".into()),
         }
+    }
+
+    /// A warning if the job asks for submodules that the caller's checkout lacks.
+    pub fn absent_submodules(&self, workspace: &Workspace) -> Option<Diagnostic> {
+        (self.submodules && self.other.is_none()).then_some(())?;
+        let status =
+            Command::new("git").arg("-C").arg(&workspace.checkout).args(["submodule", "status"]).output().ok()?;
+        let status = String::from_utf8_lossy(&status.stdout);
+        let absent: Vec<&str> =
+            status.lines().filter_map(|line| Some(line.strip_prefix('-')?.split_once(' ')?.1)).collect();
+        let message = format!("the job asks for submodules, and your checkout lacks {}", wording::quoted(&absent));
+        (!absent.is_empty()).then(|| {
+            Diagnostic::warning(Code::NotFollowed, message).help("run `git submodule update --init --recursive`")
+        })
     }
 
     /// What [`SCRIPT`] reads.

@@ -95,9 +95,10 @@ impl Setup {
             }
             (None, None) => from_file(".python-version").filter(|_| tool == Tool::Python),
         };
+        // It is only compared with the image's, so one that another job works out stops nothing.
         let version = match tool {
-            Tool::Uv => input("version")?,
-            Tool::Program { version_input: Some(name), .. } => input(name)?,
+            Tool::Uv => input("version").ok().flatten(),
+            Tool::Program { version_input: Some(name), .. } => input(name).ok().flatten(),
             _ => None,
         };
         let packages = step.path(&["with", "packages"]).and_then(Node::text).filter(|_| tool == Tool::Packages);

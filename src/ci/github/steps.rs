@@ -67,15 +67,12 @@ pub struct Ready {
 /// whatever has come of the scripts.
 fn is_report(step: &Node, last_script: Option<&Position>) -> bool {
     let condition = step.text_of("if").unwrap_or_default().replace(['$', '{', '}', ' ', '\n'], "");
-    let starts_with = |call: &str| {
-        condition
-            .strip_prefix(call)
-            .is_some_and(|rest| rest.is_empty() || (rest.starts_with("&&") && !rest.contains("||")))
-    };
+    let needs =
+        |call: &str| condition == call || (!condition.contains("||") && condition.split("&&").any(|part| part == call));
     let is_last =
         last_script.is_some_and(|at| at.file.name == step.at.file.name && at.range.start < step.at.range.start);
-    let follows_any_result = ["always()", "!cancelled()", "success()||failure()"].into_iter().any(starts_with);
-    starts_with("failure()") || (is_last && (follows_any_result || step.text_of("continue-on-error") == Some("true")))
+    let follows_any_result = ["always()", "!cancelled()", "success()||failure()"].into_iter().any(needs);
+    needs("failure()") || (is_last && (follows_any_result || step.text_of("continue-on-error") == Some("true")))
 }
 
 impl Steps {
@@ -153,21 +150,23 @@ impl Steps {
             Some(role) => matches!(role, Role::Passed),
             None => local(action).is_none() && is_report(node, self.last_script.as_ref()),
         };
-        let kind =
-            match (action, condition) {
-                (_, Ok(holds)) if !holds.value && !holds.may_change => Ok(Kind::Never),
-                _ if is_skipped => Ok(Kind::Done { is_skipped }),
-                (Some(checkout::ACTION), condition)
-                    if let needed @ (Ok(true) | Err(_)) =
-                        Checkout::read(node, state).and_then(|own| own.needs_script(&state.workspace)) =>
-                {
-                    condition.and(needed).map(|_| Kind::Checkout)
-                }
-                (Some(action), _) if is_passed(action) => {
-                    report.push(passed_over(format!("`{action}`"), &node.at));
-                    Ok(Kind::Done { is_skipped })
-                }
-                (Some(action), condition) => match (role, local(action)) {
+        let kind = match (action, condition) {
+            (_, Ok(holds)) if !holds.value && !holds.may_change => Ok(Kind::Never),
+            _ if is_skipped => Ok(Kind::Done { is_skipped }),
+            (Some(checkout::ACTION), condition)
+                if let needed @ (Ok(true) | Err(_)) =
+                    Checkout::read(node, state).and_then(|own| own.needs_script(&state.workspace)) =>
+            {
+                condition.and(needed).map(|_| Kind::Checkout)
+            }
+            (Some(action), _) if is_passed(action) => {
+                report.push(passed_over(format!("`{action}`"), &node.at));
+                let own = (action == checkout::ACTION).then(|| Checkout::read(node, state).ok()).flatten();
+                report.extend(own.and_then(|own| own.absent_submodules(&state.workspace)).map(|own| own.at(&node.at)));
+                Ok(Kind::Done { is_skipped })
+            }
+            (Some(action), condition) => {
+                match (role, local(action)) {
                     (Some(Role::Setup(tool)), _) => {
                         let file = node.path(&["with", "environment-file"]);
                         report.extend(file.map(|file| {
@@ -182,14 +181,15 @@ impl Steps {
                         None => Err(Unsupported::Other(format!("the action `{action}`"))),
                     },
                     _ => Err(Unsupported::Other(format!("the action `{action}`"))),
-                },
-                (None, condition) => self.ready(node, state, choices.given).and_then(|ready| {
-                    let written = node.text_of("run").unwrap_or_default();
-                    let is_settled = expression::read(written, state).is_ok_and(|script| !script.may_change);
-                    self.plan[index].script = if is_settled { ready.script } else { written.to_owned() };
-                    condition.map(|_| Kind::Run)
-                }),
-            };
+                }
+            }
+            (None, condition) => self.ready(node, state, choices.given).and_then(|ready| {
+                let written = node.text_of("run").unwrap_or_default();
+                let is_settled = expression::read(written, state).is_ok_and(|script| !script.may_change);
+                self.plan[index].script = if is_settled { ready.script } else { written.to_owned() };
+                condition.map(|_| Kind::Run)
+            }),
+        };
         match &kind {
             Ok(Kind::Never) => self.plan[index].fate = Fate::Never,
             Ok(Kind::Done { is_skipped }) => {
