@@ -66,6 +66,9 @@ impl Keys {
             }
             PythonAction::Pip(pip) if !is_known(&pip.python) => Some("its Python is made by a step"),
             PythonAction::Pip(pip) if pip.is_conditional => Some("it may not run, or may be allowed to fail"),
+            PythonAction::Pip(pip) if pip.has_changed_folder => {
+                Some("the Dockerfile changes the package's folder first")
+            }
             PythonAction::Pip(pip) if !pip.fits_a_spec() => Some("a lock has no way to say what its options do"),
             PythonAction::Pip(pip)
                 if !pip.uninstalls.is_empty()
@@ -75,9 +78,12 @@ impl Keys {
             }
             PythonAction::Pip(pip)
                 if pip.project.as_ref().is_some_and(|project| project.is_poetrys)
-                    && self.pythons.iter().any(|own| own.python == pip.python && !own.calls.is_empty()) =>
+                    && self
+                        .pythons
+                        .iter()
+                        .any(|own| (own.python == pip.python || own.venv.is_none()) && !own.calls.is_empty()) =>
             {
-                Some("Poetry would replace packages that earlier calls have put into this Python")
+                Some("Poetry's lock need not fit the packages that earlier calls have installed")
             }
             PythonAction::Pip(pip) if pip.entries.iter().any(|entry| entry.line(root).is_none()) => {
                 Some("its files are not in the project")

@@ -50,9 +50,14 @@ impl Converter<'_> {
             _ => return,
         };
         let Some(user) = &self.user else { return };
-        self.keys.steps.push(map([("run", format!("chown -R {} {}", owner(user), shell::quote(folder)).into())]));
+        // A home that is there already does not get its user from useradd.
+        let home = folder.strip_prefix("/home/").and_then(|rest| Some(format!("/home/{}", rest.split_once('/')?.0)));
+        self.keys.steps.push(map([(
+            "run",
+            format!("chown -R {} {}", owner(user), shell::quote(home.as_ref().unwrap_or(folder))).into(),
+        )]));
         let message = format!(
-            "{folder} is made before all steps, so the folders above it are root's, and only it goes to {user}"
+            "{folder} and the folders above it are made before all steps, as root; a step then gives it to {user}"
         );
         self.report.push(Diagnostic::warning(Code::NotFollowed, message).at(at));
     }

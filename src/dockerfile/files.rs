@@ -135,6 +135,15 @@ impl Files {
                 .any(|(place, entry)| is_below(place) && matches!(entry, Entry::Copied(real) if real.is_dir()))
     }
 
+    /// Whether something that is not from the context has been put into a folder, outside the folders `apart`.
+    pub fn is_changed(&self, folder: &Text, apart: &std::collections::BTreeSet<String>) -> bool {
+        let is_inside = |place: &Path| {
+            folder.known().is_some_and(|folder| place.starts_with(folder))
+                && !apart.iter().any(|own| place.starts_with(own))
+        };
+        self.entries.iter().any(|(place, entry)| matches!(entry, Entry::Written { .. }) && is_inside(place))
+    }
+
     pub fn is_copied_file(&self, path: &Text) -> bool {
         matches!(self.entry(path), Some(Entry::Copied(real)) if real.is_file())
     }

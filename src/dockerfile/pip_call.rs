@@ -129,7 +129,7 @@ impl Walk<'_> {
                 let python = self.made(&folder).or(of_base);
                 let pip = python.and_then(|python| self.start_call(Installer::Uv, call, &line, python));
                 let project = self.project(&top, |outline| project_call::chosen_for_uv(call, &line, outline));
-                self.add_project(project, pip.map(|pip| Pip { starts_afresh: true, ..pip }));
+                self.add_project(&top, project, pip.map(|pip| Pip { starts_afresh: true, ..pip }));
             }
             [Some("export"), ..] if !line.has(NOT_FOLLOWED) => {
                 let top = line.path(line.value(&["--project", "--directory"]).unwrap_or(&".".into()));
@@ -197,6 +197,7 @@ impl Walk<'_> {
                 || line.has(&["--break-system-packages", "-t", "--target", "--prefix", "--root", "--dry-run"])
                 || is_set(call, &format!("{start}BREAK_SYSTEM_PACKAGES")),
             is_unusual: line.has(&UNUSUAL),
+            has_changed_folder: false,
             may_have_other_index: pythons.has_pip_settings,
             is_conditional: self.certainty != Certainty::Sure,
         })
@@ -256,6 +257,13 @@ impl Walk<'_> {
         ));
         let is_whole = found.iter().all(Option::is_some);
         pip.entries.extend(found.into_iter().flatten().flatten());
+        let written = line
+            .values(&["-e", "--editable"])
+            .chain(operands.iter().map(|word| word.written()))
+            .filter_map(Text::known);
+        let mut folders = written.filter(|text| matches!(self.operand(line, text, false), Some(Entry::Local { .. })));
+        pip.has_changed_folder =
+            folders.any(|text| self.is_changed(&line.path(&text.split('[').next().unwrap_or(text).into())));
         pip.is_unusual |= pip.entries.iter().any(|entry| matches!(entry.value, Entry::Cloned(_)));
         (pip.is_unusual, pip.no_deps, pip.starts_afresh) =
             (pip.is_unusual || !is_whole, pip.no_deps || is_sync, pip.starts_afresh || is_sync);

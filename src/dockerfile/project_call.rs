@@ -98,8 +98,15 @@ impl Walk<'_> {
         })
     }
 
-    pub fn add_project(&mut self, project: Option<Project>, pip: Option<Pip>) {
-        let action = project.zip(pip).map(|(project, pip)| PythonAction::Pip(Pip { project: Some(project), ..pip }));
+    pub fn is_changed(&self, folder: &Text) -> bool {
+        self.follower.files.is_changed(folder, &self.follower.seen.pythons.folders)
+    }
+
+    pub fn add_project(&mut self, top: &Text, project: Option<Project>, pip: Option<Pip>) {
+        let action = project.zip(pip).map(|(project, pip)| {
+            let has_changed_folder = project.package.is_some() && project.installs_itself && self.is_changed(top);
+            PythonAction::Pip(Pip { project: Some(project), has_changed_folder, ..pip })
+        });
         self.add_python(action.unwrap_or(PythonAction::Lost(NOT_COPIED)));
     }
 
@@ -157,7 +164,7 @@ impl Walk<'_> {
                     installs_itself: own.installs_itself && has_modules,
                     ..own
                 };
-                self.add_project(project.map(own), pip);
+                self.add_project(&top, project.map(own), pip);
             }
             [Some("cache"), ..] => self.add(Action::Upkeep),
             [Some("config")] | [Some("config"), _, ..] | [] => {}

@@ -75,6 +75,8 @@ pub struct Pip {
     pub breaks_system: bool,
     /// It installs into another folder than its Python's, or has words that are not known.
     pub is_unusual: bool,
+    /// A folder that it installs has files that are not the context's.
+    pub has_changed_folder: bool,
     /// A file of settings that is not read may name another index.
     pub may_have_other_index: bool,
     pub is_conditional: bool,

@@ -261,6 +261,9 @@ fn a_conversion_installs_a_project_itself_only_if_its_tool_does() {
         assert_eq!(project.read("pinforge.yaml").contains("exclude:\n      - own"), is_excluded, "{calls}");
         std::fs::remove_file(project.root.join("pinforge.yaml")).unwrap();
     }
+    let last = "WORKDIR /app\nCOPY . .\nCOPY --from=0 /made own/public\nRUN pip install .";
+    project.write("Dockerfile", &format!("FROM $BASE\nFROM $BASE\n{last}"));
+    project.run("init --from Dockerfile").ok().says("the Dockerfile changes the package's folder first");
 }
 
 #[test]
