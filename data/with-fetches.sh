@@ -71,7 +71,8 @@ while read -r name fate dest; do
 done <"$work/places.txt"
 
 # cargo reads this file from any folder, and a project's own settings win over it.
-[ ! -e "$work/cargo.toml" ] || place "$work/cargo.toml" /.cargo/config.toml removed
+if [ -w / ]; then cargo=/.cargo; else cargo=${CARGO_HOME:-$HOME/.cargo}; fi
+[ ! -e "$work/cargo.toml" ] || place "$work/cargo.toml" "$cargo/config.toml" removed
 
 "$@"
 

@@ -136,3 +136,22 @@ fn a_step_may_replace_a_wheel_that_is_named_as_unlocked() {
     build("").ends(1).says("lib is 2, and the lock has 1");
     build("unlocked: [Lib]").ok();
 }
+
+#[test]
+fn a_steps_user_has_its_secret_its_cache_folder_and_what_it_fetches() {
+    let project = given!(engine::project(""));
+    project.write("key", "hush");
+    project.server.put("note", "fetched");
+    let folder = format!("/var/{}", project.root.file_name().unwrap().display());
+    let script = format!("touch {folder}/kept; cat /run/secrets/key /tmp/note | wc -c >/tmp/seen");
+    let keys = "secrets: [{id: key, file: key}], fetch: [{name: note, url: $SERVER/note, dest: /tmp/note}]";
+    project.spec(&format!("steps: [{{run: '{script}', user: '1234', caches: [{folder}], {keys}}}]"));
+    for from_dockerfile in [false, true] {
+        project.settings(&format!("build-from-dockerfile: {from_dockerfile}"));
+        project.run("build").ok();
+        assert_eq!(
+            inside(&project.tag("dev"), &format!("cat /tmp/seen; stat -c %u /tmp/seen; id -u; test ! -e {folder}")),
+            "11\n1234\n0"
+        );
+    }
+}

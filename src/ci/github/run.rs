@@ -7,6 +7,7 @@ use super::expression::{self, Unsupported};
 use super::setup::{self, Setup};
 use super::state::State;
 use super::steps::{FILES, Kind, Ready, Step, Steps};
+use crate::ci::account::IS_OWN;
 use crate::ci::job::{self, Ending, Settings};
 use crate::ci::session::{SCRATCH, Session};
 use crate::ci::workflow::Cell;
@@ -22,6 +23,8 @@ const NO_SUCH_PROGRAM: i64 = 127;
 /// Installs the script that is its argument as `sudo`, with a copy of setpriv that may become root.
 const INSTALL_SUDO: &str = r#"setpriv=$(command -v setpriv) || exit 0
 own=/usr/local/lib/pinforge
+# Nothing is left in a folder of the host's.
+for folder in /usr/local /usr/local/lib /usr/local/bin $own; do [ ! -e $folder ] || is_own $folder || exit 0; done
 mkdir -p $own /usr/local/bin && cp "$setpriv" $own/setpriv && chmod 4755 $own/setpriv
 echo 'APT::Get::Assume-Yes "true";' >$own/apt.conf
 rm -f /usr/local/bin/sudo && printf %s "$1" >/usr/local/bin/sudo && chmod 755 /usr/local/bin/sudo"#;
@@ -46,7 +49,9 @@ impl Steps {
         let mut state = self.start.clone();
         state.env.extend(job::values(settings).map(|(name, value)| (name.clone(), value.clone())));
         if !self.in_container {
-            let argv = ["/bin/sh", "-ec", INSTALL_SUDO, "sh", include_str!("sudo.sh")].map(str::to_owned).into();
+            let argv = ["/bin/sh", "-ec", &format!("{IS_OWN}\n{INSTALL_SUDO}"), "sh", include_str!("sudo.sh")]
+                .map(str::to_owned)
+                .into();
             let exec = Exec { argv, user: "0:0".to_owned(), ..Exec::default() };
             let installed = session.container.run(&exec, std::time::Duration::from_secs(60))?;
             anyhow::ensure!(installed.code == Some(0), "cannot give the job its `sudo`: {}", installed.stderr);

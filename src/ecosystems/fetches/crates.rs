@@ -112,8 +112,8 @@ fn add_repository(out: &mut LayerWriter, top: &str, locked: &LockedGitCrates, lo
         folders.insert(name, folder.with_context(|| format!("its commit has no crate {name}"))?);
     }
     let has_all = |root: &&String| folders.values().all(|folder| folder.starts_with(*root));
-    let roots = manifests.iter().filter(|(_, own)| own.workspace.is_some()).map(|(folder, _)| folder);
-    let root = roots.filter(has_all).next_back().map_or("", String::as_str);
+    let mut roots = manifests.iter().filter(|(_, own)| own.workspace.is_some()).map(|(folder, _)| folder);
+    let root = roots.rfind(has_all).map_or("", String::as_str);
     for (name, folder) in folders {
         let checksums = r#"{"files":{},"package":null}"#;
         let file = Item::File { is_executable: false, size: checksums.len() as u64, bytes: &mut checksums.as_bytes() };

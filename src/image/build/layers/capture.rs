@@ -151,7 +151,10 @@ impl<'a> LayerMaker<'a> {
             image: self.load_for_work(draft)?.id,
             network: more.network.clone().or(Some("none".to_owned())),
             hostname: Some("buildkitsandbox".to_owned()),
-            prepare: format!("mkdir -p /{OWN}/cache && ln -s /{OWN} /dev/pinforge; echo $$ >/{OWN}/shell; date +%s"),
+            prepare: format!(
+                "{}mkdir -p /{OWN}/cache && ln -s /{OWN} /dev/pinforge; echo $$ >/{OWN}/shell; date +%s",
+                more.prepare
+            ),
             ..more
         };
         self.locator.engine.get()?.start(&spec).map_err(|refusal| match refusal.code {

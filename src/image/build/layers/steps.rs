@@ -10,7 +10,9 @@ use super::stored::Layers;
 use super::task::Command;
 use crate::cache::records::{self, Record};
 use crate::container::engine::{Container, ContainerSpec, Secret, Volume};
+use crate::ecosystems::lines;
 use crate::fetch::settings;
+use crate::formats::shell;
 use crate::image::build::access;
 use crate::image::plan::steps::Run;
 use crate::model::ImagePath;
@@ -26,14 +28,16 @@ impl LayerTask<'_> {
             self.begin_script()?;
             let network = access::network(self.operation, &self.maker.locator.fetcher.settings, &self.maker.options)?;
             let secrets = access::secrets(self.operation, self.maker.root)?;
+            let for_user = run.caches.iter().filter(|_| run.user.is_some());
             let spec = ContainerSpec {
                 network: Some(network),
                 volumes: run.caches.iter().map(|path| self.cache_folder(image, path)).collect::<Result<_>>()?,
                 in_memory: secrets.first().map(|_| format!("/{SECRETS}")),
+                prepare: lines(for_user.map(|path| format!("chmod 777 {}", shell::quote(&image.absolute(path))))),
                 ..ContainerSpec::default()
             };
             let capture = self.maker.capture_with(image, spec)?;
-            secrets.iter().try_for_each(|(id, secret)| hand_over(&capture.container, id, secret))?;
+            secrets.iter().try_for_each(|(id, secret)| hand_over(&capture.container, id, secret, run))?;
             self.run(capture, &command, Extent::Changed)
         })
     }
@@ -49,11 +53,12 @@ impl LayerTask<'_> {
 }
 
 /// Through a pipe and into memory, so that it is in no argument and on no disk.
-fn hand_over(container: &Container, id: &str, secret: &Secret) -> Result<()> {
+fn hand_over(container: &Container, id: &str, secret: &Secret, run: &Run) -> Result<()> {
     let bytes = match secret {
         Secret::File(path) => fs_err::read(path)?,
         Secret::Variable(name) => settings::variable(name).into_iter().flat_map(String::into_bytes).collect(),
     };
-    let script = format!("umask 377; head -c {} >/{SECRETS}/{id}", bytes.len());
+    let mask = if run.user.is_some() { "333" } else { "377" };
+    let script = format!("umask {mask}; head -c {} >/{SECRETS}/{id}", bytes.len());
     container.pipe(&exec(["/bin/sh", "-ec", &script]), |out| out.write_all(&bytes), |_| Ok(()))
 }
