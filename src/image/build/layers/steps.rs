@@ -58,7 +58,7 @@ fn hand_over(container: &Container, id: &str, secret: &Secret, run: &Run) -> Res
         Secret::File(path) => fs_err::read(path)?,
         Secret::Variable(name) => settings::variable(name).into_iter().flat_map(String::into_bytes).collect(),
     };
-    let mask = if run.user.is_some() { "333" } else { "377" };
-    let script = format!("umask {mask}; head -c {} >/{SECRETS}/{id}", bytes.len());
+    let access = if run.user.is_some() { format!("chmod 755 /{SECRETS}; umask 333") } else { "umask 377".to_owned() };
+    let script = format!("{access}; head -c {} >/{SECRETS}/{id}", bytes.len());
     container.pipe(&exec(["/bin/sh", "-ec", &script]), |out| out.write_all(&bytes), |_| Ok(()))
 }
