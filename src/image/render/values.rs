@@ -70,7 +70,8 @@ fn run(step: &Run, name: &str) -> Value {
         "fetch": step.fetch_folder(name),
         "network": step.network,
         "user": step.user,
-        "caches": step.caches.iter().map(|path| format!("type=cache,target={path}{}", if step.user.is_some() { ",mode=0777" } else { "" })).collect::<Vec<_>>(),
+        "open_caches": step.user.as_ref().and(step.caches.first()).map(|_| ["chmod", "777", "--"].into_iter().chain(step.caches.iter().map(|path| &**path)).collect::<Vec<_>>()),
+        "caches": step.caches.iter().map(|path| format!("type=cache,target={path}")).collect::<Vec<_>>(),
         "secrets": step.secrets.iter().map(|secret| &secret.id).collect::<Vec<_>>(),
     })
 }
