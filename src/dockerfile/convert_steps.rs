@@ -31,7 +31,8 @@ impl Converter<'_> {
             return self.names[index].clone();
         }
         let image = shell::expand(from, &mut |name| self.dockerfile.arguments.get(name).cloned());
-        let name = format!("from-{}", slug(image.rsplit('/').next().unwrap_or(&image)).replace('.', "-"));
+        let whole = slug(&image).replace('.', "-");
+        let name = format!("from-{}", whole[whole.len().saturating_sub(48)..].trim_start_matches('-'));
         self.keys.images.entry(image).or_insert(name).clone()
     }
 

@@ -148,9 +148,11 @@ fn a_steps_user_has_its_secret_its_cache_folder_and_what_it_fetches() {
     project.spec(&format!("steps: [{{run: '{script}', user: '1234', caches: [{folder}], {keys}}}]"));
     for from_dockerfile in [false, true] {
         project.settings(&format!("build-from-dockerfile: {from_dockerfile}"));
+        // Docker 20.10's builder leaves the empty folder of any cache.
+        let left = if from_dockerfile { format!("{folder}/kept") } else { folder.clone() };
         project.run("build").ok();
         assert_eq!(
-            inside(&project.tag("dev"), &format!("cat /tmp/seen; stat -c %u /tmp/seen; id -u; test ! -e {folder}")),
+            inside(&project.tag("dev"), &format!("cat /tmp/seen; stat -c %u /tmp/seen; id -u; test ! -e {left}")),
             "11\n1234\n0"
         );
     }
