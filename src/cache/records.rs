@@ -350,7 +350,7 @@ records! {
     }
 
     /// The packages of a primary.xml, one on each line.
-    RpmIndex, 1, Derived {
+    RpmIndex, 2, Derived {
         primary: &'a Sha256,
     }
 

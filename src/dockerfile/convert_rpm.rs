@@ -21,7 +21,7 @@ pub struct Keys {
 
 pub fn fits_a_spec(action: &DnfAction) -> bool {
     match action {
-        DnfAction::Install(install) => !install.is_conditional,
+        DnfAction::Install(install) => !install.is_conditional && !install.may_erase,
         DnfAction::Remove(_) => false,
         _ => true,
     }

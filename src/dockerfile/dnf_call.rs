@@ -43,6 +43,8 @@ pub struct DnfInstall {
     /// Sources of the base, for this call alone.
     pub enables: Vec<String>,
     pub takes_weak: Option<bool>,
+    /// It removes what stands in the way.
+    pub may_erase: bool,
     /// It may not run, may fail without harm, or may pass over what it cannot install.
     pub is_conditional: bool,
 }
@@ -100,7 +102,10 @@ impl Walk<'_> {
         let mut requests = Vec::new();
         for word in operands.iter().filter(|word| word.known() != Some("")) {
             match word.known().map(|text| Request::parse(&format!("{prefix}{text}"), self.written_at(word))) {
-                Some(Ok(request)) if !request.text.starts_with('@') || !request.text.contains(':') => {
+                Some(Ok(request))
+                    if request.unwanted().is_none()
+                        && (!request.text.starts_with('@') || !request.text.contains(':')) =>
+                {
                     requests.push(request)
                 }
                 Some(_) => self.add(Action::Lost("a package file or a module's profile is installed here")),
@@ -110,8 +115,7 @@ impl Walk<'_> {
         let settings: Vec<String> = line.values(&["--setopt"]).filter_map(Text::known).map(str::to_lowercase).collect();
         let setting = |name: &str| settings.iter().rev().find_map(|own| own.strip_prefix(name)?.strip_prefix('='));
         let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&value);
-        let is_lenient =
-            line.has(&["--skip-broken", "--allowerasing"]) || setting("strict").is_some_and(|own| !is_on(own));
+        let is_lenient = line.has(&["--skip-broken"]) || setting("strict").is_some_and(|own| !is_on(own));
         let enables = line
             .values(&["--enablerepo"])
             .filter_map(Text::known)
@@ -120,6 +124,13 @@ impl Walk<'_> {
             .collect();
         let (takes_weak, is_conditional) =
             (setting("install_weak_deps").map(is_on), is_lenient || self.certainty != Certainty::Sure);
-        self.add(Action::Dnf(DnfAction::Install(DnfInstall { requests, enables, takes_weak, is_conditional })));
+        let may_erase = line.has(&["--allowerasing"]);
+        self.add(Action::Dnf(DnfAction::Install(DnfInstall {
+            requests,
+            enables,
+            takes_weak,
+            may_erase,
+            is_conditional,
+        })));
     }
 }

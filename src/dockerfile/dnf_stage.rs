@@ -10,9 +10,10 @@ use super::lists::MAY_NOT_RUN;
 use super::plain_apt::Checker;
 use crate::diagnostic::{Blame, Code, Diagnostic, Report};
 use crate::ecosystems::base::Record;
+use crate::ecosystems::rpm::pins::{self, Checked};
 use crate::ecosystems::rpm::solve::Problem;
 use crate::ecosystems::rpm::source::Sources;
-use crate::ecosystems::rpm::{self, Locked, Package, Parts, Source, System, Universe, pins};
+use crate::ecosystems::rpm::{Locked, Package, Parts, Source, System, Universe, brought};
 use crate::ecosystems::system::Database;
 use crate::host::console;
 use crate::lock::resolve::system::rpm_cuda::{self, Undeclared};
@@ -75,10 +76,10 @@ impl Dnf {
             }
             DnfAction::Install(install) => {
                 let mut found = Report::default();
-                let brings_sources =
+                let unread_source =
                     self.install(checker, &install, image, *is_blind, &mut found).unwrap_or_else(|error| {
                         found.fail(&error);
-                        false
+                        None
                     });
                 for finding in found {
                     let finding = match () {
@@ -89,15 +90,17 @@ impl Dnf {
                     };
                     report.push(finding.at(at));
                 }
-                if brings_sources && !std::mem::replace(is_blind, true) {
-                    let message = "this installs a source of its own, whose packages are not known here";
+                if let Some(why) = unread_source
+                    && !std::mem::replace(is_blind, true)
+                {
+                    let message = format!("this installs a source whose packages are not known here\n{why}");
                     report.push(Diagnostic::note(Code::NotFollowed, message).at(at));
                 }
             }
         }
     }
 
-    /// Says whether one of the new packages adds a source, as epel-release does.
+    /// If a new package brings a source that cannot be read, says why.
     fn install(
         &mut self,
         checker: &mut Checker,
@@ -105,11 +108,11 @@ impl Dnf {
         image: &Undeclared,
         is_blind: bool,
         report: &mut Report,
-    ) -> anyhow::Result<bool> {
+    ) -> anyhow::Result<Option<String>> {
         let (loader, mut sources) = (&mut checker.rpm_loader, self.sources.clone());
         enable(&mut sources, &install.enables);
         report.extend(self.system.warnings().filter(|_| !is_blind));
-        let Some(repositories) = loader.load(&sources, &[].into(), report) else { return Ok(false) };
+        let Some(repositories) = loader.load(&sources, &[].into(), report) else { return Ok(None) };
         let mut installed: Vec<Arc<Package>> = self.system.packages.iter().cloned().map(Arc::new).collect();
         self.changes.apply(&mut installed);
         let (system, requests, platform) = (&self.system, &install.requests[..], self.platform);
@@ -123,21 +126,31 @@ impl Dnf {
             platform,
         };
         let (universe, mut found) = (Universe::new(loader.fetcher, parts)?, Report::default());
-        let checked =
-            pins::check(Problem::new(&universe, install.takes_weak.unwrap_or(system.takes_weak)), requests, &mut found);
+        let problem = Problem::new(&universe, requests, install.takes_weak.unwrap_or(system.takes_weak));
+        let checked = pins::check(Problem { may_erase: install.may_erase, ..problem }, requests, &mut found);
         report.extend(found.into_iter().map(|own| {
             if system.left_out.is_empty() { own } else { own.doubted("a source that is left out may provide it") }
         }));
-        let new =
-            checked.iter().flat_map(|own| &own.selection).map(|id| &universe.all[*id]).filter(|own| !own.is_installed);
-        let new = rpm::Locked { install: new.map(|own| own.package.clone()).collect(), ..Locked::default() };
+        let new = checked.as_ref().map(Checked::changes).unwrap_or_default();
         if let Some(checked) = checked.filter(|own| own.is_complete) {
             let findings = rpm_cuda::findings(&checked, image, &checker.tables);
             report.extend(findings.into_iter().filter(|finding| self.told.insert(finding.message.clone())));
             let (asked, taken) = (requests.iter().map(|own| &own.text), wording::join(&new.install, " "));
             console::detail(format!("for `{}`, dnf takes: {taken}", wording::join(asked, " ")));
         }
+        let reader =
+            brought::Reader { fetcher: checker.rpm_loader.fetcher, system, repositories: &repositories, platform };
+        let mut unread_source = None;
+        for package in new.install.iter().filter(|own| own.brings_sources()) {
+            let why = match reader.add(package, &mut self.sources).map_err(|error| Diagnostic::from(&error)) {
+                Ok(added) => added.left_out.first().map(|why| format!("{package} has {why}")),
+                Err(outage) if outage.code.blame() == Blame::Outside => Some(outage.message.clone()),
+                Err(fault) => return Err(fault.into()),
+            };
+            unread_source = unread_source.or(why);
+        }
         new.apply(&mut self.changes.install);
-        Ok(new.install.iter().any(|own| own.files.iter().any(|path| path.starts_with("/etc/yum.repos.d/"))))
+        self.system.packages.retain(|own| !new.remove.contains(&own.key()));
+        Ok(unread_source)
     }
 }

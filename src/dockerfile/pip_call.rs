@@ -103,10 +103,7 @@ impl Walk<'_> {
             [Some("pip"), Some("install" | "sync" | "uninstall"), ..] => {
                 let active = self.follower.seen.pythons.active.clone();
                 let folders = [variable("VIRTUAL_ENV"), active, Some(line.path(&default_venv))];
-                let found = folders
-                    .iter()
-                    .flatten()
-                    .find_map(|folder| self.made(folder).or_else(|| self.base_environment(call, folder)));
+                let found = folders.iter().flatten().find_map(|folder| self.environment_at(call, folder));
                 let is_system = line.has(&["--system", "--prefix", "--target"]) || is_set(call, "UV_SYSTEM_PYTHON");
                 let is_path = chosen.as_ref().is_some_and(|text| text.contains("/"));
                 let python = if is_system || is_path { named(self, chosen) } else { found };
@@ -122,11 +119,10 @@ impl Walk<'_> {
                     line.path(line.value(&["--project", "--directory"]).unwrap_or(&".".into())).trim_end_matches('/');
                 let folder =
                     variable("UV_PROJECT_ENVIRONMENT").map_or(top.clone().then("/.venv"), |own| line.path(&own));
-                let of_base = self.base_environment(call, &folder);
-                if self.made(&folder).is_none() && of_base.is_none() {
+                if self.environment_at(call, &folder).is_none() {
                     self.make_venv(venv(&folder, named(self, chosen.or(pinned))));
                 }
-                let python = self.made(&folder).or(of_base);
+                let python = self.environment_at(call, &folder);
                 let pip = python.and_then(|python| self.start_call(Installer::Uv, call, &line, python));
                 let project = self.project(&top, |outline| project_call::chosen_for_uv(call, &line, outline));
                 self.add_project(&top, project, pip.map(|pip| Pip { starts_afresh: true, ..pip }));
@@ -308,12 +304,13 @@ impl Walk<'_> {
         match text {
             _ if text.starts_with('-') || text.contains("file:") => None,
             _ if is_local => {
-                match (self.follower.files.package_at(&line.path(&path.into())), line.path(&path.into())) {
-                    (Some(path), _) => Some(Entry::Local { path, extras: extras.to_owned(), is_editable }),
-                    (None, path) if extras.is_empty() => {
+                let path = line.path(&path.into());
+                match self.follower.files.package_at(&path) {
+                    Some(path) => Some(Entry::Local { path, extras: extras.to_owned(), is_editable }),
+                    None if extras.is_empty() => {
                         self.follower.seen.clones.requirement_at(path.known()?).map(Entry::Cloned)
                     }
-                    (None, _) => None,
+                    None => None,
                 }
             }
             _ => Some(Entry::Requirement(text.trim().to_owned())),

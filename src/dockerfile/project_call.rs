@@ -167,7 +167,7 @@ impl Walk<'_> {
                 self.add_project(&top, project.map(own), pip);
             }
             [Some("cache"), ..] => self.add(Action::Upkeep),
-            [Some("config")] | [Some("config"), _, ..] | [] => {}
+            [Some("config"), ..] | [] => {}
             _ => self.follower.seen.unseen.run(call.program()),
         }
         Text::unknown()
@@ -177,7 +177,7 @@ impl Walk<'_> {
     fn python_for_poetry(&mut self, call: &Call, top: &Text) -> Option<Found> {
         let (own, on_path) = (top.clone().then("/.venv"), self.python_of(call, &"python3".into()));
         let active = (call.variable)("VIRTUAL_ENV").map(Text::from).or(self.follower.seen.pythons.active.clone());
-        let found = active.and_then(|folder| self.made(&folder).or_else(|| self.base_environment(call, &folder)));
+        let found = active.and_then(|folder| self.environment_at(call, &folder));
         let makes_no_venv = match (call.variable)("POETRY_VIRTUALENVS_CREATE") {
             Some(_) => !is_set(call, "POETRY_VIRTUALENVS_CREATE"),
             None => self.follower.seen.pythons.poetry_makes_no_venv,

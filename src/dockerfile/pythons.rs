@@ -193,8 +193,13 @@ impl Walk<'_> {
         self.follower.seen.pythons.folders.get(folder.known()?).map(|folder| Python::In(folder.clone()).into())
     }
 
+    /// The venv or prefix in `folder`, which the Dockerfile has made or the base has.
+    pub fn environment_at(&self, call: &Call, folder: &Text) -> Option<Found> {
+        self.made(folder).or_else(|| self.base_environment(call, folder))
+    }
+
     /// The base's own Python, if `folder` is the venv or prefix that the base has first on its PATH.
-    pub fn base_environment(&self, call: &Call, folder: &Text) -> Option<Found> {
+    fn base_environment(&self, call: &Call, folder: &Text) -> Option<Found> {
         let first = self.follower.files.base.as_ref()?.variables.get("PATH")?.split(':').next()?;
         (first.strip_suffix("/bin") == folder.known()).then(|| self.python_of(call, &"python3".into()))?
     }

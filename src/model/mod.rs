@@ -38,7 +38,8 @@ pub use fetches::{
 pub use framework::{FrameworkName, is_cpu_build_of_conda};
 pub use image::{Blob, ImageConfig, ImageRecord, LayerSize, Manifest, Packaging};
 pub use name::{
-    ImagePath, Line, Name, PackageName, Suite, User, VariableName, Variables, distinct, is_variable_name, slug,
+    ImagePath, Line, Name, PackageName, Suite, UnlockedName, User, VariableName, Variables, distinct, is_variable_name,
+    slug,
 };
 pub use number::{Number, Operator, Range};
 pub use os::{Os, Release};

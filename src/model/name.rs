@@ -41,6 +41,12 @@ checked_string!(
     }
 );
 
+checked_string!(
+    /// The name of a system package, or `*` for all of them.
+    UnlockedName,
+    |text| if text == "*" { Ok(()) } else { made_of(text, "._-+", "a package's name") }
+);
+
 checked_string!(User, |text| made_of(text, "._-:", "a user"));
 
 checked_string!(

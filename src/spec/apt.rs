@@ -13,7 +13,7 @@ pub struct Apt {
     pub generations: Vec<Vec<ListSpec>>,
     pub allow_downgrade: Vec<PackageName>,
     pub allow_held_change: Vec<PackageName>,
-    pub unlocked: Vec<super::Text>,
+    pub unlocked: Vec<crate::model::UnlockedName>,
     pub snapshot: Option<Timestamp>,
 }
 

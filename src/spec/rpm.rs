@@ -4,7 +4,7 @@ use super::{Text, schema};
 use crate::diagnostic::{Diagnostic, Position, Report};
 use crate::formats::yaml::de::{Either, Spanned};
 use crate::formats::yaml::invalid;
-use crate::model::{Address, Name, Platform};
+use crate::model::{Address, Name, Platform, UnlockedName};
 
 #[derive(Debug)]
 pub struct Rpm {
@@ -15,7 +15,7 @@ pub struct Rpm {
     pub packages: Vec<Text>,
     pub modules: Vec<Text>,
     pub weak: Option<bool>,
-    pub unlocked: Vec<Text>,
+    pub unlocked: Vec<UnlockedName>,
     pub at: Position,
 }
 

@@ -8,7 +8,7 @@ use crate::diagnostic::Code;
 use crate::formats::yaml::de::{Either, Ordered, Spanned};
 use crate::model::{
     Address, Arch, FrameworkName, ImagePath, Line, Name, Number, PackageName, Platform, Provider, PythonVersion, Range,
-    Reference, Release, Sha256, Suite, Timestamp, User, VariableName,
+    Reference, Release, Sha256, Suite, Timestamp, UnlockedName, User, VariableName,
 };
 
 /// The top of the file.
@@ -138,7 +138,7 @@ pub struct Apt {
     /// Packages that may change although the base holds them.
     pub allow_held_change: Vec<PackageName>,
     /// Packages that a step changes, so that the image may differ from the lock in them. `"*"` stands for all.
-    pub unlocked: Vec<Text>,
+    pub unlocked: Vec<UnlockedName>,
     /// A time such as `20250520T000000Z`. Sources that have a snapshot service are read as they were then.
     pub snapshot: Option<Timestamp>,
 }
@@ -159,8 +159,8 @@ pub struct Rpm {
     pub modules: Vec<Text>,
     /// Install what packages only recommend. Default: as the base's dnf does.
     pub weak: Option<bool>,
-    /// Packages that a step changes, so that the image may differ from the lock in them.
-    pub unlocked: Vec<Text>,
+    /// Packages that a step changes, so that the image may differ from the lock in them. `"*"` stands for all.
+    pub unlocked: Vec<UnlockedName>,
 }
 
 /// A repository of rpms: a preset, or a name, an address and a key.

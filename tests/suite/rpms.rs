@@ -9,6 +9,9 @@ const OWN_SOURCE: (&str, &str) = (
     "[own]\nmirrorlist=$SERVER/mirrors/$releasever-$basearch$kind\npassword=hush\ngpgkey=file:///etc/pki/rpm-gpg/toy\nexclude=barred*\n",
 );
 
+const PLAIN_SOURCE: (&str, &str) =
+    ("etc/yum.repos.d/own.repo", "[own]\nbaseurl=$SERVER/yum\ngpgkey=file:///etc/pki/rpm-gpg/toy");
+
 fn yum(packages: &str) -> Option<Yum> {
     Yum::new(Project::new(""), packages)
 }
@@ -162,10 +165,7 @@ fn the_cuda_rules_know_nvidias_rpms_and_the_toolsets() {
         .says("cuda-major-mismatch")
         .says("write `libnccl-2.21.5+cuda12.4-1`");
 
-    let yum = yum.on_base(
-        &[],
-        &[("etc/yum.repos.d/own.repo", "[own]\nbaseurl=$SERVER/yum\ngpgkey=file:///etc/pki/rpm-gpg/toy")],
-    );
+    let yum = yum.on_base(&[], &[PLAIN_SOURCE]);
     let calls = "RUN dnf install -y cuda-nvcc-12-4 libnccl\nRUN dnf install -y gcc-toolset-14";
     yum.project.write("Dockerfile", &format!("FROM $BASE\n{calls}"));
     let said = yum.project.run("check Dockerfile").says("Dockerfile:2").never_says("host-compiler").stderr;
@@ -207,4 +207,97 @@ fn a_python_comes_from_the_distributions_package() {
     lock("version: '3.11'").ok();
     assert_eq!(yum.locked(), "python3.11=3.11.9");
     yum.project.run("lock --check").ok();
+}
+
+#[test]
+fn a_package_in_the_way_is_named_and_can_be_removed() {
+    let packages = "small 1; Provides: fetcher\nfull 1; Provides: fetcher; Conflicts: small\nuser 1; Requires: fetcher
+        app 1; Recommends: nice\nnice 1";
+    let yum = given!(yum(packages)).on_base(&["small-1", "user-1"], &[PLAIN_SOURCE]);
+    let project = &yum.project;
+    yum.wants("full").run("lock").ends(1).says("the image has small-1-1").says("add `small-` to a list");
+    yum.wants("small-, full-").run("lock").ends(1).says("cannot do without `small`").says("or add `user-`");
+    assert_eq!(yum.locks("full, small-, app, nice-, absent-"), "app=1 full=1");
+    project.run("lock --check --offline").ok();
+    project.run("export cyclonedx dev").ok().says("/user@").never_says("/small@");
+    project.write("pinforge.lock", &project.read("pinforge.lock").replace("- small\n", "- --all\n"));
+    project.run("render --locked").ends(1).says("error[lock-invalid]");
+
+    project.write("Dockerfile", "FROM $BASE\nRUN dnf install -y full");
+    project.run("check Dockerfile").ends(1).says("--allowerasing");
+    project.write("Dockerfile", "FROM $BASE\nRUN dnf install -y --allowerasing full\nRUN dnf install -y small");
+    project.run("check Dockerfile").ends(1).says("the image has full-1-1").never_says("Dockerfile:2");
+}
+
+#[test]
+fn the_sources_that_a_package_brings_are_read() {
+    let (yum, more) = (given!(yum("lib 1")), given!(yum("tool 1; Requires: lib\nother 1")));
+    let repo = "[more]\nbaseurl=$SERVER/$folder\ngpgkey=file:///etc/pki/rpm-gpg/more\n[off]\nbaseurl=$SERVER/none\nenabled=0\n";
+    yum.file("/etc/yum.repos.d/more.repo", &more.project.filled(repo));
+    yum.file("/etc/yum.repos.d/odd.repo", &more.project.filled("[odd]\nbaseurl=$SERVER/$token\ngpgkey=$SERVER/key\n"));
+    yum.file("/etc/pki/rpm-gpg/more", &more.project.read("rpm.asc"));
+    yum.add(
+        "more-release 1; Requires: more-keys; File: /etc/yum.repos.d/more.repo\nmore-keys 1; File: /etc/pki/rpm-gpg/more
+        odd-release 1; File: /etc/yum.repos.d/odd.repo",
+    );
+    let yum = yum.on_base(&[], &[PLAIN_SOURCE, ("etc/dnf/vars/folder", "yum"), ("etc/dnf/vars/token", "hush")]);
+    let project = &yum.project;
+    yum.wants("tool").run("lock").ends(1).says("no source has `tool`");
+    assert_eq!(yum.locks("more-release, tool"), "lib=1 more-keys=1 more-release=1 tool=1");
+    assert!(!project.read("pinforge.lock").contains("hush"));
+    project.spec("rpm: {packages: [more-release]}\n---\n  above: {base: {environment: dev}, rpm: {packages: [other]}}");
+    project.run("lock").ok();
+    project.clear_cache();
+    project.run("vendor --locked --to bundle").ok();
+    assert!(yum.locked().contains("other=1"));
+    yum.wants("odd-release").run("check").ok().says("`odd`, since its address needs the variable `token`");
+
+    let check = |calls: &str| {
+        project.write("Dockerfile", &format!("FROM $BASE\nRUN dnf install -y {calls}"));
+        project.run("check Dockerfile")
+    };
+    check("more-release && dnf install -y tool").ok().never_says("not-followed");
+    check("more-release && dnf install -y tool-2").ends(1).says("write `tool-1-1`");
+    // dnf reads its sources before it installs anything.
+    check("more-release tool").ends(1).says("no source has `tool`");
+    check("odd-release && dnf install -y unheard").ok().says("not-followed");
+    project.server.remove("more-release");
+    project.clear_cache();
+    check("more-release && dnf install -y tool").ok().says("not-followed").says("cannot fetch more-release");
+}
+
+#[test]
+fn each_list_is_a_layer_that_outlasts_the_lists_after_it() {
+    let packages = "lib 1\nnice 1\nbig 1; Requires: lib; Recommends: nice\nsmall 1; File: /etc/shared\napp 1
+        full 1; Conflicts: small; File: /etc/shared";
+    let yum = given!(Yum::new(given!(engine::with_rpm()), "first 1"));
+    yum.file("/etc/shared", "old");
+    yum.add(packages.rsplit_once('\n').unwrap().0);
+    yum.file("/etc/shared", "new");
+    yum.add(packages.rsplit_once('\n').unwrap().1);
+    let project = &yum.project;
+    project.write("large.txt", "big");
+    let build = |own: &str, above: &str| {
+        let above = format!("above: {{base: {{environment: dev}}, rpm: {{packages: [{above}]}}}}");
+        project
+            .spec(&format!("rpm: {{sources: [{SOURCE}], manifests: [large.txt], packages: [{own}]}}\n---\n  {above}"));
+        project.run("build").ok().says("Passed the installed packages equal the lock");
+        docker(&format!(
+            "inspect --format '{{{{range .RootFS.Layers}}}}{{{{println .}}}}{{{{end}}}}' {}",
+            project.tag("dev")
+        ))
+    };
+    let (one, other) = (build("small", "big-"), build("small, app, lib", "full, small-"));
+    // The last list's layer changes, and the one with pinforge's own record of the image.
+    assert_eq!(one.lines().zip(other.lines()).filter(|(old, new)| old != new).count(), 2, "{one}\n{other}");
+    let script = "rpm --verify --all; cat /etc/shared; rpm -q small || test ! -e /usr/bin/small";
+    assert_eq!(inside(&project.tag("above"), script), "newpackage small is not installed");
+    let plain = project.build_plainly("above", &[]);
+    let names = |folder: &str| {
+        let text = project.read(&format!("docker/dev/packages/{folder}/locked.txt"));
+        Vec::from_iter(text.lines().skip(1).filter_map(|line| line.split(' ').next())).join(" ")
+    };
+    project.run("render dev").ok();
+    assert_eq!([names("1-rpms"), names("2-rpms")], ["big lib nice", "app small"]);
+    assert_eq!(inside(&plain, script), "newpackage small is not installed");
 }

@@ -39,6 +39,8 @@ fn a_step_that_changes_packages_fails_unless_they_are_unlocked() {
         .says("error[test-failed]: the test `the installed packages equal the lock` failed in `dev`")
         .says("make:amd64")
         .says("is locked and not installed");
+    project.spec("apt: {unlocked: ['make gdb']}");
+    project.run("check").ends(1).says("is not a package's name");
     project.spec("apt: {unlocked: [make]}\nsteps: [{run: dpkg --purge make}]");
     project.run("build").ok();
 }

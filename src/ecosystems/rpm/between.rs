@@ -49,10 +49,11 @@ pub fn needs(sides: Both<Vec<Arc<Package>>>) -> Vec<Need> {
 }
 
 impl Locked {
-    /// Without the packages that `below` has already.
+    /// Without the changes that `below` has already. As in a mix, the old layers may not fit, so there is just one.
     pub fn rebased(&self, below: &[Arc<Package>]) -> Self {
         let install = self.install.iter().filter(|own| !below.iter().any(|old| old.is_same(own))).cloned().collect();
-        Self { install, ..self.clone() }
+        let remove = self.remove.iter().filter(|key| below.iter().any(|old| old.key() == **key)).cloned().collect();
+        Self { install, remove, earlier: Vec::new(), ..self.clone() }
     }
 
     /// Each package as the side that `side_of` gives has it.
@@ -61,6 +62,8 @@ impl Locked {
         for side in Side::BOTH {
             let own = sides.get(side);
             all.install.extend(own.install.iter().filter(|package| side_of(&package.name) == side).cloned());
+            all.remove.extend(own.remove.iter().filter(|key| side_of(Package::name_in_key(key)) == side).cloned());
+            all.sources.extend(own.sources.clone());
             all.streams.extend(own.streams.clone());
             all.keys.extend(own.keys.clone());
         }

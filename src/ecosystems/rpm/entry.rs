@@ -50,9 +50,25 @@ impl<'a> Pattern<'a> {
         Self { start: text.split(['*', '?']).next().unwrap_or(text), whole: WildMatch::new(text) }
     }
 
+    /// The names that its package may have. `None` if it has a wildcard.
+    pub fn possible_names(&self) -> Option<impl Iterator<Item = &'a str> + use<'a>> {
+        let text = self.start;
+        let ends = text.match_indices(['-', '.']).map(|(at, _)| at).chain([text.len()]);
+        (!self.has_wildcard()).then(|| ends.map(move |end| &text[..end]))
+    }
+
+    fn has_wildcard(&self) -> bool {
+        self.start.len() < self.whole.pattern_chars().len()
+    }
+
+    /// `false` if it names no package of this name.
+    pub fn may_name(&self, name: &str) -> bool {
+        self.start.starts_with(name) || name.starts_with(self.start)
+    }
+
     /// The place of the first form in which it names the package. A wildcard in a name's place does not reach beyond it.
     pub fn form(&self, package: &Package) -> Option<usize> {
-        (self.start.starts_with(&package.name) || package.name.starts_with(self.start)).then_some(())?;
+        self.may_name(&package.name).then_some(())?;
         if self.whole.matches(&package.name) {
             return Some(2);
         }
@@ -61,13 +77,13 @@ impl<'a> Pattern<'a> {
 
     /// Of the forms in which it names any package, only the one with the lowest rank counts.
     pub fn rank(&self, form: usize) -> usize {
-        if form == 2 && self.start.len() < self.whole.pattern_chars().len() { 0 } else { form + 1 }
+        if form == 2 && self.has_wildcard() { 0 } else { form + 1 }
     }
 }
 
 /// The name that an entry is likely to be about, where no source is at hand to tell. A version has a dot or an epoch.
 pub fn name_in(text: &str) -> &str {
-    let text = text.split([' ', '<', '=', '>']).next().unwrap_or(text);
+    let text = text.split([' ', '<', '=', '>']).next().unwrap_or(text).trim_end_matches('-');
     let is_version = |rest: &str| {
         let is_number = |part: &str| part.starts_with(|sign: char| sign.is_ascii_digit() || sign == '*');
         let has_dot = rest.split('-').next().is_some_and(|own| own.contains(['.', ':']));
@@ -81,7 +97,7 @@ impl Request {
         Self { text: text.to_owned(), at: at.clone(), implied: true }
     }
 
-    /// One entry, such as `zlib-devel`, `libnccl-2.25.1-1+cuda12.8`, `cmake >= 3.26` or `@development`.
+    /// One entry, such as `zlib-devel`, `libnccl-2.25.1-1+cuda12.8`, `cmake >= 3.26`, `@development` or `nano-`.
     pub fn parse(entry: &str, at: Position) -> Result<Self, Diagnostic> {
         let invalid =
             |why: &str| Diagnostic::error(Code::ManifestInvalid, format!("`{}` {why}", entry.escape_debug())).at(&at);
@@ -145,6 +161,11 @@ impl Request {
     pub fn replaced(&self, text: String) -> Option<Edit> {
         let is_written = self.at.text().replace(' ', "") == self.text.replace(' ', "");
         (is_written && !self.implied).then(|| Edit::Replace { at: self.at.clone(), text })
+    }
+
+    /// For an entry such as `nano-`, the packages that the image is not to have.
+    pub fn unwanted(&self) -> Option<Pattern<'_>> {
+        self.text.strip_suffix('-').map(Pattern::new)
     }
 
     /// Whether a package is one that it names, or provides what it asks for.

@@ -3,30 +3,35 @@
 use std::collections::BTreeMap;
 
 use super::source::{Place, Sources, UNKNOWN_RELEASE};
-use super::{Locked, Requests, Source, System};
+use super::{Layer, Locked, Requests, Source, System};
 use crate::ecosystems::{Install, lines};
 use crate::model::{Content, Platform, wording};
 
 const PACKAGES: &str = "setup.rpms.sh";
 const SOURCES: &str = "setup.repos.sh";
 
-pub fn layer(locked: &Locked, sources: &Sources, system: &System) -> Install {
-    let (mut install, folder) =
-        (Install::new(wording::count(locked.install.len(), "rpm package"), PACKAGES), "packages/rpms");
+/// The rendered files call the layer by `number`.
+pub fn layer(number: usize, layer: Layer, sources: &Sources, system: &System) -> Install {
+    let mut install =
+        Install::new(wording::count(layer.files().count() + layer.removed().count(), "rpm package"), PACKAGES);
+    let folder = &format!("packages/{number}-rpms");
     let listed = lines(
-        locked.files().map(|(package, archive)| format!("{} {} {}", package.key(), package.version, archive.sha256)),
+        layer.files().map(|(package, archive)| format!("{} {} {}", package.key(), package.version, archive.sha256)),
     );
     install.add_text(format!("{folder}/locked.txt"), format!("# PACKAGE VERSION SHA256\n{listed}"));
-    let addresses = locked.files().map(|(package, archive)| {
+    let addresses = layer.files().map(|(package, archive)| {
         wording::join(
             [package.key(), archive.url.join(&archive.path)].into_iter().chain(sources.fallbacks(archive)),
             " ",
         )
     });
     install.files.insert(format!("{folder}/addresses.txt"), Content::Addresses(lines(addresses)));
-    install.files.extend(locked.files().map(|(package, archive)| {
+    install.files.extend(layer.files().map(|(package, archive)| {
         (format!("{folder}/{}.rpm", package.key()), Content::Download(archive.sha256.clone()))
     }));
+    if layer.removed().next().is_some() {
+        install.add_text(format!("{folder}/remove.txt"), lines(layer.removed()));
+    }
     install.pass(folder);
     install.script.arguments.extend((!system.takes_docs).then(|| "--excludedocs".to_owned()));
     install

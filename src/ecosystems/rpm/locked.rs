@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::relation::Relation;
 use super::solve::Reading;
-use super::{Archive, Package, Request, Requests, Universe};
+use super::{Archive, Package, Request, Requests, Source, Universe};
 use crate::model::{Platform, wording};
 use crate::spec::RpmSourceKind;
 
@@ -49,14 +49,20 @@ impl Inputs {
     }
 }
 
-/// What one environment changes, in one transaction.
+/// What one environment changes.
 #[derive(Clone, Default, PartialEq)]
 pub struct Locked {
     /// In the order of their keys. Each takes the place of the one with its key, and of those that it makes obsolete.
     pub install: Vec<Arc<Package>>,
-    /// The stream of each module that those belong to.
+    /// The keys of the packages that go, with none in their place.
+    pub remove: BTreeSet<String>,
+    /// For each layer but the last, the keys of the packages that it installs or removes.
+    pub earlier: Vec<BTreeSet<String>>,
+    /// The sources that packages have brought, here or in an environment below.
+    pub sources: Vec<Source>,
+    /// The stream of each module that the new packages belong to.
     pub streams: BTreeMap<String, String>,
-    /// The keys of their sources, and those that declared sources publish. Armoured, by fingerprint.
+    /// The keys of their sources and of `sources`, and those that declared sources publish. Armoured, by fingerprint.
     pub keys: BTreeMap<String, String>,
 }
 
@@ -66,9 +72,8 @@ impl Locked {
     }
 
     pub fn displaces(&self, old: &Package) -> bool {
-        self.install
-            .iter()
-            .any(|new| (new.name == old.name && new.is_multilib() == old.is_multilib()) || new.replaces(old))
+        let is_version = |new: &Package| new.name == old.name && new.is_multilib() == old.is_multilib();
+        self.remove.contains(&old.key()) || self.install.iter().any(|new| is_version(new) || new.replaces(old))
     }
 
     pub fn apply(&self, packages: &mut Vec<Arc<Package>>) {
@@ -96,6 +101,9 @@ impl Locked {
             all.extend(unmet.map(|text| format!("{package} requires {text}, which nothing that is locked provides")));
         }
         let is_met = |request: &&Request| {
+            if let Some(unwanted) = request.unwanted() {
+                return packages.iter().all(|own| unwanted.form(own).is_none());
+            }
             let is_replaced = |own: &Package| own.obsoletes.iter().any(|text| super::name_in(text) == request.text);
             request.text.starts_with(['@', '/']) || packages.iter().any(|own| request.takes(own) || is_replaced(own))
         };

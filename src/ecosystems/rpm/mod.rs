@@ -1,9 +1,12 @@
 //! Packages of Red Hat's family of distributions, chosen as dnf does and installed with the image's own rpm.
 
 pub mod between;
+pub mod brought;
 mod database;
 mod entry;
 pub mod install;
+mod layers;
+mod listing;
 mod locked;
 mod metadata;
 mod modules;
@@ -22,6 +25,7 @@ pub mod wire;
 
 pub use database::{condense, installed_in};
 pub use entry::{Request, name_in};
+pub use layers::Layer;
 pub use locked::{Inputs, Locked};
 pub use package::{Archive, Package};
 pub use relation::{compare, upstream};

@@ -4,8 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::listing::Identity;
 use super::relation::{Capability, Relation, Relations};
 use crate::model::{Address, Artifact, Ecosystem, Origin, Sha256};
+
+/// The architectures for 32 bits.
+pub const MULTILIB: [&str; 4] = ["i386", "i486", "i586", "i686"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields, default)]
@@ -77,7 +81,7 @@ impl Package {
 
     /// It is for 32 bits, and may stand beside the same package for 64.
     pub fn is_multilib(&self) -> bool {
-        matches!(&*self.arch, "i386" | "i486" | "i586" | "i686")
+        MULTILIB.contains(&&*self.arch)
     }
 
     /// An image has one package for each.
@@ -85,9 +89,12 @@ impl Package {
         if self.is_multilib() { format!("{}.{}", self.name, self.arch) } else { self.name.clone() }
     }
 
-    /// With its epoch, as a module lists it.
+    pub fn name_in_key(key: &str) -> &str {
+        key.rsplit_once('.').filter(|(_, arch)| MULTILIB.contains(arch)).map_or(key, |(name, _)| name)
+    }
+
     pub fn nevra(&self) -> String {
-        format!("{}-{}{}.{}", self.name, if self.version.contains(':') { "" } else { "0:" }, self.version, self.arch)
+        Identity::of(self).nevra()
     }
 
     /// The entry that asks for this very package.

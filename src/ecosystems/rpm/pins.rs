@@ -6,7 +6,7 @@ use super::entry::Pattern;
 use super::relation::Capability;
 use super::solve::{Cause, Problem, Refusal, Selection};
 use super::universe::Id;
-use super::{Package, Request, Universe, compare};
+use super::{Locked, Package, Request, Universe, compare};
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::model::wording;
 
@@ -62,6 +62,16 @@ impl<'a> Problem<'a> {
 }
 
 impl Checked<'_> {
+    /// Without the keys and the streams.
+    pub fn changes(&self) -> Locked {
+        let universe = self.problem.universe;
+        let new = self.selection.iter().map(|id| &universe.all[*id]).filter(|own| !own.is_installed);
+        let mut install: Vec<_> = new.map(|own| own.package.shared().clone()).collect();
+        install.sort_by_key(|own| own.key());
+        let remove = universe.erased(&self.selection).into_iter().map(|id| universe.package(id).key()).collect();
+        Locked { install, remove, ..Locked::default() }
+    }
+
     pub fn packages(&self) -> impl Iterator<Item = &Package> {
         self.selection.iter().map(|id| self.problem.universe.package(*id))
     }
@@ -78,10 +88,12 @@ impl Checked<'_> {
     }
 }
 
-/// `None` if not even the image as it is can be solved.
-pub fn check<'a>(problem: Problem<'a>, requests: &[Request], report: &mut Report) -> Option<Checked<'a>> {
+/// `None` if not even the image as it is can be solved. `problem` must have been made for `requests`.
+pub fn check<'a>(mut problem: Problem<'a>, requests: &[Request], report: &mut Report) -> Option<Checked<'a>> {
+    let (mut removals, wanted): (Vec<&Request>, Vec<&Request>) =
+        requests.iter().partition(|own| own.unwanted().is_some());
     let (mut entries, unknown): (Vec<Entry>, Vec<Entry>) =
-        requests.iter().map(|request| Entry::of(problem.universe, request)).partition(|entry| !entry.wants.is_empty());
+        wanted.iter().map(|request| Entry::of(problem.universe, request)).partition(|entry| !entry.wants.is_empty());
     let mut is_complete = unknown.is_empty();
     let selection = loop {
         let causes = match problem.solve_for(&entries) {
@@ -97,9 +109,16 @@ pub fn check<'a>(problem: Problem<'a>, requests: &[Request], report: &mut Report
         let blamed =
             causes.iter().filter_map(|cause| if let Cause::Wanted(want) = cause { Some(owners[*want]) } else { None });
         let blamed: BTreeSet<usize> = blamed.collect();
-        report.push(conflict(&problem, &entries, &blamed, &causes));
-        entries.remove(*blamed.last()?);
+        let unwanted =
+            causes.iter().find_map(|cause| if let Cause::Unwanted(place) = cause { Some(*place) } else { None });
         is_complete = false;
+        if let Some(place) = unwanted {
+            report.push(needed(&problem, &entries, removals.remove(place), &causes));
+            problem.removals.remove(place);
+        } else {
+            report.push(conflict(&problem, &entries, &blamed, &causes));
+            entries.remove(*blamed.last()?);
+        }
     };
     report.extend(unknown.iter().map(|entry| missing(&problem, &entries, entry)));
     Some(Checked { problem, entries, selection, is_complete })
@@ -109,7 +128,7 @@ fn missing(problem: &Problem, others: &[Entry], entry: &Entry) -> Diagnostic {
     let (universe, Request { text, at, .. }) = (problem.universe, &entry.request);
     let is_it = |own: &Package| Pattern::new(text).form(own).is_some() || own.meets(&Capability::of(text));
     if let Some((package, why)) = universe.hidden.iter().rfind(|(own, _)| is_it(own)) {
-        let module = universe.filter.modular.get(&package.nevra());
+        let (package, module) = (&**package, universe.filter.modular.get(&package.nevra()));
         let help = module.map_or("choose another version or another base".to_owned(), |(name, stream, _)| {
             format!("add `{name}:{stream}` to `rpm.modules`")
         });
@@ -119,7 +138,7 @@ fn missing(problem: &Problem, others: &[Entry], entry: &Entry) -> Diagnostic {
     }
     let Some(name) = entry.pinned_name(universe) else {
         let respelled = text.replace("-dev", "-devel").replace("g++", "gcc-c++");
-        let names = universe.all.iter().map(|own| &*own.package.name);
+        let names = universe.names();
         let near = Some(&*respelled)
             .filter(|own| universe.named(own).next().is_some())
             .or_else(|| wording::closest(text, names));
@@ -152,14 +171,14 @@ fn missing(problem: &Problem, others: &[Entry], entry: &Entry) -> Diagnostic {
 fn reason(universe: &Universe, cause: &Cause) -> Option<String> {
     let package = |id: &Id| universe.package(*id);
     Some(match cause {
-        Cause::Wanted(_) => return None,
-        Cause::Stays(id) => format!("the image has {}, which nothing may remove", package(id)),
+        Cause::Wanted(_) | Cause::Unwanted(_) => return None,
+        Cause::Stays(id) => format!("the image has {}", package(id)),
         Cause::Requires(id, text) => {
             let wanted = Capability::of(text);
             let hidden = universe.hidden.iter().find(|(own, _)| own.meets(&wanted));
             let lack = match (text.starts_with('(') || !universe.providers(&wanted).is_empty(), hidden) {
                 (true, _) => String::new(),
-                (false, Some((own, why))) => format!(", and {own} is not on offer, since {why}"),
+                (false, Some((own, why))) => format!(", and {} is not on offer, since {why}", **own),
                 (false, None) => ", which nothing provides".to_owned(),
             };
             format!("{} requires {text}{lack}", package(id))
@@ -170,13 +189,35 @@ fn reason(universe: &Universe, cause: &Cause) -> Option<String> {
     })
 }
 
+fn explained(universe: &Universe, headline: String, causes: &[Cause]) -> Diagnostic {
+    let reasons: Vec<String> = causes.iter().filter_map(|cause| reason(universe, cause)).collect();
+    let more = (reasons.len() > MOST_REASONS).then(|| format!("and {} more", reasons.len() - MOST_REASONS));
+    let lines = [headline].into_iter().chain(reasons.into_iter().take(MOST_REASONS)).chain(more);
+    Diagnostic::error(Code::Conflict, wording::join(lines, "\n"))
+}
+
+/// The entries that would remove the further installed packages which stand in the way, if that solves it.
+fn further_removals(problem: &Problem, entries: &[Entry]) -> Option<String> {
+    let selection = Problem { may_erase: true, ..problem.clone() }.solve_for(entries).ok()?;
+    let is_asked = |id: &Id| problem.removals.iter().any(|ids| ids.contains(id));
+    let further = problem.universe.erased(&selection).into_iter().filter(|id| !is_asked(id));
+    let texts: Vec<String> = further.map(|id| format!("{}-", problem.universe.package(id).key())).collect();
+    (1..=MOST_REASONS).contains(&texts.len()).then(|| wording::quoted(&texts))
+}
+
+fn needed(problem: &Problem, entries: &[Entry], removal: &Request, causes: &[Cause]) -> Diagnostic {
+    let headline = format!("the image cannot do without `{}`", removal.text.trim_end_matches('-'));
+    let help = match further_removals(problem, entries) {
+        Some(texts) => format!("drop this entry, or add {texts}"),
+        None => "drop this entry".to_owned(),
+    };
+    explained(problem.universe, headline, causes).help(help).at(&removal.at)
+}
+
 fn conflict(problem: &Problem, entries: &[Entry], blamed: &BTreeSet<usize>, causes: &[Cause]) -> Diagnostic {
     let universe = problem.universe;
     let texts = wording::quoted(blamed.iter().map(|place| &entries[*place].request.text));
     let headline = format!("{texts} cannot be installed{}", if blamed.len() > 1 { " together" } else { "" });
-    let reasons: Vec<String> = causes.iter().filter_map(|cause| reason(universe, cause)).collect();
-    let more = (reasons.len() > MOST_REASONS).then(|| format!("and {} more", reasons.len() - MOST_REASONS));
-    let message = wording::join([headline].into_iter().chain(reasons.into_iter().take(MOST_REASONS)).chain(more), "\n");
     let pins: Vec<usize> =
         blamed.iter().rev().copied().filter(|place| entries[*place].pinned_name(universe).is_some()).collect();
     let mended =
@@ -191,7 +232,7 @@ fn conflict(problem: &Problem, entries: &[Entry], blamed: &BTreeSet<usize>, caus
                 .map(|place| Some((&entries[*place].request, loose[*place].chosen(universe, &selection)?.pinned())))
                 .collect::<Option<Vec<_>>>()
         });
-    let diagnostic = Diagnostic::error(Code::Conflict, message);
+    let diagnostic = explained(universe, headline, causes);
     match mended {
         Some(all) => {
             let edits: Option<Vec<_>> = all.iter().map(|(request, text)| request.replaced(text.clone())).collect();
@@ -199,7 +240,12 @@ fn conflict(problem: &Problem, entries: &[Entry], blamed: &BTreeSet<usize>, caus
             diagnostic.help(help).fix(edits.into_iter().flatten()).at(all.first().map(|(request, _)| &request.at))
         }
         None => diagnostic
-            .help("drop one of these, or add a source that has what is missing")
+            .help(match further_removals(problem, entries) {
+                Some(texts) => {
+                    format!("remove what is in the way: add {texts} to a list, or give dnf `--allowerasing`")
+                }
+                None => "drop one of these, or add a source that has what is missing".to_owned(),
+            })
             .at(blamed.last().map(|place| &entries[*place].request.at)),
     }
 }

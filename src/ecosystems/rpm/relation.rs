@@ -13,14 +13,22 @@ pub struct Relations(pub String);
 const BETWEEN: &str = ", ";
 
 impl Relations {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
-        let bytes = self.0.as_bytes();
+        Self::cut(&self.0)
+    }
+
+    fn cut(text: &str) -> impl Iterator<Item = &str> {
+        let bytes = text.as_bytes();
         let ends = memchr::memchr_iter(b',', bytes).filter(|at| bytes.get(at + 1) == Some(&b' ')).chain([bytes.len()]);
-        let cut = |start: &mut usize, end: usize| self.0.get(std::mem::replace(start, end + BETWEEN.len())..end);
+        let cut = |start: &mut usize, end: usize| text.get(std::mem::replace(start, end + BETWEEN.len())..end);
         ends.scan(0, cut).filter(|text| !text.is_empty())
     }
 
@@ -34,7 +42,13 @@ impl Relations {
 
     /// Whether one of these meets `wanted`.
     pub fn meet(&self, wanted: &Capability) -> bool {
-        self.iter().any(|own| own.starts_with(wanted.name) && Capability::of(own).overlaps(wanted))
+        // A kernel provides tens of thousands of names, so the text is searched, and not cut up.
+        let mut found =
+            memchr::memmem::find_iter(self.0.as_bytes(), wanted.name).filter_map(|at| self.0.split_at_checked(at));
+        found.any(|(before, rest)| {
+            (before.is_empty() || before.ends_with(BETWEEN))
+                && Self::cut(rest).next().is_some_and(|own| Capability::of(own).overlaps(wanted))
+        })
     }
 }
 

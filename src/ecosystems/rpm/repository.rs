@@ -7,10 +7,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::Package;
+use super::listing::{Key, Listing};
 use super::metadata::{self, Group, Listed};
 use super::modules::Modules;
-use super::package::{Archive, Package, is_in_primary};
-use super::relation::Relations;
 use super::source::{Place, Source, Sources};
 use super::trust;
 use crate::cache::{Area, records};
@@ -27,10 +27,14 @@ const MIRRORS: usize = 5;
 pub struct Repository {
     pub source: Source,
     pub keyring: Keyring,
-    pub packages: Vec<Arc<Package>>,
+    pub listing: Arc<Listing>,
     pub modules: Modules,
-    /// The paths that its packages require, and that no main index lists.
-    pub required_paths: BTreeSet<String>,
+    indexes: Indexes,
+}
+
+/// The files that a repomd.xml lists.
+struct Indexes {
+    source: Source,
     url: Address,
     files: BTreeMap<String, Listed>,
 }
@@ -135,46 +139,6 @@ impl Signed {
     }
 }
 
-/// A package as a line of the cached index. No field holds a tab.
-fn line(package: &Package) -> Option<String> {
-    let (Package { name, version, arch, built_from, .. }, Archive { path, size, sha256, .. }) =
-        (package, package.archive.as_ref()?);
-    let Package { provides, requires, conflicts, obsoletes, recommends, suggests, supplements, files, .. } = package;
-    let relations = [provides, requires, conflicts, obsoletes, recommends, suggests, supplements, files]
-        .map(|own| &*own.0)
-        .join("\t");
-    Some(format!("{name}\t{version}\t{arch}\t{built_from}\t{path}\t{size}\t{sha256}\t{relations}\n"))
-}
-
-fn of_line(line: &str, source: &Source, url: &Address) -> Option<Arc<Package>> {
-    let mut fields = line.split('\t');
-    let mut next = || fields.next().map(str::to_owned);
-    let (name, version, arch, built_from) = (next()?, next()?, next()?, next()?);
-    let archive = Archive {
-        from: source.name.clone(),
-        url: url.clone(),
-        path: next()?,
-        size: next()?.parse().ok()?,
-        sha256: next()?.parse().ok()?,
-    };
-    let mut next = || next().map(Relations);
-    Some(Arc::new(Package {
-        name,
-        version,
-        arch,
-        built_from,
-        archive: Some(archive),
-        provides: next()?,
-        requires: next()?,
-        conflicts: next()?,
-        obsoletes: next()?,
-        recommends: next()?,
-        suggests: next()?,
-        supplements: next()?,
-        files: next()?,
-    }))
-}
-
 impl Repository {
     fn load(fetcher: &Fetcher, source: &Source, keyring: Keyring) -> Result<Self> {
         let place = Sha256::of_value(&source.place);
@@ -192,26 +156,41 @@ impl Repository {
             signed.text.as_bytes(),
             signed.signature.as_ref().map(hex::decode).transpose()?,
         )?;
-        let mut own = Self {
-            source: source.clone(),
-            keyring,
-            packages: Vec::new(),
-            modules: Modules::default(),
-            required_paths: BTreeSet::new(),
-            url: signed.url.clone(),
-            files: metadata::repomd(signed.text.as_bytes()).map_err(|error| unreadable(source, "repomd.xml", error))?,
-        };
-        (own.required_paths, own.packages) = own.index(fetcher)?;
+        let files =
+            metadata::repomd(signed.text.as_bytes()).map_err(|error| unreadable(source, "repomd.xml", error))?;
+        let indexes = Indexes { source: source.clone(), url: signed.url.clone(), files };
+        let listing = Arc::new(indexes.listing(fetcher)?);
         let modules = |input: &mut dyn BufRead| {
             Modules::parse(&String::from_utf8_lossy(&limits::read_all(input, limits::METADATA_BYTES)?))
         };
-        own.modules = own.derived(fetcher, "modules", &(), modules)?.unwrap_or_default();
+        let modules = indexes.derived(fetcher, "modules", &(), modules)?.unwrap_or_default();
         if !fetcher.settings.offline {
             fetcher.cache.record(&key, &signed)?;
         }
-        Ok(own)
+        Ok(Self { source: source.clone(), keyring, listing, modules, indexes })
     }
 
+    /// How it lists a package of this name, version and architecture.
+    pub fn same_as(&self, package: &Package) -> Option<&Arc<Package>> {
+        self.listing.packages(Key::Capability(&package.name)).find(|own| own.is_same(package))
+    }
+
+    /// Each of these paths that one of its packages has, with that package's hash.
+    pub fn owners(&self, fetcher: &Fetcher, paths: &BTreeSet<String>) -> Result<BTreeSet<(String, Sha256)>> {
+        let read = |input: &mut dyn BufRead| metadata::files(input, |path| paths.contains(path));
+        Ok(self.indexes.derived(fetcher, "filelists", paths, read)?.unwrap_or_default())
+    }
+
+    pub fn groups(&self, fetcher: &Fetcher) -> Result<Vec<Group>> {
+        let kind = ["group_gz", "group_xz", "group"].into_iter().find(|kind| self.indexes.files.contains_key(*kind));
+        Ok(self
+            .indexes
+            .derived(fetcher, kind.unwrap_or("group"), &(), |input| metadata::groups(input))?
+            .unwrap_or_default())
+    }
+}
+
+impl Indexes {
     fn hash_of<'a>(&self, kind: &str, file: &'a Listed) -> Result<&'a Sha256, Diagnostic> {
         let weak =
             || Diagnostic::error(Code::SourceInvalid, format!("{} gives no SHA-256 for its {kind} index", self.source));
@@ -250,39 +229,18 @@ impl Repository {
         fetcher.cache.remember(&key, || self.read(fetcher, kind, file, read)).map(Some)
     }
 
-    fn index(&self, fetcher: &Fetcher) -> Result<(BTreeSet<String>, Vec<Arc<Package>>)> {
+    fn listing(&self, fetcher: &Fetcher) -> Result<Listing> {
         let absent =
             || Diagnostic::error(Code::SourceInvalid, format!("the repomd.xml of {} lists no packages", self.source));
         let file = self.files.get("primary").ok_or_else(absent)?;
         let key = records::RpmIndex { primary: self.hash_of("primary", file)? };
-        // Its first line has the number of packages, so that one which was cut short is noticed.
-        let parse = |bytes: Vec<u8>| {
-            let mut lines = str::from_utf8(&bytes).ok()?.lines();
-            let mut first = lines.next()?.split('\t');
-            let (count, paths) = (first.next()?.parse::<usize>().ok()?, first.map(str::to_owned).collect());
-            let packages: Vec<_> = lines.map(|line| of_line(line, &self.source, &self.url)).collect::<Option<_>>()?;
-            (packages.len() == count).then_some((paths, packages))
-        };
+        let parse = |bytes: Vec<u8>| Listing::decode(bytes, &self.source.name, &self.url);
         if let Some(known) = fetcher.cache.load(Area::Indexes, &key).and_then(parse) {
             return Ok(known);
         }
         let packages = self.read(fetcher, "primary", file, |input| metadata::primary(input, &self.url))?;
-        let paths: BTreeSet<&str> =
-            packages.iter().flat_map(Package::required_paths).filter(|path| !is_in_primary(path)).collect();
-        let first = wording::join([&*packages.len().to_string()].into_iter().chain(paths), "\t");
-        let text: String = [format!("{first}\n")].into_iter().chain(packages.iter().filter_map(line)).collect();
-        fetcher.cache.store(Area::Indexes, &key, text.as_bytes())?;
-        Ok(parse(text.into_bytes()).ok_or_else(absent)?)
-    }
-
-    /// Each of these paths that one of its packages has, with that package's hash.
-    pub fn owners(&self, fetcher: &Fetcher, paths: &BTreeSet<String>) -> Result<BTreeSet<(String, Sha256)>> {
-        let read = |input: &mut dyn BufRead| metadata::files(input, |path| paths.contains(path));
-        Ok(self.derived(fetcher, "filelists", paths, read)?.unwrap_or_default())
-    }
-
-    pub fn groups(&self, fetcher: &Fetcher) -> Result<Vec<Group>> {
-        let kind = ["group_gz", "group_xz", "group"].into_iter().find(|kind| self.files.contains_key(*kind));
-        Ok(self.derived(fetcher, kind.unwrap_or("group"), &(), |input| metadata::groups(input))?.unwrap_or_default())
+        let bytes = Listing::encode(&packages);
+        fetcher.cache.store(Area::Indexes, &key, &bytes)?;
+        Ok(parse(bytes).ok_or_else(absent)?)
     }
 }

@@ -73,9 +73,19 @@ impl Requests {
         all
     }
 
-    pub fn entries(&self, platform: Platform) -> impl Iterator<Item = &Request> {
+    /// The lists in their order. The last has the spec's own entries.
+    pub fn lists(&self, platform: Platform) -> impl Iterator<Item = &[Request]> {
         let own = self.lists.iter().filter(move |(_, only)| only.is_empty() || only.contains(&platform));
-        own.flat_map(|(requests, _)| requests)
+        own.map(|(requests, _)| &requests[..])
+    }
+
+    pub fn entries(&self, platform: Platform) -> impl Iterator<Item = &Request> {
+        self.lists(platform).flatten()
+    }
+
+    /// The entries apart from those that remove.
+    pub fn wanted(&self, platform: Platform) -> impl Iterator<Item = &Request> {
+        self.entries(platform).filter(|own| own.unwanted().is_none())
     }
 
     /// The newest gcc-toolset whose compiler an entry asks for.
@@ -85,6 +95,6 @@ impl Requests {
             let (number, part) = rest.split_once('-').unwrap_or((rest, "gcc"));
             number.parse().ok().filter(|_| part.starts_with("gcc") || part == "toolchain" || part == "*")
         };
-        self.entries(platform).filter_map(of_entry).max()
+        self.wanted(platform).filter_map(of_entry).max()
     }
 }

@@ -2,13 +2,13 @@
 //! what they recommend.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use super::relation::{Capability, Joint, Relation, compare};
 use super::sat::{Failure, Literal, Solver};
 use super::universe::Id;
-use super::{Package, Universe};
+use super::{Package, Request, Universe};
 
 /// How many clauses one relation may come to.
 const MOST_CLAUSES: usize = 4096;
@@ -23,6 +23,10 @@ pub struct Problem<'a> {
     /// Those that are taken only if no other will do.
     pub avoid: Option<Judge<'a>>,
     pub takes_weak: bool,
+    /// For each entry that removes, the packages that it rules out.
+    pub removals: Vec<Vec<Id>>,
+    /// An installed package goes if it stands in the way, as with dnf's `--allowerasing`.
+    pub may_erase: bool,
 }
 
 /// Why a clause must hold.
@@ -30,6 +34,8 @@ pub struct Problem<'a> {
 pub enum Cause<'a> {
     /// By its place among the wants.
     Wanted(usize),
+    /// By its place among the removals.
+    Unwanted(usize),
     Stays(Id),
     Requires(Id, &'a str),
     Conflicts(Id, &'a str),
@@ -58,7 +64,40 @@ fn either(one: &Clauses, other: &Clauses) -> Clauses {
     one.iter().flat_map(|own| other.iter().map(move |theirs| [&own[..], theirs].concat())).take(MOST_CLAUSES).collect()
 }
 
+fn any_of(ids: impl Iterator<Item = Id>) -> Vec<Literal> {
+    ids.map(|id| (id, true)).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
 impl Universe {
+    /// The clause that an installed package stays, in some version, or is replaced.
+    fn stays(&self, id: Id) -> Vec<Literal> {
+        let own = self.package(id);
+        let versions = self.named(&own.name).filter(|other| self.package(*other).is_multilib() == own.is_multilib());
+        any_of(versions.chain(self.successors(id)))
+    }
+
+    /// The installed packages that `selection` has neither in some version nor replaced.
+    pub fn erased(&self, selection: &Selection) -> Vec<Id> {
+        let is_gone =
+            |id: &Id| !selection.contains(id) && !self.stays(*id).iter().any(|(own, _)| selection.contains(own));
+        self.installed().filter(is_gone).collect()
+    }
+
+    /// What must hold in each image on the way from the installed packages to `last`, with what the new ones recommend.
+    pub(super) fn clauses_towards(&self, last: &Selection) -> Clauses {
+        let mut rules = Rules::new(self);
+        self.installed().for_each(|id| rules.add(self.stays(id), Cause::Stays(id)));
+        last.iter().for_each(|id| rules.reach(*id));
+        rules.complete();
+        for &id in last.iter().filter(|id| !self.all[**id].is_installed) {
+            let recommended = self.package(id).recommends.iter();
+            let clauses = recommended.flat_map(|text| self.clauses(&Relation::of(text), true, Reading::Required));
+            rules.clauses.extend(clauses.map(|own| [&own[..], &[(id, false)]].concat()));
+        }
+        rules.clauses.retain(|clause| clause.iter().any(|(id, is_in)| last.contains(id) == *is_in));
+        rules.clauses
+    }
+
     /// The packages that meet a relation all by themselves.
     fn meeting(&self, relation: &Relation) -> Vec<Id> {
         match relation {
@@ -122,9 +161,23 @@ struct Rules<'a> {
     causes: Vec<Cause<'a>>,
     is_reached: Vec<bool>,
     open: Vec<Id>,
+    /// The clauses of each requirement so far. Packages share most of theirs.
+    required: HashMap<&'a str, Rc<Clauses>, ahash::RandomState>,
 }
 
 impl<'a> Rules<'a> {
+    fn new(universe: &'a Universe) -> Self {
+        let is_reached = vec![false; universe.all.len()];
+        Self {
+            universe,
+            clauses: Vec::new(),
+            causes: Vec::new(),
+            is_reached,
+            open: Vec::new(),
+            required: HashMap::default(),
+        }
+    }
+
     fn reach(&mut self, id: Id) {
         if !std::mem::replace(&mut self.is_reached[id], true) {
             self.open.push(id);
@@ -136,7 +189,7 @@ impl<'a> Rules<'a> {
         clause.dedup();
         let is_about_installed = clause.iter().all(|(id, is_in)| self.universe.all[*id].is_installed != *is_in);
         // What is wrong among the installed packages already is not for this solve to mend.
-        let is_broken_already = is_about_installed && !matches!(cause, Cause::Wanted(_));
+        let is_broken_already = is_about_installed && !matches!(cause, Cause::Wanted(_) | Cause::Unwanted(_));
         if !is_broken_already && !clause.windows(2).any(|two| two[0].0 == two[1].0) {
             clause.iter().filter(|(_, is_in)| *is_in).for_each(|(id, _)| self.reach(*id));
             self.clauses.push(clause);
@@ -149,7 +202,8 @@ impl<'a> Rules<'a> {
         while let Some(id) = self.open.pop() {
             let (package, out) = (universe.package(id), (id, false));
             for text in package.requires.iter() {
-                for clause in universe.clauses(&Relation::of(text), true, Reading::Required) {
+                let clauses = || Rc::new(universe.clauses(&Relation::of(text), true, Reading::Required));
+                for clause in self.required.entry(text).or_insert_with(clauses).clone().iter() {
                     self.add([&clause[..], &[out]].concat(), Cause::Requires(id, text));
                 }
             }
@@ -171,25 +225,30 @@ impl<'a> Rules<'a> {
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(universe: &'a Universe, takes_weak: bool) -> Self {
-        Self { universe, prefer: HashSet::new(), avoid: None, takes_weak }
+    /// Of `requests` it keeps those that remove, since they hold in every solve.
+    pub fn new(universe: &'a Universe, requests: &[Request], takes_weak: bool) -> Self {
+        let removals =
+            requests.iter().filter(|own| own.unwanted().is_some()).map(|own| universe.ruled_out_by(own)).collect();
+        Self { universe, prefer: HashSet::new(), avoid: None, takes_weak, removals, may_erase: false }
     }
 
     /// Each of `wants` has the packages that would meet it.
     pub fn solve(&self, wants: &[Vec<Id>]) -> Result<Selection, Refusal<'a>> {
         let universe = self.universe;
-        let is_reached = vec![false; universe.all.len()];
-        let mut rules = Rules { universe, clauses: Vec::new(), causes: Vec::new(), is_reached, open: Vec::new() };
-        let any = |ids: &[Id]| ids.iter().map(|id| (*id, true)).collect::<Vec<Literal>>();
-        (0..).zip(wants).for_each(|(place, ids)| rules.add(any(ids), Cause::Wanted(place)));
-        let wanted = rules.clauses.len();
-        for id in universe.installed() {
-            let own = universe.package(id);
-            let versions =
-                universe.named(&own.name).filter(|other| universe.package(*other).is_multilib() == own.is_multilib());
-            rules.add(any(&Vec::from_iter(versions.chain(universe.successors(id)))), Cause::Stays(id));
+        let mut rules = Rules::new(universe);
+        (0..).zip(wants).for_each(|(place, ids)| rules.add(any_of(ids.iter().copied()), Cause::Wanted(place)));
+        let (wanted, mut first, mut weak) = (rules.clauses.len(), rules.clauses.clone(), Clauses::new());
+        for id in universe.installed().filter(|id| !self.removals.iter().any(|ids| ids.contains(id))) {
+            let stays = universe.stays(id);
+            first.push(stays.clone());
+            match self.may_erase {
+                true => stays.iter().for_each(|(id, _)| rules.reach(*id)),
+                false => rules.add(stays, Cause::Stays(id)),
+            }
         }
-        let (first, mut weak) = (rules.clauses.clone(), Clauses::new());
+        for (place, ids) in self.removals.iter().enumerate() {
+            ids.iter().for_each(|id| rules.add(vec![(*id, false)], Cause::Unwanted(place)));
+        }
         loop {
             rules.complete();
             let choose = |solver: &mut Solver| {
@@ -246,10 +305,8 @@ impl<'a> Problem<'a> {
         let supplements = |id: &Id, has: &dyn Fn(Id) -> bool| {
             universe.package(*id).supplements.iter().any(|text| universe.holds(text, Reading::Present, has))
         };
-        let mut helpers: Vec<Id> = (0..universe.all.len())
-            .filter(|id| !universe.package(*id).supplements.is_empty())
-            .filter(|id| supplements(id, &is_chosen) && !supplements(id, &is_installed))
-            .collect();
+        let mut helpers: Vec<Id> =
+            universe.helpers().filter(|id| supplements(id, &is_chosen) && !supplements(id, &is_installed)).collect();
         helpers.retain(|id| {
             !universe.package(*id).is_multilib() && !universe.named(&universe.package(*id).name).any(is_chosen)
         });

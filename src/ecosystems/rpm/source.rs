@@ -35,6 +35,13 @@ pub enum Place {
     Mirrors(Address),
 }
 
+impl Place {
+    pub fn address(&self) -> &Address {
+        let (Self::Url(address) | Self::Mirrors(address)) = self;
+        address
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Source {
@@ -112,6 +119,12 @@ impl Source {
         })
     }
 
+    /// Whether it has the other's name or address.
+    fn is_same(&self, other: &Self) -> bool {
+        self.name == other.name
+            || matches!((&self.place, &other.place), (Place::Url(one), Place::Url(two)) if one.place() == two.place())
+    }
+
     /// The lower, the more it is preferred.
     pub fn rank(&self) -> (u32, u32) {
         (self.priority.unwrap_or(DEFAULT_PRIORITY), self.cost.unwrap_or(DEFAULT_COST))
@@ -126,6 +139,8 @@ pub struct Sources {
     pub keys: std::collections::BTreeMap<String, String>,
     /// The names of those that the spec has enabled or declared.
     pub own: Vec<String>,
+    /// Those of `all` that packages have brought.
+    pub brought: Vec<Source>,
     /// The streams that the spec has chosen, by module.
     pub modules: std::collections::BTreeMap<String, String>,
     os: Os,
@@ -135,7 +150,7 @@ pub struct Sources {
 impl Sources {
     pub fn of_base(system: &System, os: &Os) -> Self {
         let (all, keys, release) = (system.sources.clone(), system.keys.clone(), system.release.clone());
-        Self { all, keys, own: Vec::new(), modules: [].into(), os: os.clone(), release }
+        Self { all, keys, own: Vec::new(), brought: Vec::new(), modules: [].into(), os: os.clone(), release }
     }
 
     /// A declared source takes the place of one with its name or its address.
@@ -176,16 +191,23 @@ impl Sources {
                 self.keys.extend(source.keys.iter().map(|own| (own.clone(), keyring.only(&[own]).armoured())));
             }
             (source.priority, source.vaults, source.at) = (keys.priority, keys.vaults.clone(), Some(keys.at.clone()));
-            let is_same = |known: &Source| match (&known.place, &source.place) {
-                (Place::Url(one), Place::Url(other)) if one.place() == other.place() => true,
-                _ => known.name == source.name,
-            };
-            self.all.retain(|known| !is_same(known));
+            self.all.retain(|known| !known.is_same(&source));
             self.own.push(source.name.clone());
             self.all.push(source);
         }
         self.modules.extend(requests.modules.iter().map(|(name, stream, _)| (name.clone(), stream.clone())));
         Ok(self)
+    }
+
+    /// Adds the sources that a package has brought, apart from those that the image has already.
+    pub fn add_brought(&mut self, brought: &[Source], keys: &std::collections::BTreeMap<String, String>) {
+        for source in brought {
+            if !self.all.iter().any(|known| known.is_same(source)) {
+                self.keys.extend(source.keys.iter().filter_map(|own| Some((own.clone(), keys.get(own)?.clone()))));
+                self.all.push(source.clone());
+                self.brought.push(source.clone());
+            }
+        }
     }
 
     pub fn named(&self, name: &str) -> Option<&Source> {

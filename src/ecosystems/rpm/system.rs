@@ -35,6 +35,9 @@ pub struct System {
     /// Those that are disabled too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Source>,
+    /// Those of dnf's variables whose values the sources' addresses show anyway. Any other may be a secret.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: Variables,
     /// Why each of the other enabled sources cannot be used.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
@@ -99,6 +102,17 @@ fn variables(files: &ImageFiles, image: &Variables, release: &str, platform: Pla
     all
 }
 
+/// A variable without a value in a source's address. A list of mirrors does without those in its query.
+fn unset_in_address(section: &Section, variables: &Variables) -> Option<String> {
+    let address = words(section, &["baseurl", "metalink", "mirrorlist"]).next()?.split('?').next()?;
+    let mut unset = None;
+    shell::expand(address, &mut |name| {
+        unset = unset.take().or_else(|| (!variables.contains_key(name)).then(|| name.to_owned()));
+        None
+    });
+    unset
+}
+
 fn key_files(section: &Section) -> impl Iterator<Item = &str> {
     words(section, &["gpgkey"]).filter_map(|url| url.strip_prefix("file://"))
 }
@@ -160,21 +174,41 @@ impl System {
         };
         // rpm takes a key that it has imported for the packages of any source.
         let imported: Vec<String> = contents.keys.iter().flat_map(|key| system.add_keys(key.as_bytes())).collect();
+        system.add_sources(files, &variables, &imported);
+        let addresses: Vec<String> = system.sources.iter().map(|source| source.place.address().to_string()).collect();
+        let is_shown = |(_, value): &(String, String)| addresses.iter().any(|address| address.contains(value));
+        system.variables = variables.into_iter().filter(is_shown).collect();
+        system.packages = contents.packages;
+        system
+    }
+
+    /// The sources, with their keys, that `files` of a package add to this image.
+    pub(super) fn added_by(&self, files: &ImageFiles, platform: Platform) -> Self {
+        let mut all = self.variables.clone();
+        all.extend(variables(files, &Variables::new(), &self.release, platform));
+        let mut added = Self::default();
+        added.add_sources(files, &all, &[]);
+        added
+    }
+
+    fn add_sources(&mut self, files: &ImageFiles, variables: &Variables, imported: &[String]) {
         for (name, section) in repositories(files) {
             let filled = |value: &String| shell::expand(value, &mut |name| variables.get(name).cloned());
-            let section: Section = section.iter().map(|(key, value)| (key.clone(), filled(value))).collect();
-            match system.source(&filled(&name), &section, &imported, files) {
-                Ok(source) if system.sources.iter().all(|known| known.name != source.name) => {
-                    system.sources.push(source)
+            let source = match unset_in_address(&section, variables) {
+                Some(variable) => Err(format!("its address needs the variable `{variable}`")),
+                None => {
+                    let section = section.iter().map(|(key, value)| (key.clone(), filled(value))).collect();
+                    self.source(&filled(&name), &section, imported, files)
                 }
+            };
+            match source {
+                Ok(source) if self.sources.iter().all(|known| known.name != source.name) => self.sources.push(source),
                 Err(why) if is_on(&section, "enabled") != Some(false) => {
-                    system.left_out.push(format!("`{name}`, since {why}"))
+                    self.left_out.push(format!("`{name}`, since {why}"))
                 }
                 _ => {}
             }
         }
-        system.packages = contents.packages;
-        system
     }
 
     /// Gives their fingerprints. A file with no key gives none, which is told for the source that needs one.
@@ -232,7 +266,7 @@ impl System {
 
     pub fn warnings(&self) -> impl Iterator<Item = Diagnostic> {
         self.left_out.iter().map(|why| {
-            Diagnostic::warning(Code::SourceInvalid, format!("the base's source {why}, is left out"))
+            Diagnostic::warning(Code::SourceInvalid, format!("the image's source {why}, is left out"))
                 .help("declare it under `rpm.sources`, with its key")
         })
     }

@@ -6,58 +6,37 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::entry::Pattern;
+use super::listing::{Identity, Key, LazyPackage, Listing, Table};
 use super::metadata::Group;
 use super::modules::{Filter, Modules};
-use super::package::is_in_primary;
+use super::package::{MULTILIB, is_in_primary};
 use super::relation::Capability;
 use super::{Package, Repository, Request, System};
 use crate::fetch::Fetcher;
-use crate::model::{Platform, Sha256};
+use crate::model::Platform;
 
 /// A package's place in its universe.
 pub type Id = usize;
 
 pub struct Candidate {
-    pub package: Arc<Package>,
+    pub package: LazyPackage,
     pub is_installed: bool,
     /// The priority and the cost of its source.
     pub rank: (u32, u32),
-}
-
-/// Packages by the hashes of names, which may collide.
-#[derive(Default)]
-struct Index(Vec<(u32, u32)>);
-
-fn hash(name: &str) -> u32 {
-    ahash::RandomState::with_seeds(1, 2, 3, 4).hash_one(name) as u32
-}
-
-impl Index {
-    fn of<'a, I: Iterator<Item = &'a str>>(all: &'a [Candidate], names: impl Fn(&'a Package) -> I) -> Self {
-        let of_one = |(id, own): (u32, &'a Candidate)| names(&own.package).map(move |name| (hash(name), id));
-        let mut entries: Vec<_> = (0..).zip(all).flat_map(of_one).collect();
-        entries.sort_unstable();
-        entries.dedup();
-        Self(entries)
-    }
-
-    fn get(&self, name: &str) -> impl Iterator<Item = Id> + use<'_> {
-        let hash = hash(name);
-        let start = self.0.partition_point(|(own, _)| *own < hash);
-        self.0[start..].iter().take_while(move |(own, _)| *own == hash).map(|(_, id)| *id as Id)
-    }
 }
 
 #[derive(Default)]
 pub struct Universe {
     pub all: Vec<Candidate>,
     /// Each with why it is not on offer.
-    pub hidden: Vec<(Arc<Package>, String)>,
+    pub hidden: Vec<(LazyPackage, String)>,
     pub modules: Modules,
     pub filter: Filter,
     groups: Vec<Group>,
-    by_capability: Index,
-    by_obsoleted: Index,
+    /// Finds the packages that are installed or locked.
+    own: Table,
+    /// Each source's packages, with the id of each that is on offer.
+    listings: Vec<(Arc<Listing>, Vec<Option<Id>>)>,
     /// Those that have a path which no main index lists.
     by_path: HashMap<String, Vec<Id>>,
 }
@@ -74,8 +53,12 @@ pub struct Parts<'a> {
     pub platform: Platform,
 }
 
-fn names_any(patterns: &[Pattern], package: &Package) -> bool {
-    patterns.iter().any(|pattern| pattern.form(package).is_some())
+fn form(pattern: &Pattern, package: &LazyPackage) -> Option<usize> {
+    pattern.may_name(package.identity().name).then(|| pattern.form(package))?
+}
+
+fn names_any(patterns: &[Pattern], package: &LazyPackage) -> bool {
+    patterns.iter().any(|pattern| form(pattern, package).is_some())
 }
 
 fn patterns(texts: &[String]) -> Vec<Pattern<'_>> {
@@ -83,9 +66,10 @@ fn patterns(texts: &[String]) -> Vec<Pattern<'_>> {
 }
 
 /// A lock such as `make-1:4.3-8.el9.*` hides the other versions of its name, and one after a `!` its own.
-fn is_locked_out(locks: &[String], package: &Package) -> bool {
-    let names = |text: &str| Pattern::new(text).form(package).is_some();
-    let mut of_name = locks.iter().filter(|line| line.rsplitn(3, '-').nth(2) == Some(&package.name)).peekable();
+fn is_locked_out(locks: &[String], package: &LazyPackage) -> bool {
+    let names = |text: &str| form(&Pattern::new(text), package).is_some();
+    let mut of_name =
+        locks.iter().filter(|line| line.rsplitn(3, '-').nth(2) == Some(package.identity().name)).peekable();
     (of_name.peek().is_some() && !of_name.any(|line| names(line)))
         || locks.iter().filter_map(|line| line.strip_prefix('!')).any(names)
 }
@@ -93,16 +77,26 @@ fn is_locked_out(locks: &[String], package: &Package) -> bool {
 impl Universe {
     /// Of an image's own packages alone.
     pub fn of_installed(installed: Vec<Arc<Package>>) -> Self {
-        let all = installed.into_iter().map(|package| Candidate { package, is_installed: true, rank: (0, 0) });
+        let all = installed.into_iter().map(|own| Candidate {
+            package: LazyPackage::Read(own),
+            is_installed: true,
+            rank: (0, 0),
+        });
         Self { all: all.collect(), ..Self::default() }.indexed()
     }
 
     fn indexed(mut self) -> Self {
-        let name = |text| Capability::of(text).name;
-        self.by_capability =
-            Index::of(&self.all, |own| own.provides.iter().map(name).chain(own.files.iter()).chain([&*own.name]));
-        self.by_obsoleted = Index::of(&self.all, |own| own.obsoletes.iter().map(name));
+        let read = self.all.iter().enumerate().filter(|(_, own)| matches!(own.package, LazyPackage::Read(_)));
+        self.own = Table::of(read.map(|(id, own)| (id, &*own.package)));
         self
+    }
+
+    /// The packages that have `key`, and perhaps a few others, in the order of their ids.
+    fn find(&self, key: Key) -> impl Iterator<Item = Id> + use<> {
+        let listed = self.listings.iter().flat_map(|(listing, ids)| listing.find(key).filter_map(|row| ids[row]));
+        let mut all: Vec<Id> = self.own.get(key).chain(listed).collect();
+        all.sort_unstable();
+        all.into_iter()
     }
 
     pub fn new(fetcher: &Fetcher, parts: Parts) -> Result<Self> {
@@ -113,52 +107,56 @@ impl Universe {
         universe.filter = universe.modules.filter(&chosen, &system.platform);
         let mut ordered: Vec<&Arc<Repository>> = repositories.iter().collect();
         ordered.sort_by_key(|own| own.source.rank());
-        fn identity(own: &Package) -> (&str, &str, &str) {
-            (&own.name, &own.version, &own.arch)
-        }
-        let mut seen: HashSet<_, ahash::RandomState> = parts.installed.iter().map(|own| identity(own)).collect();
-        let (of_base, mut offered) = (patterns(&system.excludes), Vec::new());
+        let installed = parts.installed.iter().map(|own| LazyPackage::Read(own.clone()));
+        universe.all =
+            installed.map(|package| Candidate { package, is_installed: true, rank: (u32::MAX, 0) }).collect();
+        let count: usize = repositories.iter().map(|own| own.listing.rows().len()).sum();
+        universe.all.reserve(count);
+        let mut seen = HashSet::with_capacity_and_hasher(count, ahash::RandomState::new());
+        seen.extend(parts.installed.iter().map(|own| Identity::of(own)));
+        let locked: HashSet<_, ahash::RandomState> = parts.locked.iter().map(|own| Identity::of(own)).collect();
+        let of_base = patterns(&system.excludes);
         for repository in ordered {
-            let source = &repository.source;
+            let (source, listing) = (&repository.source, &repository.listing);
             let (excludes, includes) = (patterns(&source.excludes), patterns(&source.includes));
             let kept = parts
                 .locked
                 .iter()
                 .filter(|own| own.archive.as_ref().is_some_and(|archive| archive.from == source.name));
-            let is_new = |own: &&Arc<Package>| !parts.locked.iter().any(|old| old.is_same(own));
-            for package in kept.chain(repository.packages.iter().filter(is_new)) {
-                let fits = package.arch == "noarch"
-                    || package.arch == platform.machine()
-                    || (platform == Platform::Amd64 && package.is_multilib());
+            let kept = kept.map(|own| (Identity::of(own), LazyPackage::Read(own.clone()), None));
+            let listed =
+                listing.rows().map(|row| (listing.identity(row), LazyPackage::Row(listing.clone(), row), Some(row)));
+            let rivals: HashSet<usize, ahash::RandomState> =
+                universe.filter.names.iter().flat_map(|name| listing.find(Key::Capability(name))).collect();
+            let mut ids = vec![None; listing.rows().len()];
+            for (identity, package, row) in kept.chain(listed.filter(|(identity, ..)| !locked.contains(identity))) {
+                let fits = ["noarch", platform.machine()].contains(&identity.arch)
+                    || (platform == Platform::Amd64 && MULTILIB.contains(&identity.arch));
+                let may_be_rival = !source.module_hotfixes && row.is_none_or(|row| rivals.contains(&row));
                 let why = match () {
                     () if !fits => continue,
-                    () if names_any(&of_base, package)
-                        || names_any(&excludes, package)
-                        || (!includes.is_empty() && !names_any(&includes, package)) =>
+                    () if names_any(&of_base, &package)
+                        || names_any(&excludes, &package)
+                        || (!includes.is_empty() && !names_any(&includes, &package)) =>
                     {
                         Some("the base's settings for dnf exclude it".to_owned())
                     }
-                    () if is_locked_out(&system.version_locks, package) => {
+                    () if is_locked_out(&system.version_locks, &package) => {
                         Some("the base's versionlock.list excludes it".to_owned())
                     }
-                    () => universe.hidden_by_module(package, source.module_hotfixes),
+                    () => universe.hidden_by_module(identity, may_be_rival.then(|| &*package)),
                 };
                 match why {
-                    Some(why) => universe.hidden.push((package.clone(), why)),
-                    None if seen.insert(identity(package)) => {
-                        offered.push(Candidate { package: package.clone(), is_installed: false, rank: source.rank() })
+                    Some(why) => universe.hidden.push((package, why)),
+                    None if seen.insert(identity) => {
+                        row.into_iter().for_each(|row| ids[row] = Some(universe.all.len()));
+                        universe.all.push(Candidate { package, is_installed: false, rank: source.rank() });
                     }
                     None => {}
                 }
             }
+            universe.listings.push((listing.clone(), ids));
         }
-        drop(seen);
-        let installed = parts.installed.iter().map(|own| Candidate {
-            package: own.clone(),
-            is_installed: true,
-            rank: (u32::MAX, 0),
-        });
-        universe.all = installed.chain(offered).collect();
         let mut universe = universe.indexed();
         universe.add_paths(fetcher, &parts)?;
         if parts.requests.iter().any(|own| own.text.starts_with('@')) {
@@ -167,16 +165,17 @@ impl Universe {
         Ok(universe)
     }
 
-    fn hidden_by_module(&self, package: &Package, is_hotfix: bool) -> Option<String> {
+    /// `rival` is the package itself, if it may provide what an enabled module has.
+    fn hidden_by_module(&self, identity: Identity, rival: Option<&Package>) -> Option<String> {
         if self.filter.modular.is_empty() {
             return None;
         }
-        match self.filter.modular.get(&package.nevra()) {
+        match self.filter.modular.get(&identity.nevra()) {
             Some((name, stream, is_active)) => {
                 (!is_active).then(|| format!("it is in the module `{name}:{stream}`, which is not enabled"))
             }
-            None if is_hotfix || self.filter.names.is_empty() => None,
             None => {
+                let package = rival?;
                 let mut names = package.provides.iter().map(|text| Capability::of(text).name).chain([&*package.name]);
                 names
                     .any(|name| self.filter.names.contains(name))
@@ -189,23 +188,21 @@ impl Universe {
     fn add_paths(&mut self, fetcher: &Fetcher, parts: &Parts) -> Result<()> {
         let asked =
             parts.requests.iter().map(|own| &own.text).filter(|text| text.starts_with('/') && !is_in_primary(text));
-        let paths = parts.repositories.iter().flat_map(|own| &own.required_paths).chain(asked);
-        let paths: BTreeSet<String> = paths.cloned().collect();
+        let paths =
+            parts.repositories.iter().flat_map(|own| own.listing.required_paths()).chain(asked.map(String::as_str));
+        let paths: BTreeSet<String> = paths.map(str::to_owned).collect();
         if paths.iter().all(|path| !self.providers(&Capability::of(path)).is_empty()) {
             return Ok(());
         }
-        let mut owners: HashMap<Sha256, Vec<String>> = HashMap::new();
         for repository in parts.repositories {
-            repository
-                .owners(fetcher, &paths)?
-                .into_iter()
-                .for_each(|(path, sha256)| owners.entry(sha256).or_default().push(path));
-        }
-        // One that is installed stands in the place of its source's.
-        for package in parts.repositories.iter().flat_map(|own| &own.packages) {
-            let Some(paths) = package.sha256().and_then(|own| owners.get(own)) else { continue };
-            let ids: Vec<Id> = self.named(&package.name).filter(|id| self.package(*id).is_same(package)).collect();
-            paths.iter().for_each(|path| self.by_path.entry(path.clone()).or_default().extend(&ids));
+            for (path, sha256) in repository.owners(fetcher, &paths)? {
+                let mut listed = repository.listing.packages(Key::File(&sha256));
+                let Some(package) = listed.find(|own| own.sha256() == Some(&sha256)) else { continue };
+                // One that is installed stands in the place of its source's.
+                let is_same = |id: &Id| self.all[*id].package.identity() == Identity::of(package);
+                let ids: Vec<Id> = self.named(&package.name).filter(is_same).collect();
+                self.by_path.entry(path).or_default().extend(ids);
+            }
         }
         Ok(())
     }
@@ -219,13 +216,23 @@ impl Universe {
     }
 
     pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Id> {
-        self.by_capability.get(name).filter(move |id| self.package(*id).name == name)
+        self.find(Key::Capability(name)).filter(move |id| self.all[*id].package.identity().name == name)
+    }
+
+    /// The name of each package, as often as it has versions.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.all.iter().map(|own| own.package.identity().name)
+    }
+
+    /// The packages that may supplement others.
+    pub fn helpers(&self) -> impl Iterator<Item = Id> {
+        self.find(Key::HasSupplements)
     }
 
     /// In the order of their ids.
     pub fn providers(&self, wanted: &Capability) -> Vec<Id> {
         let mut all: Vec<Id> =
-            self.by_capability.get(wanted.name).filter(|id| self.package(*id).meets(wanted)).collect();
+            self.find(Key::Capability(wanted.name)).filter(|id| self.package(*id).meets(wanted)).collect();
         if wanted.name.starts_with('/') {
             all.extend(self.by_path.get(wanted.name).into_iter().flatten());
             // Only the programs of an installed package are all known. Otherwise it has what its other versions have.
@@ -240,9 +247,18 @@ impl Universe {
 
     /// The packages that make this one obsolete.
     pub fn successors(&self, id: Id) -> impl Iterator<Item = Id> {
-        self.by_obsoleted
-            .get(&self.package(id).name)
+        self.find(Key::Obsoleted(&self.package(id).name))
             .filter(move |other| self.package(*other).replaces(self.package(id)))
+    }
+
+    /// The packages that a pattern names, each with the form in which it does.
+    fn matching(&self, pattern: &Pattern) -> impl Iterator<Item = (usize, Id)> {
+        let mut ids: Vec<Id> = match pattern.possible_names() {
+            Some(names) => names.flat_map(|name| self.named(name)).collect(),
+            None => (0..self.all.len()).collect(),
+        };
+        ids.sort_unstable();
+        ids.into_iter().filter_map(|id| Some((form(pattern, &self.all[id].package)?, id)))
     }
 
     /// For each package that an entry asks for, those that would do. Empty if it names none.
@@ -255,8 +271,7 @@ impl Universe {
             return known.flat_map(|name| self.wants(name)).collect();
         }
         let pattern = Pattern::new(text);
-        let forms: Vec<(usize, Id)> =
-            (0..self.all.len()).filter_map(|id| Some((pattern.form(self.package(id))?, id))).collect();
+        let forms: Vec<(usize, Id)> = self.matching(&pattern).collect();
         let Some(form) = forms.iter().map(|(form, _)| *form).min_by_key(|form| pattern.rank(*form)) else {
             let wanted = Capability::of(text);
             let named: Vec<Id> =
@@ -276,6 +291,12 @@ impl Universe {
             self.native_if_any(all)
         };
         by_name.into_values().map(with_successors).collect()
+    }
+
+    /// Empty unless the entry is one that removes.
+    pub fn ruled_out_by(&self, request: &Request) -> Vec<Id> {
+        let Some(pattern) = request.unwanted() else { return Vec::new() };
+        self.matching(&pattern).map(|(_, id)| id).collect()
     }
 
     fn native_if_any(&self, mut all: Vec<Id>) -> Vec<Id> {

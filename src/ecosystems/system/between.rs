@@ -30,7 +30,10 @@ impl Locked {
     fn files_by_name(&self) -> BTreeMap<&str, Option<&Sha256>> {
         match self {
             Self::Unchanged => BTreeMap::new(),
-            Self::Rpm(locked) => locked.install.iter().map(|own| (&*own.name, own.sha256())).collect(),
+            Self::Rpm(locked) => {
+                let removed = locked.remove.iter().map(|key| (rpm::Package::name_in_key(key), None));
+                removed.chain(locked.install.iter().map(|own| (&*own.name, own.sha256()))).collect()
+            }
             Self::Apt(locked) => {
                 locked.by_name().into_iter().map(|(name, deb)| (name, deb.map(|deb| &deb.archive.sha256))).collect()
             }

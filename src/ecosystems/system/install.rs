@@ -22,7 +22,7 @@ pub type Unpacked = apt::unpack::Unpacked;
 #[derive(Clone, Copy)]
 pub enum Layer<'a> {
     Apt(&'a apt::Layer),
-    Rpm(&'a rpm::Locked),
+    Rpm(rpm::Layer<'a>),
 }
 
 /// The file of a locked package.
@@ -37,7 +37,7 @@ impl Locked {
     pub fn layers(&self) -> Vec<Layer<'_>> {
         match self {
             Self::Unchanged => Vec::new(),
-            Self::Rpm(locked) => Vec::from_iter((!locked.install.is_empty()).then_some(Layer::Rpm(locked))),
+            Self::Rpm(locked) => locked.layers().map(Layer::Rpm).collect(),
             Self::Apt(locked) => locked.layers.iter().map(Layer::Apt).collect(),
         }
     }
@@ -108,7 +108,7 @@ impl<'a> Layer<'a> {
     pub fn files(self) -> impl Iterator<Item = File<'a>> {
         let all: Vec<File> = match self {
             Self::Apt(layer) => layer.install.iter().map(|deb| File::Apt(deb)).collect(),
-            Self::Rpm(locked) => locked.files().map(|(package, archive)| File::Rpm(package, archive)).collect(),
+            Self::Rpm(layer) => layer.files().map(|(package, archive)| File::Rpm(package, archive)).collect(),
         };
         all.into_iter()
     }
@@ -127,8 +127,8 @@ impl<'a> Layer<'a> {
             (Self::Apt(layer), ..) => {
                 Some(apt::install::layer(number, layer, sources.apt(), has_certificates, unpacked))
             }
-            (Self::Rpm(locked), Sources::Rpm(sources), Some(Database::Rpm(system))) => {
-                Some(rpm::install::layer(locked, sources, system))
+            (Self::Rpm(layer), Sources::Rpm(sources), Some(Database::Rpm(system))) => {
+                Some(rpm::install::layer(number, layer, sources, system))
             }
             (Self::Rpm(_), ..) => None,
         }

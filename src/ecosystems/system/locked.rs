@@ -1,6 +1,6 @@
 //! The system packages in a lock entry, and what they were chosen from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Installed, Requests, Sources};
 use crate::ecosystems::{apt, rpm};
@@ -39,8 +39,14 @@ impl Locked {
 
     /// Empty unless rpm makes the changes.
     pub fn rpm(&self) -> &rpm::Locked {
-        static EMPTY: rpm::Locked =
-            rpm::Locked { install: Vec::new(), streams: BTreeMap::new(), keys: BTreeMap::new() };
+        static EMPTY: rpm::Locked = rpm::Locked {
+            install: Vec::new(),
+            remove: BTreeSet::new(),
+            earlier: Vec::new(),
+            sources: Vec::new(),
+            streams: BTreeMap::new(),
+            keys: BTreeMap::new(),
+        };
         if let Self::Rpm(locked) = self { locked } else { &EMPTY }
     }
 
@@ -61,7 +67,10 @@ impl Locked {
         match self {
             Self::Unchanged => Vec::new(),
             Self::Rpm(locked) => {
-                let is_known = |name: &str| matches!(sources, Sources::Rpm(own) if own.named(name).is_some());
+                let is_known = |name: &str| {
+                    locked.sources.iter().any(|own| own.name == name)
+                        || matches!(sources, Sources::Rpm(own) if own.named(name).is_some())
+                };
                 let strays = locked.files().filter(|(_, archive)| !is_known(&archive.from));
                 strays
                     .map(|(package, archive)| {

@@ -35,8 +35,8 @@ pub fn add_host_mirrors(settings: &mut Settings) {
 
 /// The packages that an environment lets its steps change.
 pub fn unlocked(environment: &spec::Environment) -> impl Iterator<Item = &str> {
-    let of_rpm = environment.rpm.iter().flat_map(|rpm| &rpm.unlocked).map(|name| name.as_str());
-    environment.apt.unlocked.iter().map(|name| name.as_str()).chain(of_rpm)
+    let of_rpm = environment.rpm.iter().flat_map(|rpm| &rpm.unlocked).map(|name| &**name);
+    environment.apt.unlocked.iter().map(|name| &**name).chain(of_rpm)
 }
 
 /// The name of the package that an entry of a list asks for.

@@ -185,7 +185,7 @@ impl Requests {
         entries
             .filter(|entry| entry.constraint != Constraint::Absent)
             .map(|entry| &*entry.name)
-            .chain(self.rpm.entries(platform).map(|own| rpm::name_in(&own.text)))
+            .chain(self.rpm.wanted(platform).map(|own| rpm::name_in(&own.text)))
     }
 
     /// The packages with headers that the project's own lists name, apart from the C library's, each with its place.

@@ -32,15 +32,20 @@ impl Yum {
     }
 
     /// A package has the program of its name, and a file below /usr/share. One with `Unsigned` gets no signature.
+    /// `File: PATH` adds the file that lies at that path below `files`.
     pub fn add(&self, packages: &str) {
         for line in packages.lines() {
             let (start, more) = line.split_once("; ").unwrap_or((line, ""));
             let (name, version) = start.trim().split_once(' ').unwrap();
+            let (files, tags): (Vec<&str>, Vec<&str>) = more.split("; ").partition(|own| own.starts_with("File: "));
+            let (files, folder) = (files.concat().replace("File:", ""), self.folder.display());
             let spec = format!(
                 "Name: {name}\nVersion: {version}\nRelease: 1\nSummary: a\nLicense: MIT\nBuildArch: noarch\nAutoReqProv: no\n{}\n\
                 %description\n%install\ncd %{{buildroot}} && mkdir -p usr/bin usr/share && echo 'echo {name} {version}' >usr/bin/{name}\n\
-                touch usr/share/{name}.txt && touch -d 2020-01-01 usr/*/*\n%files\n%attr(755,root,root) /usr/bin/{name}\n/usr/share/{name}.txt\n",
-                more.replace("; ", "\n").replace("Unsigned", "")
+                touch usr/share/{name}.txt && touch -d 2020-01-01 usr/*/*\n\
+                for file in {files}; do install -D {folder}/files$file .$file; done\n%files\n%attr(755,root,root) /usr/bin/{name}\n/usr/share/{name}.txt\n{}\n",
+                tags.join("\n").replace("Unsigned", ""),
+                files.replace(' ', "\n")
             );
             std::fs::write(self.folder.join("toy.spec"), spec).unwrap();
             self.shell(r#"rpmbuild --quiet -bb -D "_topdir $PWD/work" -D "_rpmdir $PWD/www" -D '__os_install_post %{nil}' toy.spec"#);
@@ -49,6 +54,13 @@ impl Yum {
             }
         }
         self.publish("");
+    }
+
+    /// Lays a file ready for a package's `File:`.
+    pub fn file(&self, path: &str, text: &str) {
+        let path = self.folder.join(format!("files{path}"));
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
     }
 
     /// Indexes the packages, runs `script`, and signs and serves the result.

@@ -12,7 +12,7 @@ use crate::ecosystems::base::Record;
 use crate::ecosystems::rpm::pins::{self, Checked, Entry};
 use crate::ecosystems::rpm::solve::Problem;
 use crate::ecosystems::rpm::source::Sources;
-use crate::ecosystems::rpm::{self, Loader, Package, Parts, Repository, Request, Universe, trust};
+use crate::ecosystems::rpm::{self, Loader, Package, Parts, Repository, Request, Universe, brought, trust};
 use crate::ecosystems::{self, Update, system};
 use crate::fetch::Fetcher;
 use crate::host::parallel;
@@ -34,13 +34,14 @@ pub(in crate::lock::resolve) struct Offer<'f> {
 pub(in crate::lock::resolve) struct Solved<'a> {
     offer: &'a Offer<'a>,
     pub checked: Checked<'a>,
+    lists: Vec<Vec<Request>>,
     last_file: Option<Arc<SourceFile>>,
 }
 
 /// How its source lists a locked package now.
 fn listing<'a>(repositories: &'a [Arc<Repository>], package: &Package) -> Option<&'a Arc<Package>> {
     let from = &package.archive.as_ref()?.from;
-    repositories.iter().find(|own| own.source.name == *from)?.packages.iter().find(|own| own.is_same(package))
+    repositories.iter().find(|own| own.source.name == *from)?.same_as(package)
 }
 
 impl<'f> Offer<'f> {
@@ -53,13 +54,25 @@ impl<'f> Offer<'f> {
         report: &mut Report,
     ) -> Result<Option<Self>> {
         let (target, history, fetcher) = (task.target, &task.history, loader.fetcher);
-        let system::Sources::Rpm(sources) = target.sources(base)? else { return Ok(None) };
+        let system::Sources::Rpm(mut sources) = target.sources(base)? else { return Ok(None) };
         report.extend(system.warnings().map(|warning| warning.at(&target.environment.base.at)));
         let old = || history.seed.own().filter(|own| own.base.os == base.os).map(|own| own.system.rpm());
-        let keys = old()
-            .chain(task.parent.iter().flat_map(|own| own.lineage()).map(|own| own.system.rpm()))
-            .flat_map(|own| own.keys.clone());
-        let Some(repositories) = loader.load(&sources, &keys.collect(), report) else { return Ok(None) };
+        let below = || task.parent.iter().flat_map(|own| own.lineage()).map(|own| own.system.rpm());
+        let keys: BTreeMap<String, String> = old().chain(below()).flat_map(|own| own.keys.clone()).collect();
+        below().for_each(|own| sources.add_brought(&own.sources, &own.keys));
+        let requests = target.environment.system.rpm();
+        let installed = task
+            .parent
+            .as_ref()
+            .map_or_else(|| base.packages(target.platform).rpm(), |parent| parent.system_packages().rpm());
+        let entries: Vec<Request> = requests.wanted(target.platform).cloned().collect();
+        let Some(repositories) = loader.load(&sources, &keys, report) else { return Ok(None) };
+        let reader = brought::Reader { fetcher, system, repositories: &repositories, platform: target.platform };
+        for package in reader.asked_for(&entries, &installed) {
+            let at = entries.iter().find(|own| own.takes(package)).map(|own| &own.at);
+            report.extend(reader.add(package, &mut sources)?.warnings().map(|warning| warning.at(at)));
+        }
+        let Some(repositories) = loader.load(&sources, &keys, report) else { return Ok(None) };
         let mut kept: Vec<Arc<Package>> = old().flat_map(|own| own.install.clone()).collect();
         kept.retain(|own| {
             own.archive.as_ref().is_some_and(|archive| repositories.iter().any(|one| one.source.name == archive.from))
@@ -93,12 +106,6 @@ impl<'f> Offer<'f> {
             };
             kept.retain(|own| !gone.is_lost(&own.name) && (!moves(own) || is_pinned(own)));
         }
-        let requests = target.environment.system.rpm();
-        let installed = task
-            .parent
-            .as_ref()
-            .map_or_else(|| base.packages(target.platform).rpm(), |parent| parent.system_packages().rpm());
-        let entries: Vec<Request> = requests.entries(target.platform).cloned().collect();
         let parts = Parts {
             system,
             installed,
@@ -131,13 +138,15 @@ impl<'f> Offer<'f> {
             Some(version) => (has(&version.to_string()), format!("Python {version}")),
             None => (self.universe.named("python3").next().is_some(), "default Python".to_owned()),
         };
+        if is_offered {
+            return Ok(());
+        }
         let offered: Vec<String> = (6..40).map(|minor| format!("3.{minor}")).filter(|version| has(version)).collect();
         let help = match offered.is_empty() {
             true => "write `from: base` or `from: conda`".to_owned(),
             false => format!("give it one of the versions {}, or write `from: conda`", wording::quoted(&offered)),
         };
-        let unknown = Diagnostic::error(Code::PackageUnknown, format!("no rpm source has a {which}"));
-        if is_offered { Ok(()) } else { Err(unknown.help(help).at(&need.at)) }
+        Err(Diagnostic::error(Code::PackageUnknown, format!("no rpm source has a {which}")).help(help).at(&need.at))
     }
 
     /// `edits` gets those of an update that moves pins.
@@ -153,7 +162,7 @@ impl<'f> Offer<'f> {
         let (universe, requests) = (&self.universe, task.target.environment.system.rpm());
         let mut entries: Vec<Request> = requests.entries(task.target.platform).cloned().collect();
         entries.extend(pythons.iter().flat_map(system::PythonNeed::rpm_requests));
-        let mut problem = Problem::new(universe, self.takes_weak);
+        let mut problem = Problem::new(universe, &entries, self.takes_weak);
         problem.prefer = self
             .kept
             .iter()
@@ -169,7 +178,8 @@ impl<'f> Offer<'f> {
             checked.is_complete = faults.is_empty();
             report.extend(faults.into_iter().take(10));
         }
-        Some(Solved { offer: self, checked, last_file: requests.last_file.clone() })
+        let lists = requests.lists(task.target.platform).map(<[Request]>::to_vec).collect();
+        Some(Solved { offer: self, checked, lists, last_file: requests.last_file.clone() })
     }
 
     /// Rewrites the exact pins of the packages that move, and gives the edits for that.
@@ -248,10 +258,9 @@ impl<'f> Offer<'f> {
 
 impl Solved<'_> {
     pub fn locked(&self) -> rpm::Locked {
-        let Offer { universe, repositories, .. } = self.offer;
-        let new = self.checked.selection.iter().map(|id| &universe.all[*id]).filter(|own| !own.is_installed);
-        let mut install: Vec<Arc<Package>> = new.map(|own| own.package.clone()).collect();
-        install.sort_by_key(|own| own.key());
+        let Offer { universe, repositories, sources, .. } = self.offer;
+        let changes = self.checked.changes();
+        let install = &changes.install;
         let modular = install.iter().filter_map(|own| universe.filter.modular.get(&own.nevra()));
         let streams = modular.map(|(name, stream, _)| (name.clone(), stream.clone())).collect();
         let is_used = |own: &&Arc<Repository>| {
@@ -265,7 +274,11 @@ impl Solved<'_> {
         for keyring in repositories.iter().filter(is_used).map(|own| &own.keyring) {
             keys.extend(keyring.fingerprints().into_iter().map(|own| (own.clone(), keyring.only(&[&own]).armoured())));
         }
-        rpm::Locked { install, streams, keys }
+        let brought = if install.is_empty() { Vec::new() } else { sources.brought.clone() };
+        let fingerprints = brought.iter().flat_map(|source| &source.keys);
+        keys.extend(fingerprints.filter_map(|own| Some((own.clone(), sources.keys.get(own)?.clone()))));
+        let earlier = self.checked.earlier_layers(self.lists.iter().map(Vec::as_slice), &changes);
+        rpm::Locked { streams, keys, earlier, sources: brought, ..changes }
     }
 
     /// For each file that stays locked and that its index now lists otherwise. Only `check` fails for one.

@@ -50,7 +50,7 @@ pub struct Undeclared<'a> {
 pub(super) fn steer(problem: &mut Problem, requests: &[Request], task: &Task, base: &Record, tables: &Tables) {
     let universe = problem.universe;
     let major_of = |own: &Package| built_for(&own.name, &own.version);
-    if !universe.all.iter().any(|own| Part::component_of(&own.package.name).is_some()) {
+    if !universe.names().any(|name| Part::component_of(name).is_some()) {
         return;
     }
     // The toolkit may itself come from the lists, so a first solve, of all that is no library, finds it.
