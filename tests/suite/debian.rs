@@ -2,13 +2,12 @@
 
 use std::process::Command;
 
-use crate::support::engine::{self, docker, inside};
+use crate::support::engine::{self, Pruned, docker, inside};
 use crate::support::{Project, Ran, given, mirror, tool, top};
 
-/// A copy of this repository's spec and what it names. Its cache is its own, so pruning that removes just its images.
+/// A copy of this repository's spec and what it names.
 pub fn this_project() -> Option<Pruned> {
-    let mut project = engine::on_debian()?;
-    project.cache = project.scratch.path().join("cache");
+    let project = engine::on_debian()?.pruned();
     Ran::of(
         Command::new("cp")
             .args(["-r", "--parents", "pinforge.yaml", "packages", "examples", "tests/images"])
@@ -16,26 +15,7 @@ pub fn this_project() -> Option<Pruned> {
             .current_dir(top()),
     )
     .ok();
-    Some(Pruned(project))
-}
-
-pub struct Pruned(Project);
-
-impl std::ops::Deref for Pruned {
-    type Target = Project;
-    fn deref(&self) -> &Project {
-        &self.0
-    }
-}
-
-impl Drop for Pruned {
-    fn drop(&mut self) {
-        let name = self.root.file_name().unwrap().to_str().unwrap();
-        let remove =
-            format!("docker images --format '{{{{.Repository}}}}:{{{{.Tag}}}}' '{name}-*' | xargs -r docker rmi");
-        drop(Command::new("sh").args(["-c", &remove]).output());
-        self.run("cache prune --all");
-    }
+    Some(project)
 }
 
 #[test]

@@ -253,22 +253,23 @@ fn a_runtime_image_follows_the_cuda_major_of_its_builder() {
 }
 
 #[test]
-#[ignore = "heavy: 10 GB of downloads and 70 GB of disk"]
+#[ignore = "heavy: 15 GB of downloads and 30 GB of disk"]
 fn five_styles_build_on_each_of_three_toolkits() {
-    let mut project = given!(engine::on_debian()).with_conda_forge();
-    project.label = Some("pinforge.test=styles".to_owned());
+    ["conda", "wheels", "debian"].into_iter().for_each(five_styles_build_on);
+}
+
+fn five_styles_build_on(toolkit: &str) {
+    let project = given!(engine::on_debian()).with_conda_forge().pruned();
     Ran::of(project.program("cp").arg("-R").arg(crate::support::top().join("tests/styles/.")).arg(".")).ok();
     let debian = given!(need("curl").and_then(|()| mirror(false)));
     let unpack = "curl -fsSL \"$0\" | tar -xJ --strip-components=1 -C bazel --wildcards --no-wildcards-match-slash \
                   '*/third_party/BUILD' '*/third_party/gpus' '*/third_party/remote_config' '*/third_party/clang_toolchain'";
     let source = format!("{debian}pool/main/t/tensorflow/tensorflow_2.14.1+dfsg.orig.tar.xz");
     Ran::of(project.program("sh").args(["-c", unpack, &source])).ok();
-    for toolkit in ["conda", "wheels", "debian"] {
-        project.run(&format!("build {toolkit} --deny warnings")).ok().says("Passed CMake finds the toolkit");
-        let styles = ["make", "cmake", "libraries", "scikit-build", "torch"];
-        for style in styles.into_iter().chain((toolkit == "debian").then_some("bazel")) {
-            let ran = project.run(&format!("run --network none {toolkit} -- sh build.sh {style}")).ok();
-            assert!(ran.stdout.lines().last().unwrap().starts_with("built"), "{toolkit}, {style}");
-        }
+    project.run(&format!("build {toolkit} --deny warnings")).ok().says("Passed CMake finds the toolkit");
+    let styles = ["make", "cmake", "libraries", "scikit-build", "torch"];
+    for style in styles.into_iter().chain((toolkit == "debian").then_some("bazel")) {
+        let ran = project.run(&format!("run --network none {toolkit} -- sh build.sh {style}")).ok();
+        assert!(ran.stdout.lines().last().unwrap().starts_with("built"), "{toolkit}, {style}");
     }
 }

@@ -1,9 +1,9 @@
 //! The projects in examples/, with the real conda-forge and the real Python index.
 
 use crate::support::project::files_below;
-use crate::support::{Project, engine, given, top};
+use crate::support::{engine, given, top};
 
-fn example(name: &str) -> Option<Project> {
+fn example(name: &str) -> Option<engine::Pruned> {
     let mut project = engine::on_debian()?.with_conda_forge();
     files_below(&top().join("examples").join(name))
         .iter()
@@ -13,7 +13,7 @@ fn example(name: &str) -> Option<Project> {
         project.read("pinforge.yaml").replace("    base:", &format!("    labels: {{pinforge.test: {own}}}\n    base:"));
     project.write("pinforge.yaml", &labelled);
     project.label = Some(format!("pinforge.test={own}"));
-    Some(project)
+    Some(project.pruned())
 }
 
 #[test]

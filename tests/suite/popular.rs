@@ -10,6 +10,7 @@ fn no_package_that_imports_is_blamed_and_most_that_lack_a_library_are() {
     let mut project = given!(engine::on_debian());
     let name = project.root.file_name().unwrap().to_str().unwrap().to_owned();
     project.label = Some(format!("pinforge.test={name}"));
+    let project = project.pruned();
     let (mut outcomes, mut false_alarms) = (std::collections::BTreeMap::<(&str, bool), Vec<String>>::new(), Vec::new());
     for group in
         std::fs::read_to_string(top().join("tests/popular.txt")).unwrap().lines().filter(|line| !line.starts_with('#'))
@@ -68,7 +69,7 @@ fn no_package_that_imports_is_blamed_and_most_that_lack_a_library_are() {
 #[ignore = "heavy: 4 GB of wheels"]
 fn the_gpu_code_of_torch_and_nvidias_libraries_is_what_cuobjdump_lists() {
     given!(need("micromamba").and(need("unzip")));
-    let project = given!(engine::on_debian()).with_conda_forge();
+    let project = given!(engine::on_debian()).with_conda_forge().pruned();
     let tools = kept("cuobjdump").join("env");
     let create = ["create", "--yes", "--channel", "conda-forge", "--prefix", tools.to_str().unwrap(), "cuda-cuobjdump"];
     if !tools.exists() {

@@ -37,6 +37,7 @@ enum Input {
     ListedPackage,
     Wheel,
     OtherWheel,
+    Venv,
     CondaPackage,
     Tool,
     SourcePackage,
@@ -55,13 +56,14 @@ enum Input {
 
 use Input::*;
 
-const INPUTS: [Input; 19] = [
+const INPUTS: [Input; 20] = [
     ParentHeader,
     ParentVariable,
     ParentPackage,
     ListedPackage,
     Wheel,
     OtherWheel,
+    Venv,
     CondaPackage,
     Tool,
     SourcePackage,
@@ -146,13 +148,14 @@ environments:
     base: {{environment: parent}}
     apt: {{manifests: [packages.txt]}}
     {}
-    python: {{from: base, venv: /v, requirements: [requirements.txt]}}
+    python: {{{}, requirements: [requirements.txt]}}
     tools: [{{name: tool, url: $SERVER/tool, sha256: {}, dest: /bin/}}]
     labels: {{round: '{}'}}
     steps: [{{copy: {{src: conf, dest: {}{}}}}}, {}]",
             self.choose(ParentPackage, ["", "headers=1", "headers=2"]),
             self.choose(ParentVariable, ["", "FLAVOUR: a", "FLAVOUR: b"]),
             self.choose(CondaPackage, ["", "conda: {packages: [data]}", "conda: {packages: [data, kit]}"]),
+            self.choose(Venv, ["from: base", "from: base", "venv: /v"]),
             sha256(tool),
             self.values[&Label],
             self.choose(CopyDestination, ["/conf", "/srv/conf", "/lib/conf"]),
@@ -193,12 +196,17 @@ environments:
 fn play(seed: u64, rounds: usize) {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut project = given!(engine::with_tools("")).with_python_index();
+    // A Python of the base's own, which takes packages without a venv too.
+    let python = "RUN python3 -m venv /opt/python\nENV PATH=/opt/python/bin:$PATH";
+    engine::derive(&project.base, &format!("FROM {}\n{python}", project.base));
     let (uv, empty) = (project.cache.clone(), project.scratch.path().join("empty"));
     // The cache that counts as empty has uv, and what was read of the base.
     project.cache = empty.clone();
     project.take_uv_from(&uv);
-    project.spec("env: {A: b}");
+    project.wheel("first 1", "");
+    project.spec("python: {from: base, packages: [first]}");
     project.run("build").ok();
+    project.run("check --deep").ok();
     project.cache = project.scratch.path().join("warm");
     Ran::of(project.program("cp").arg("-a").arg(&empty).arg(&project.cache)).ok();
 

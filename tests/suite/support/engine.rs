@@ -136,6 +136,12 @@ impl Project {
         format!("{}-{environment}:latest", self.root.file_name().unwrap().to_str().unwrap())
     }
 
+    /// It gets a cache of its own, so that pruning removes just its images.
+    pub fn pruned(mut self) -> Pruned {
+        self.cache = self.scratch.path().join("cache");
+        Pruned(self)
+    }
+
     pub fn containers(&self) -> String {
         docker(&format!("ps --all --quiet --filter label={}", self.label.as_ref().unwrap()))
     }
@@ -146,6 +152,26 @@ impl Drop for Project {
         // An image cannot go before those on top of it, so it may take a second round.
         let script = "for round in 1 2 3; do docker images --all --quiet --filter \"label=$0\" | uniq | xargs -r docker rmi --force; done";
         self.label.iter().for_each(|label| drop(Command::new("sh").args(["-c", script, label]).output()));
+    }
+}
+
+/// A project whose downloads and layers go when it does.
+pub struct Pruned(Project);
+
+impl std::ops::Deref for Pruned {
+    type Target = Project;
+    fn deref(&self) -> &Project {
+        &self.0
+    }
+}
+
+impl Drop for Pruned {
+    fn drop(&mut self) {
+        let name = self.root.file_name().unwrap().to_str().unwrap();
+        let remove =
+            format!("docker images --format '{{{{.Repository}}}}:{{{{.Tag}}}}' '{name}-*' | xargs -r docker rmi");
+        drop(Command::new("sh").args(["-c", &remove]).output());
+        self.run("cache prune --all");
     }
 }
 
