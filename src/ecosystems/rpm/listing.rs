@@ -36,7 +36,7 @@ impl Key<'_> {
 
     fn all_of(package: &Package) -> impl Iterator<Item = Key<'_>> {
         let name = |text| Capability::of(text).name;
-        let capabilities = package.provides.iter().map(name).chain(package.files.iter()).chain([&*package.name]);
+        let capabilities = package.provided_names().chain(package.files.iter());
         capabilities
             .map(Key::Capability)
             .chain(package.obsoletes.iter().map(name).map(Key::Obsoleted))

@@ -110,6 +110,11 @@ impl Package {
         Capability { name: &self.name, bound: Some(("=", &self.version)) }
     }
 
+    /// Its own name, and those that it provides.
+    pub fn provided_names(&self) -> impl Iterator<Item = &str> {
+        self.provides.iter().map(|text| Capability::of(text).name).chain([&*self.name])
+    }
+
     pub fn meets(&self, wanted: &Capability) -> bool {
         self.itself().overlaps(wanted)
             || self.provides.meet(wanted)

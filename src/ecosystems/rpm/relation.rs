@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 pub struct Relations(pub String);
 
 const BETWEEN: &str = ", ";
+/// From this many bytes on, relations are searched as one text, and not cut up. A kernel provides thousands of names.
+const WORTH_A_SEARCH: usize = 1024;
 
 impl Relations {
     pub fn as_str(&self) -> &str {
@@ -42,7 +44,9 @@ impl Relations {
 
     /// Whether one of these meets `wanted`.
     pub fn meet(&self, wanted: &Capability) -> bool {
-        // A kernel provides tens of thousands of names, so the text is searched, and not cut up.
+        if self.0.len() < WORTH_A_SEARCH {
+            return self.iter().any(|own| own.starts_with(wanted.name) && Capability::of(own).overlaps(wanted));
+        }
         let mut found =
             memchr::memmem::find_iter(self.0.as_bytes(), wanted.name).filter_map(|at| self.0.split_at_checked(at));
         found.any(|(before, rest)| {
@@ -177,6 +181,17 @@ impl<'a> Relation<'a> {
         Some(Self::Two(Box::new(first), joint, Box::new(Self::chain(rest, budget)?)))
     }
 
+    /// `false` if it cannot hold as a supplement, given the capabilities that an image may have.
+    pub fn may_be_present(&self, may_have: &dyn Fn(&Capability) -> bool) -> bool {
+        match self {
+            Self::One(own) => may_have(own),
+            Self::Two(one, Joint::And | Joint::With, other) => {
+                one.may_be_present(may_have) && other.may_be_present(may_have)
+            }
+            Self::Two(one, _, other) => one.may_be_present(may_have) || other.may_be_present(may_have),
+        }
+    }
+
     pub fn capabilities(&self) -> Vec<Capability<'a>> {
         match self {
             Self::One(own) => vec![*own],
@@ -191,7 +206,11 @@ mod tests {
 
     #[test]
     fn ranges_overlap_as_in_rpm() {
-        let meets = |provided: &str, wanted: &str| Relations(format!("ab, {provided}")).meet(&Capability::of(wanted));
+        let meets = |provided: &str, wanted: &str| {
+            let after = |count| Relations("ab, ba, ".repeat(count) + provided).meet(&Capability::of(wanted));
+            assert_eq!(after(1), after(WORTH_A_SEARCH));
+            after(0)
+        };
         for wanted in ["a", "a = 2:1.0", "a >= 1:9", "a > 2:1.0-2", "a <= 2:1.0", "a < 2:1.0^git", "a > 2:1.0~rc1"] {
             assert!(meets("a = 2:1.0-3", wanted), "{wanted}");
         }

@@ -302,11 +302,19 @@ impl<'a> Problem<'a> {
                 all.extend(unmet.map(|own| [&own[..], &[(id, false)]].concat()));
             }
         }
+        let provided: HashSet<&str, ahash::RandomState> =
+            selection.iter().flat_map(|id| universe.package(*id).provided_names()).collect();
+        let may_hold = |text: &str| {
+            Relation::of(text).may_be_present(&|wanted| wanted.name.starts_with('/') || provided.contains(wanted.name))
+        };
         let supplements = |id: &Id, has: &dyn Fn(Id) -> bool| {
             universe.package(*id).supplements.iter().any(|text| universe.holds(text, Reading::Present, has))
         };
-        let mut helpers: Vec<Id> =
-            universe.helpers().filter(|id| supplements(id, &is_chosen) && !supplements(id, &is_installed)).collect();
+        let mut helpers: Vec<Id> = universe
+            .helpers()
+            .filter(|id| universe.package(*id).supplements.iter().any(may_hold))
+            .filter(|id| supplements(id, &is_chosen) && !supplements(id, &is_installed))
+            .collect();
         helpers.retain(|id| {
             !universe.package(*id).is_multilib() && !universe.named(&universe.package(*id).name).any(is_chosen)
         });
@@ -339,7 +347,7 @@ impl<'a> Problem<'a> {
         };
         keep_least(&mut options, &|id| u32::from(all.iter().any(|other| is_older(id, *other))));
         let all = options.clone();
-        keep_least(&mut options, &|id| u32::from(all.iter().any(|other| package(*other).replaces(package(id)))));
+        keep_least(&mut options, &|id| u32::from(universe.successors(id).any(|other| all.contains(&other))));
         keep_least(&mut options, &|id| {
             u32::from(!universe.named(&package(id).name).any(|own| universe.all[own].is_installed))
         });

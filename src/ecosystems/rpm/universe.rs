@@ -174,13 +174,10 @@ impl Universe {
             Some((name, stream, is_active)) => {
                 (!is_active).then(|| format!("it is in the module `{name}:{stream}`, which is not enabled"))
             }
-            None => {
-                let package = rival?;
-                let mut names = package.provides.iter().map(|text| Capability::of(text).name).chain([&*package.name]);
-                names
-                    .any(|name| self.filter.names.contains(name))
-                    .then(|| "an enabled module has its own build of it".to_owned())
-            }
+            None => rival?
+                .provided_names()
+                .any(|name| self.filter.names.contains(name))
+                .then(|| "an enabled module has its own build of it".to_owned()),
         }
     }
 
