@@ -170,7 +170,8 @@ fn the_shipped_cuda_environments_and_the_example_job_pass() {
         docker(&format!("rmi {}", project.tag(environment)));
     }
     let shipped = project.read("pinforge.yaml");
-    let clang = "  clang: {extends: cuda-debian, apt: {packages: [clang-19]}, cuda: {compiler: clang-19}, python: {packages: [jax==0.4.38]}}";
+    let clang = "  clang: {extends: cuda-debian, apt: {packages: [clang-19]}, cuda: {compiler: clang-19}, python: {packages: [jax==0.4.38]}, \
+                 allow: [{code: cpu-framework, reason: only its import is tried}]}";
     project.write("pinforge.yaml", &shipped.replacen("environments:", &format!("environments:\n{clang}"), 1));
     project.run("build clang").ok().says("Passed a kernel compiles for sm_90").says("Passed jax imports");
     project.run("doctor clang").ok().says("clang version 19");

@@ -301,3 +301,23 @@ fn each_list_is_a_layer_that_outlasts_the_lists_after_it() {
     assert_eq!([names("1-rpms"), names("2-rpms")], ["big lib nice", "app small"]);
     assert_eq!(inside(&plain, script), "newpackage small is not installed");
 }
+
+#[test]
+#[ignore = "heavy: a base with dnf"]
+fn the_images_own_dnf_goes_on_from_a_lock_and_does_without_one() {
+    let packages = "lib 1\nsmall 1\nfull 1; Conflicts: small\napp 1; Requires: lib\nlater 1; Requires: lib";
+    let yum = given!(Yum::new(given!(engine::with_dnf()), packages));
+    let (project, names) =
+        (&yum.project, "rpm --query --all --queryformat '%{NAME}\\n' | grep -v gpg-pubkey | sort | xargs");
+    yum.wants("app, small").run("build").ok();
+    let script = format!("(dnf check && dnf install -y later && dnf remove -y app) >&2; {names}");
+    assert_eq!(inside(&project.tag("dev"), &script), "later lib small");
+
+    let own = format!("rpm: {{sources: [{SOURCE}], packages: [full, small-, app-]}}");
+    project.write(
+        "pinforge.yaml",
+        &format!("version: 1\nenvironments: {{above: {{base: '{}', {own}}}}}", project.tag("dev")),
+    );
+    project.run("render --no-lock").ok();
+    assert_eq!(inside(&project.build_rendered("above", &[]), names), "full lib");
+}

@@ -72,10 +72,27 @@ pub fn with_more_tools() -> Option<Project> {
 
 /// A stand-in for AlmaLinux: a Debian with rpm, an empty database of it, and no dpkg.
 pub fn with_rpm() -> Option<Project> {
-    let project = on_base("rpm", "")?;
+    as_almalinux(on_base("rpm", "")?, "pinforge-test-base:rpm")
+}
+
+/// The same with dnf.
+pub fn with_dnf() -> Option<Project> {
+    let (project, builder) = (on_base("rpm", "")?, on_debian()?);
+    let (tag, label) = (project.tag("dnf"), project.label.as_ref()?.replace('=', ": "));
+    let steps = "[{run: 'mkdir -p /etc/dnf/vars && echo 9 >/etc/dnf/vars/releasever'}]";
+    let keys = format!("tag: '{tag}', labels: {{{label}}}, apt: {{packages: [dnf, rpm]}}, steps: {steps}");
+    builder.write(
+        "pinforge.yaml",
+        &format!("version: 1\nenvironments: {{dnf: {{base: {{bootstrap: debian/bookworm}}, {keys}}}}}"),
+    );
+    builder.run("build").ok();
+    as_almalinux(project, &tag)
+}
+
+fn as_almalinux(project: Project, debian: &str) -> Option<Project> {
     let script = r"rm -r /var/lib/dpkg /etc/apt /etc/pinforge /usr/bin/dpkg* /usr/bin/apt* && mkdir -p /etc/rpm \
 && echo '%_dbpath /var/lib/rpm' >/etc/rpm/macros && rpm --initdb && printf 'ID=almalinux\nVERSION_ID=9.4\n' >/usr/lib/os-release";
-    derive(&project.base, &format!("FROM pinforge-test-base:rpm\nLABEL {}\nRUN {script}", project.label.as_ref()?));
+    derive(&project.base, &format!("FROM {debian}\nLABEL {}\nRUN {script}", project.label.as_ref()?));
     Some(project)
 }
 
