@@ -7,7 +7,7 @@ use crate::project::edit::Package;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// `apt:NAME`, `pip:NAME` or `conda:NAME`, with a version as that tool writes it or without
+    /// `apt:NAME`, `rpm:NAME`, `pip:NAME` or `conda:NAME`, with a version as that tool writes it or without
     #[arg(value_name = "PACKAGE", required = true)]
     packages: Vec<Package>,
     /// Default: the only one

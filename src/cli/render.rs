@@ -14,7 +14,7 @@ pub struct Arguments {
     /// Write nothing, and fail if the files differ
     #[arg(long)]
     check: bool,
-    /// Leave the versions to apt and pip; needs no lock and no network
+    /// Leave the versions to the package managers; needs no lock and no network
     #[arg(long)]
     no_lock: bool,
     /// The folder that gets a folder for each environment (default: the project's docker/)

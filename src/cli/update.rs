@@ -19,7 +19,7 @@ pub struct Arguments {
     /// Only what is gone from its source, as little as can be
     #[arg(long)]
     missing: bool,
-    /// Rewrite exact pins in the apt lists too
+    /// Move exact pins too, and rewrite them in the project's files
     #[arg(long)]
     pins: bool,
     /// Keep only the updates with which this job of the spec passes, in the job's environment

@@ -118,7 +118,7 @@ codes! {
         "Remove the pin, unless you want it to guard against a change of the base."
     StepRunsApt "step-runs-apt" Project
         "A step installs or removes packages behind the lock's back."
-        "Move the packages to a list, or name them in `apt.unlocked`."
+        "Move the packages to a list, or name them in `apt.unlocked` or `rpm.unlocked`."
     AptCall "apt-call" Project
         "An `apt-get install` in a Dockerfile lacks `-y`, or an `apt-get update` before it."
         "Add `-y`, and run `apt-get update` in the same RUN."
@@ -165,7 +165,7 @@ codes! {
         "The registry has no such image, tag or platform."
         "Correct the name or tag. For a private image, log in with `docker login`."
     BaseUnsupported "base-unsupported" Project
-        "The base lacks what a key needs: dpkg and apt for `apt`, glibc for `conda`, or a Python for `from: base`."
+        "The base lacks what a key needs: dpkg and apt for `apt`, rpm for `rpm`, glibc for `conda`, or a Python for `from: base`."
         "Take another base, or get the packages from where the base allows, such as `from: conda` for Python."
     BaseMoved "base-moved" Project
         "The base's tag now names another image than the locked one, or none."

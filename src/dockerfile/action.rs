@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::dnf_call::DnfAction;
 use crate::diagnostic::Position;
 use crate::ecosystems::apt::{List, sources_list};
 use crate::formats::shell::Gap;
-use crate::model::Address;
+use crate::model::{Address, Ecosystem};
 use crate::spec::Preset;
 
 pub struct Event {
@@ -33,8 +34,8 @@ pub enum Action {
     Upkeep,
     /// dpkg's lists of its packages' files are removed, to save room.
     DropsRecords,
-    Upgrade,
-    Dnf(super::dnf_call::DnfAction),
+    Upgrade(Ecosystem),
+    Dnf(DnfAction),
     Python(super::python_action::PythonAction),
     /// Installs packages whose names are not known.
     Unnamed,
@@ -42,6 +43,18 @@ pub enum Action {
     Lost(&'static str),
     /// Shell code that could not be evaluated, and may do anything.
     Unread(Gap),
+}
+
+impl Action {
+    /// Whose installed packages it changes, if those of a distribution.
+    pub fn changed_system(&self) -> Option<Ecosystem> {
+        match self {
+            Self::Install(_) | Self::Remove(_) => Some(Ecosystem::Apt),
+            Self::Dnf(DnfAction::Install(_) | DnfAction::Remove(_)) => Some(Ecosystem::Rpm),
+            Self::Upgrade(system) => Some(*system),
+            _ => None,
+        }
+    }
 }
 
 /// Where a key is put, which decides the sources that it counts for.

@@ -13,6 +13,7 @@ use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
 use crate::ecosystems::apt::List;
 use crate::ecosystems::apt::list::{self, Request};
 use crate::formats::shell::{Argument, Call, Certainty, Text};
+use crate::model::Ecosystem;
 
 /// How many different installs one RUN may come to. Each is solved.
 const INSTALLS: usize = 256;
@@ -35,7 +36,7 @@ impl Walk<'_> {
                 Action::Remove(operands.filter_map(Argument::known).map(str::to_owned).collect())
             }
             Some(Some("update")) => Action::Indexes(true),
-            Some(Some("upgrade" | "dist-upgrade" | "full-upgrade")) => Action::Upgrade,
+            Some(Some("upgrade" | "dist-upgrade" | "full-upgrade")) => Action::Upgrade(Ecosystem::Apt),
             Some(Some("build-dep" | "satisfy") | None) => Action::Unnamed,
             None if !line.operands.is_empty() => Action::Unnamed,
             _ => Action::Upkeep,

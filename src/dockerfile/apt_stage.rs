@@ -195,7 +195,7 @@ impl Apt {
                 self.is_blind = true;
                 report.push(not_followed(gap, at));
             }
-            Action::Upgrade => {
+            Action::Upgrade(_) => {
                 report.push(not_followed("an upgrade changes the versions that later commands meet", at))
             }
             Action::Unnamed => report

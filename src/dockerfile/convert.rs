@@ -22,7 +22,7 @@ use crate::ecosystems::base::Locator;
 use crate::ecosystems::python::Installed;
 use crate::formats::shell::Mode;
 use crate::formats::yaml::de::Either;
-use crate::model::{Platform, PythonVersion, Variables, limits, slug};
+use crate::model::{Ecosystem, Platform, PythonVersion, Variables, limits, slug};
 use crate::spec::{self, Root};
 
 pub(super) fn map<const N: usize>(entries: [(&str, Value); N]) -> Value {
@@ -82,8 +82,8 @@ pub(super) struct Keys {
     rpm: super::convert_rpm::Keys,
     allow_downgrade: Vec<String>,
     allow_held_change: Vec<String>,
-    /// A step installs or removes packages of apt.
-    pub(super) changes_packages: bool,
+    /// The distribution's package manager, if a step installs or removes packages with it.
+    unlocked: Option<Ecosystem>,
     env: Mapping,
     labels: Mapping,
     pub(super) steps: Vec<Value>,
@@ -165,7 +165,39 @@ fn has_own_python(locator: Locator, image: &str, version: Option<&PythonVersion>
     Ok(found.is_some_and(|own| !own.installation.program.starts_with("/usr/bin/")))
 }
 
+fn system_of(locator: Locator, image: &str) -> Result<Ecosystem> {
+    let base = locator.current(&image.parse().map_err(anyhow::Error::msg)?, Platform::Amd64, false)?;
+    Ok(if base.record.has_rpms() { Ecosystem::Rpm } else { Ecosystem::Apt })
+}
+
 impl Converter<'_> {
+    /// Lets a step change the distribution's packages. `changed` has the package manager of each of its calls.
+    pub(super) fn unlock(&mut self, changed: &[Ecosystem], at: &Position) {
+        if changed.is_empty() {
+            return;
+        }
+        // A script for several distributions may call both, and runs only the base's.
+        let system = if changed.contains(&Ecosystem::Rpm) {
+            system_of(self.locator, &self.image).unwrap_or_else(|error| {
+                let message =
+                    format!("{} is taken to have rpm packages, since it cannot be read: {error:#}", self.image);
+                self.report.push(Diagnostic::warning(Code::NotFollowed, message).at(at));
+                Ecosystem::Rpm
+            })
+        } else {
+            self.keys.unlocked.unwrap_or(Ecosystem::Apt)
+        };
+        self.keys.unlocked = Some(system);
+        let message = format!(
+            "this stays a step and changes packages, so `{system}.unlocked` lets the image differ from its lock"
+        );
+        self.report.push(
+            Diagnostic::warning(Code::StepRunsApt, message)
+                .help("move what it installs to a list, and what only a build needs to an environment of its own")
+                .at(at),
+        );
+    }
+
     pub(super) fn lost(&mut self, what: &str, at: &Position) {
         self.report.push(Diagnostic::warning(Code::NotFollowed, format!("{what} was not carried over")).at(at));
     }
@@ -288,7 +320,7 @@ impl Converter<'_> {
                 self.keys.pythons.add(action, at)
             }
             Action::Dnf(action) => self.keys.rpm.add(action),
-            Action::Upgrade => self.lost("this upgrade of the base's packages", at),
+            Action::Upgrade(_) => self.lost("this upgrade of the base's packages", at),
             Action::DropsRecords => self.lost("this removal of dpkg's records, which the image's tests need,", at),
             Action::Preset(preset, url) => {
                 self.keys.sources.push(map([("preset", preset.to_string().into()), ("url", value(url))]))
@@ -377,18 +409,19 @@ impl Converter<'_> {
         }
         let starts_in_folder = keys.steps.first().is_some_and(|step| step.get("workdir").is_some());
         let workdir = if starts_in_folder { keys.steps.remove(0)["workdir"].clone() } else { Value::Null };
+        let unlocked = |system| value((keys.unlocked == Some(system)).then_some(["*"]));
         let apt = [
             ("sources", value(keys.sources)),
             ("manifests", value(keys.manifests)),
             ("allow-downgrade", value(keys.allow_downgrade)),
             ("allow-held-change", value(keys.allow_held_change)),
-            ("unlocked", value(keys.changes_packages.then_some(["*"]))),
+            ("unlocked", unlocked(Ecosystem::Apt)),
         ];
         let mut all = map([
             ("base", base),
             ("internal", value(is_internal.then_some(true))),
             ("apt", map(apt)),
-            ("rpm", keys.rpm.finish(name, files)),
+            ("rpm", keys.rpm.finish(name, unlocked(Ecosystem::Rpm), files)),
             ("conda", conda),
             ("python", python),
             ("env", keys.env.into()),

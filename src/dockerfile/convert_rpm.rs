@@ -43,7 +43,7 @@ impl Keys {
     }
 
     /// The list goes into `files`.
-    pub fn finish(self, name: &str, files: &mut BTreeMap<String, String>) -> Value {
+    pub fn finish(self, name: &str, unlocked: Value, files: &mut BTreeMap<String, String>) -> Value {
         let list = (!self.entries.is_empty()).then(|| format!("packages/{name}.rpms.txt"));
         files.extend(list.clone().map(|path| (path, lines(&self.entries))));
         let nvidia = self.nvidia.map(|url| map([("preset", "nvidia-cuda".into()), ("url", value(url))]));
@@ -53,6 +53,7 @@ impl Keys {
             ("modules", value(self.modules)),
             ("weak", value(self.weak.first().copied().flatten().filter(|_| self.weak.len() == 1))),
             ("manifests", value(Vec::from_iter(list))),
+            ("unlocked", unlocked),
         ])
     }
 }

@@ -174,9 +174,7 @@ impl Converter<'_> {
         for range in parts.ranges.iter().cloned() {
             let actions: Vec<Event> = events.extract_if(.., |event| range.contains(&event.root)).collect();
             let is_script = actions.iter().any(|event| event.at.file.name != at.file.name);
-            let changes = actions
-                .iter()
-                .any(|event| matches!(event.action, Action::Install(_) | Action::Remove(_) | Action::Upgrade));
+            let changed: Vec<_> = actions.iter().filter_map(|event| event.action.changed_system()).collect();
             let place = at.file.at(offset + range.start..offset + range.end);
             let calls_pip = actions
                 .iter()
@@ -188,16 +186,7 @@ impl Converter<'_> {
                 }
                 continue;
             }
-            let stays = Diagnostic::warning(
-                Code::StepRunsApt,
-                "this stays a step and changes packages, so `apt.unlocked` lets the image differ from its lock",
-            );
-            self.keys.changes_packages |= changes;
-            self.report.extend(changes.then(|| {
-                stays
-                    .help("move what it installs to a list, and what only a build needs to an environment of its own")
-                    .at(&place)
-            }));
+            self.unlock(&changed, &place);
             let unlocked = Diagnostic::warning(
                 Code::NotFollowed,
                 format!("this stays a step, whose packages are not locked: {obstacle}"),
@@ -266,7 +255,7 @@ fn package_commands(run: &Run, events: &[Event], at: &Position) -> Option<Vec<st
             }
             action => matches!(
                 action,
-                Action::Install(_) | Action::Dnf(_) | Action::Indexes(_) | Action::Upkeep | Action::Upgrade
+                Action::Install(_) | Action::Dnf(_) | Action::Indexes(_) | Action::Upkeep | Action::Upgrade(_)
             ),
         };
         let range = event.at.range.start.checked_sub(run.offset)?..event.at.range.end.checked_sub(run.offset)?;

@@ -6,7 +6,7 @@ use super::line::Line;
 use super::walk::Walk;
 use crate::ecosystems::rpm::Request;
 use crate::formats::shell::{Argument, Call, Certainty, Text};
-use crate::model::Address;
+use crate::model::{Address, Ecosystem};
 
 #[rustfmt::skip]
 const WITH_VALUE: &[&str] = &[
@@ -84,7 +84,7 @@ impl Walk<'_> {
                 Action::Dnf(DnfAction::Modules(names(2)))
             }
             [Some("remove" | "erase"), ..] => Action::Dnf(DnfAction::Remove(names(1))),
-            [Some("update" | "upgrade" | "distro-sync"), ..] => Action::Upgrade,
+            [Some("update" | "upgrade" | "distro-sync"), ..] => Action::Upgrade(Ecosystem::Rpm),
             [Some("module"), Some("reset" | "list"), ..] => Action::Upkeep,
             [
                 Some("module" | "builddep" | "localinstall" | "swap" | "downgrade" | "versionlock" | "copr") | None,

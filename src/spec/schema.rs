@@ -151,9 +151,9 @@ pub struct Rpm {
     pub sources: Vec<Spanned<RpmSource>>,
     /// Sources that the base has and leaves disabled, such as `powertools` or `crb`.
     pub enable: Vec<Text>,
-    /// Package lists, as paths or maps, with entries as dnf takes them. All are solved and installed together.
+    /// Package lists, as paths or maps, with entries as dnf takes them. Each becomes a layer, in this order, and all are solved together.
     pub manifests: Vec<Spanned<Either<String, Manifest>>>,
-    /// More entries, written as in a list.
+    /// More entries, written as in a list. They make the last package layer.
     pub packages: Vec<Text>,
     /// The streams of modules, each as `NAME:STREAM`.
     pub modules: Vec<Text>,
@@ -234,7 +234,7 @@ pub struct Conda {
 pub struct Python {
     /// Such as `3.11`, or `3.13t` for a free-threaded build. Default: the one that `from` gives.
     pub version: Option<Spanned<PythonVersion>>,
-    /// `apt`, `conda`, or `base` for the Python on the base's PATH, whose packages stay wherever they fit. Default: `conda` if the `conda` key brings a Python, and else `apt`.
+    /// `apt` for the distribution's package, also where that is an rpm; `conda`; or `base` for the Python on the base's PATH, whose packages stay wherever they fit. Default: `conda` if the `conda` key brings a Python, and else `apt`.
     pub from: Option<Spanned<Provider>>,
     /// A folder with a pyproject.toml, a setup.py or a setup.cfg. Its uv.lock or poetry.lock, or its uv workspace's lock, decides the versions.
     pub project: Option<Text>,

@@ -196,6 +196,45 @@ fn the_images_own_rpm_installs_the_same_image_twice_and_a_breaking_update_is_fou
 }
 
 #[test]
+fn a_step_that_changes_packages_is_told_before_the_build() {
+    let yum = given!(yum("lib 1")).on_base(&[], &[]);
+    let check = |script: &str, keys: &str| {
+        yum.project.spec(&format!("rpm: {{sources: [{SOURCE}]{keys}}}\nsteps: [{{run: '{script}'}}]"));
+        yum.project.run("check").ok()
+    };
+    for script in ["dnf -y install lib", "yum update -y", "rpm -ivh a.rpm", "rpm --nodeps -e lib"] {
+        check(script, "").says("warning[step-runs-apt]").says("`rpm.unlocked`");
+        check(script, ", unlocked: [lib]").never_says("warning");
+    }
+    check("dnf clean all; rpm -q -i lib; rpm -qi lib; rpm --import key; rpm -E %rhel", "").never_says("warning");
+    check("which apt-get && apt-get install lib", "").never_says("warning");
+    yum.project.spec("steps: [{run: dnf -y install lib}]");
+    yum.project.run("check").ok().never_says("warning");
+}
+
+#[test]
+fn a_converted_step_may_change_packages() {
+    let yum = given!(yum("lib 1")).on_base(&[], &[PLAIN_SOURCE]);
+    let project = &yum.project;
+    let either = "if curl -f $SERVER; then apt-get remove -y lib; else dnf remove -y lib; fi";
+    for script in [
+        "dnf remove -y lib",
+        "dnf install -y --allowerasing lib",
+        "for a in 1 2; do dnf update -y | tee log; done",
+        either,
+    ] {
+        project.write("Dockerfile", &format!("FROM $BASE\nRUN {script}\n"));
+        project.run("init --from Dockerfile").ok().says("`rpm.unlocked`");
+        let spec: serde_yaml::Value = serde_yaml::from_str(&project.read("pinforge.yaml")).unwrap();
+        assert_eq!(spec["environments"]["devel"]["rpm"]["unlocked"][0], "*");
+        project.run("lock").ok().never_says("step-runs-apt");
+        ["pinforge.yaml", "pinforge.lock"]
+            .iter()
+            .for_each(|file| std::fs::remove_file(project.root.join(file)).unwrap());
+    }
+}
+
+#[test]
 fn a_python_comes_from_the_distributions_package() {
     let yum = given!(yum("python3.11 3.11.9\npython3.12 3.12.1")).on_base(&[], &[]);
     let lock = |version: &str| {

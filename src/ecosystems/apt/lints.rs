@@ -2,53 +2,12 @@
 
 use super::{Constraint, List, Source, Trust, Universe, preset};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::formats::shell;
 use crate::model::Os;
-use crate::spec;
 
 const CODENAMES: [&str; 15] = [
     "stretch", "buster", "bullseye", "bookworm", "trixie", "forky", "xenial", "bionic", "focal", "jammy", "noble",
     "oracular", "plucky", "questing", "resolute",
 ];
-
-/// Steps that change packages behind the lock's back. With `apt.unlocked`, the project has said that it knows.
-pub fn steps(environment: &spec::Environment) -> Vec<Diagnostic> {
-    let changes_packages = |command: &shell::Call| {
-        let has = |words: &[&str]| {
-            command.arguments.iter().any(|argument| argument.known().is_some_and(|word| words.contains(&word)))
-        };
-        match command.program() {
-            Some("apt" | "apt-get" | "aptitude") => has(&[
-                "install",
-                "reinstall",
-                "remove",
-                "purge",
-                "upgrade",
-                "dist-upgrade",
-                "full-upgrade",
-                "autoremove",
-                "build-dep",
-                "satisfy",
-            ]),
-            Some("dpkg") => has(&["-i", "--install", "--unpack", "-r", "--remove", "-P", "--purge"]),
-            _ => false,
-        }
-    };
-    if !environment.apt.unlocked.is_empty() {
-        return Vec::new();
-    }
-    let finding = |script: &spec::Text| {
-        let program =
-            shell::find_call(script, &|call| call.program().filter(|_| changes_packages(call)).map(str::to_owned))?;
-        let message = format!("this step runs {program}, so the image will differ from the lock");
-        Some(
-            Diagnostic::warning(Code::StepRunsApt, message)
-                .help("move the packages to a list, or name those that it changes in `apt.unlocked`")
-                .at(&script.at),
-        )
-    };
-    environment.scripts().filter_map(finding).collect()
-}
 
 /// Declared sources that name another release than the base's.
 pub fn releases(sources: &[Source], os: &Os) -> Vec<Diagnostic> {

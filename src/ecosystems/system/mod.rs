@@ -10,6 +10,7 @@ mod installed;
 mod locked;
 mod requests;
 mod sources;
+mod steps;
 
 use super::{apt, rpm};
 use crate::diagnostic::{Diagnostic, Position};
@@ -24,6 +25,7 @@ pub use locked::{Inputs, Locked};
 pub use requests::{Compression, Needs, PYTHON_LIST, PythonNeed, Reader, Requests};
 pub use rpm::condense;
 pub use sources::Sources;
+pub use steps::steps_that_change_packages;
 
 /// The PATH of an image that sets none, and of a bootstrapped one.
 pub const DEFAULT_PATH: &str = apt::bootstrap::PATH;

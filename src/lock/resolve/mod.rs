@@ -201,7 +201,7 @@ impl<'a> Resolver<'a> {
             _ => None,
         };
         let is_check = matches!(self.mode, Mode::Check { .. });
-        report.extend(system::steps_that_change_packages(environment));
+        report.extend(ecosystems::system::steps_that_change_packages(environment));
         report.extend(fetches::unlocked(environment).filter(|_| is_check));
         let mut fresh =
             self.old.fresh_on(target, parent.as_ref()).ok().filter(|locked| !self.lacks_variables(target, locked));

@@ -56,11 +56,6 @@ pub(super) struct Addition {
     pub edits: Vec<Edit>,
 }
 
-/// A warning for each step that changes system packages, which the lock would not know.
-pub(super) fn steps_that_change_packages(environment: &spec::Environment) -> Vec<Diagnostic> {
-    crate::ecosystems::apt::lints::steps(environment)
-}
-
 /// The error for a key of the spec that names a package manager which the base lacks.
 pub(super) fn check_manager(environment: &spec::Environment, base: &Record) -> Result<(), Diagnostic> {
     if let Some(rpm) = environment.rpm.as_ref().filter(|_| !(base.has_rpms() && base.can_install())) {
