@@ -11,6 +11,8 @@ use serde_yaml::{Mapping, Value};
 use super::action::{Action, Event};
 use super::check::{context, with_platform};
 use super::convert_python;
+use super::convert_system::{Bottom, PackagedPythons};
+use super::dnf_call::DnfAction;
 use super::files::Files;
 use super::follow::Follower;
 use super::python_action::PythonAction;
@@ -19,7 +21,6 @@ use super::syntax::{self, Dockerfile, Item};
 use crate::diagnostic::{Code, Diagnostic, Position, Report, SourceFile};
 use crate::ecosystems::apt::{Keyring, sources_list};
 use crate::ecosystems::base::Locator;
-use crate::ecosystems::python::Installed;
 use crate::formats::shell::Mode;
 use crate::formats::yaml::de::Either;
 use crate::model::{Ecosystem, Platform, PythonVersion, Variables, limits, slug};
@@ -53,8 +54,7 @@ pub(super) struct Converter<'a> {
     pub(super) keys: Keys,
     /// The venvs and prefixes of the stages below.
     inherited: Vec<String>,
-    /// This stage or one below it installs a Python with apt.
-    has_apts_python: bool,
+    packaged: PackagedPythons,
     /// The image at the bottom of the stage.
     image: String,
     /// Who runs a RUN here, if that is not root.
@@ -65,7 +65,7 @@ pub(super) struct Converter<'a> {
 #[derive(Clone)]
 struct Ended {
     follower: Follower,
-    has_apts_python: bool,
+    packaged: PackagedPythons,
     image: String,
     user: Option<String>,
 }
@@ -117,15 +117,14 @@ pub fn convert(
         let parent = dockerfile.stage(&stage.from, index);
         let first = || {
             let follower = Follower::new(Files::new(context.clone(), None), Platform::Amd64, true);
-            Ended { follower, has_apts_python: false, image: stage.from.clone(), user: None }
+            Ended { follower, packaged: PackagedPythons::default(), image: stage.from.clone(), user: None }
         };
-        let Ended { mut follower, has_apts_python, image, user } =
-            parent.map_or_else(first, |parent| ended[parent].clone());
+        let Ended { mut follower, packaged, image, user } = parent.map_or_else(first, |parent| ended[parent].clone());
         follower.arguments.clear();
         follower.seen.note(&stage.from);
         let mut converter = Converter {
             inherited: follower.seen.pythons.folders.iter().cloned().collect(),
-            has_apts_python,
+            packaged,
             image,
             user,
             locator,
@@ -139,10 +138,10 @@ pub fn convert(
             keys: Keys::default(),
         };
         stage.items.iter().for_each(|(item, at)| converter.item(item, at, &given));
-        let Converter { follower, has_apts_python, image, user, keys, .. } = &converter;
+        let Converter { follower, packaged, image, user, keys, .. } = &converter;
         ended.push(Ended {
             follower: follower.clone(),
-            has_apts_python: *has_apts_python,
+            packaged: packaged.clone(),
             image: image.clone(),
             user: user.clone(),
         });
@@ -157,19 +156,6 @@ pub fn convert(
     Ok(files)
 }
 
-/// Whether the PATH of `image` leads to a Python of this version that is not its distribution's.
-fn has_own_python(locator: Locator, image: &str, version: Option<&PythonVersion>) -> Result<bool> {
-    let base = locator.current(&image.parse().map_err(anyhow::Error::msg)?, Platform::Amd64, false)?;
-    let Some(record) = &base.record.image else { return Ok(false) };
-    let found = Installed::in_image(&locator.summary(record, Platform::Amd64)?, &base.record.env, version, &|_| None);
-    Ok(found.is_some_and(|own| !own.installation.program.starts_with("/usr/bin/")))
-}
-
-fn system_of(locator: Locator, image: &str) -> Result<Ecosystem> {
-    let base = locator.current(&image.parse().map_err(anyhow::Error::msg)?, Platform::Amd64, false)?;
-    Ok(if base.record.has_rpms() { Ecosystem::Rpm } else { Ecosystem::Apt })
-}
-
 impl Converter<'_> {
     /// Lets a step change the distribution's packages. `changed` has the package manager of each of its calls.
     pub(super) fn unlock(&mut self, changed: &[Ecosystem], at: &Position) {
@@ -178,7 +164,7 @@ impl Converter<'_> {
         }
         // A script for several distributions may call both, and runs only the base's.
         let system = if changed.contains(&Ecosystem::Rpm) {
-            system_of(self.locator, &self.image).unwrap_or_else(|error| {
+            Bottom { locator: self.locator, image: &self.image }.system().unwrap_or_else(|error| {
                 let message =
                     format!("{} is taken to have rpm packages, since it cannot be read: {error:#}", self.image);
                 self.report.push(Diagnostic::warning(Code::NotFollowed, message).at(at));
@@ -319,7 +305,12 @@ impl Converter<'_> {
                 self.keep_owner(&action, at);
                 self.keys.pythons.add(action, at)
             }
-            Action::Dnf(action) => self.keys.rpm.add(action),
+            Action::Dnf(action) => {
+                if let DnfAction::Install(install) = &action {
+                    install.requests.iter().for_each(|request| self.packaged.note_rpm(request));
+                }
+                self.keys.rpm.add(action)
+            }
             Action::Upgrade(_) => self.lost("this upgrade of the base's packages", at),
             Action::DropsRecords => self.lost("this removal of dpkg's records, which the image's tests need,", at),
             Action::Preset(preset, url) => {
@@ -331,8 +322,7 @@ impl Converter<'_> {
                     self.lost("what these packages recommend, which pinforge never installs,", at);
                 }
                 for list in &install.lists {
-                    let is_python = |name: &str| name.starts_with("python3") || name == "python-is-python3";
-                    self.has_apts_python |= list.requests.iter().any(|request| is_python(&request.name));
+                    list.requests.iter().for_each(|request| self.packaged.note_deb(request));
                     match list.file.as_ref().and_then(|file| self.relative(&file.path)) {
                         Some(path) => self.keys.manifests.push(path),
                         None => self.keys.packages.extend(list.requests.iter().map(ToString::to_string)),
@@ -376,19 +366,10 @@ impl Converter<'_> {
             ]));
         }
         let conda = keys.pythons.conda(&self.root.0, self.report);
-        let (locator, image) = (self.locator, &self.image);
-        let mut is_apts = |version: Option<&PythonVersion>, report: &mut Report| {
-            let unread = |error| {
-                let message =
-                    format!("apt's Python is taken for the one on the PATH, since {image} cannot be read: {error:#}");
-                report.push(
-                    Diagnostic::warning(Code::NotFollowed, message).help("if the base has its own, write `from: base`"),
-                );
-                false
-            };
-            self.has_apts_python && !has_own_python(locator, image, version).unwrap_or_else(unread)
-        };
-        let python = keys.pythons.python(self.root, name, &mut is_apts, files, self.report);
+        let bottom = Bottom { locator: self.locator, image: &self.image };
+        let on_path =
+            |version: Option<&PythonVersion>, report: &mut Report| self.packaged.on_path(bottom, version, report);
+        let python = keys.pythons.python(self.root, name, &on_path, files, self.report);
         for folder in keys.pythons.folders() {
             // The spec sets these itself.
             let (entry, path) =

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_yaml::Value;
 
 use super::convert::{map, value};
+use super::convert_system::SystemPython;
 use super::python_action::{Conda, Entry, Pip, Python, PythonAction, Venv, relative};
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::ecosystems::lines;
@@ -143,12 +144,12 @@ impl Keys {
         ])
     }
 
-    /// `is_apts` tells whether the system's Python of a version is one that apt installs. New lists go into `files`.
+    /// `on_path` tells where the system's Python of a version comes from. New lists go into `files`.
     pub fn python(
         &self,
         root: &Root,
         name: &str,
-        is_apts: &mut dyn FnMut(Option<&PythonVersion>, &mut Report) -> bool,
+        on_path: &dyn Fn(Option<&PythonVersion>, &mut Report) -> SystemPython,
         files: &mut BTreeMap<String, String>,
         report: &mut Report,
     ) -> Value {
@@ -156,15 +157,17 @@ impl Keys {
         order.sort_by_key(|own| own.venv.is_none());
         let mut all = Vec::new();
         for (number, own) in order.into_iter().enumerate() {
-            let (from, version): (&str, Option<&PythonVersion>) =
+            let (from, version): (&str, Option<PythonVersion>) =
                 match own.venv.as_ref().map_or(&own.python, |venv| &venv.of) {
                     Python::In(folder) if self.has_prefix(folder) => ("conda", None),
                     Python::In(_) => ("base", None),
-                    Python::System(version) if is_apts(version.as_ref(), report) => ("apt", version.as_ref()),
-                    Python::System(version @ Some(_)) if own.venv.as_ref().is_some_and(|venv| venv.is_uvs) => {
-                        ("conda", version.as_ref())
-                    }
-                    Python::System(version) => ("base", version.as_ref()),
+                    Python::System(version) => match on_path(version.as_ref(), report) {
+                        SystemPython::Packaged(version) => ("apt", version),
+                        _ if version.is_some() && own.venv.as_ref().is_some_and(|venv| venv.is_uvs) => {
+                            ("conda", version.clone())
+                        }
+                        SystemPython::OfBase => ("base", version.clone()),
+                    },
                 };
             let changed = match (from, &own.venv) {
                 ("apt", None) => Some(

@@ -10,6 +10,7 @@ mod convert_fetches;
 mod convert_python;
 mod convert_rpm;
 mod convert_steps;
+mod convert_system;
 mod dnf_call;
 mod dnf_stage;
 mod documents;

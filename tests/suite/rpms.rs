@@ -249,6 +249,27 @@ fn a_python_comes_from_the_distributions_package() {
 }
 
 #[test]
+fn a_conversion_gives_pip_the_python_that_dnf_installs() {
+    let yum = given!(yum("lib 1")).on_base(&[], &[PLAIN_SOURCE]);
+    let project = &yum.project;
+    for (packages, pip, version) in [
+        ("python39 python39-pip", "python3 -m pip", Some("3.9")),
+        ("python39 python3.12-pip", "pip3", Some("3.12")),
+        ("python3-pip python3.12", "pip3", None),
+        ("python3-pip python3.12", "python3.12 -m pip", Some("3.12")),
+    ] {
+        project
+            .write("Dockerfile", &format!("FROM $BASE AS a\nRUN dnf install -y {packages}\nRUN {pip} install six\n"));
+        project.run("init --from Dockerfile").ok().says("go into a venv");
+        let spec: serde_yaml::Value = serde_yaml::from_str(&project.read("pinforge.yaml")).unwrap();
+        let python = &spec["environments"]["a"]["python"];
+        assert_eq!((python["from"].as_str(), python["version"].as_str()), (Some("apt"), version), "{packages}");
+        std::fs::remove_file(project.root.join("pinforge.yaml")).unwrap();
+        std::fs::remove_dir_all(project.root.join("packages")).unwrap();
+    }
+}
+
+#[test]
 fn a_package_in_the_way_is_named_and_can_be_removed() {
     let packages = "small 1; Provides: fetcher\nfull 1; Provides: fetcher; Conflicts: small\nuser 1; Requires: fetcher
         app 1; Recommends: nice\nnice 1";
