@@ -36,6 +36,7 @@ fn a_lock_of_version_2_opens_whole() {
 fn a_lock_of_version_3_opens_whole() {
     opens_whole(&Project::of_format("3"), "app=1 built=1 helper=2");
     opens_whole(&Project::of_format("3-rpm"), "app=1.0-1 lib=1.0-1");
+    opens_whole(&Project::of_format("3-rpm-layers"), "full=1-1 lib=1-1 more-release=1-1 tool=1-1");
     opens_whole(&Project::of_format("3-fetch"), "a=78e201fc300e lib=7ddf38a3df8e061cfccfcd85b89af235cc331c5e");
 }
 

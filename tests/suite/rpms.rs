@@ -2,7 +2,7 @@
 
 use crate::support::engine::{self, docker, inside};
 use crate::support::yum::{SOURCE, Yum};
-use crate::support::{Project, given};
+use crate::support::{Project, Ran, given, need};
 
 const OWN_SOURCE: (&str, &str) = (
     "etc/yum.repos.d/own.repo",
@@ -129,6 +129,15 @@ fn an_address_may_name_the_release_which_without_a_lock_is_left_to_dnf() {
 }
 
 #[test]
+fn the_scripts_pass_shellcheck() {
+    let yum = given!(yum("lib 1")).on_base(&[], &[]);
+    yum.wants("lib").run("render").ok();
+    given!(need("shellcheck"));
+    Ran::of(yum.project.program("sh").args(["-ec", "shellcheck docker/dev/setup.rpms.sh docker/dev/setup.repos.sh"]))
+        .ok();
+}
+
+#[test]
 fn what_is_altered_or_unsigned_is_not_locked() {
     let yum = given!(yum("good 1\nbare 1; Unsigned\nforged 1")).on_base(&[], &[]);
     yum.wants("good, bare").run("lock").ends(1).says("error[signature-missing]").says("rpms.txt:2");
@@ -193,6 +202,40 @@ fn the_images_own_rpm_installs_the_same_image_twice_and_a_breaking_update_is_fou
     project.run("update").ok();
     let found = project.run("bisect good.lock --format json -- sh -c 'lib | grep 1.0'").ok().json();
     assert_eq!(Vec::from_iter(found["changes"].as_array().unwrap().iter().map(|own| &own["name"])), ["lib"]);
+}
+
+/// It has a layer that installs, and one that only removes.
+fn gives_one_id_and_a_sound_database(project: Project) {
+    let yum = given!(Yum::new(project, "lib 1\nsmall 1\napp 1; Requires: lib"));
+    let above = "above: {base: {environment: dev}, rpm: {packages: [small-]}}";
+    yum.project.spec(&format!("rpm: {{sources: [{SOURCE}], packages: [app, small]}}\n---\n  {above}"));
+    let image = yum.project.tag("above");
+    let built = |command: &str| {
+        yum.project.run(command).ok();
+        docker(&format!("inspect --format {{{{.Id}}}} {image}"))
+    };
+    assert_eq!(built("build"), built("build --no-cache"));
+    let script = "rpmdb --verifydb && rpm --verify --all && rpm --query --file /usr/bin/lib /usr/bin/app \
+        --queryformat '%{NAME} %{INSTALLTIME}, ' && ! rpm --erase lib && rpm --erase app lib && rpm --query --all";
+    assert_eq!(inside(&image, script).trim(), "lib 315532800, app 315532800,");
+    assert_eq!(yum.project.run("run above --user 4242 -- rpm -q lib").ok().stdout, "lib-1-1.noarch\n");
+}
+
+#[test]
+fn an_rpm_that_takes_its_time_from_the_clock_gives_the_same_image_twice() {
+    let project = given!(engine::with_rpm());
+    let wrapper = r#"'#!/bin/sh\n[ "$1" != --upgrade ] || unset SOURCE_DATE_EPOCH\nexec /usr/bin/rpm "$@"\n'"#;
+    let script = format!("printf {wrapper} >/usr/local/bin/rpm && chmod +x /usr/local/bin/rpm");
+    engine::derive(&project.base, &format!("FROM {}\nRUN {script}", project.base));
+    gives_one_id_and_a_sound_database(project);
+}
+
+#[test]
+#[ignore = "heavy: two bases with bullseye's rpm"]
+fn rpm_4_16_gives_the_same_image_twice_with_either_database() {
+    for backend in ["bdb", "sqlite"] {
+        gives_one_id_and_a_sound_database(given!(engine::with_old_rpm(backend)));
+    }
 }
 
 #[test]

@@ -17,11 +17,11 @@ macro_rules! built_in {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../../templates/", $name, ".hbs")))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 18] = built_in!(
+const BUILT_IN: [(&str, &str); 19] = built_in!(
     "Dockerfile" "setup.bootstrap.sh" "setup.sources.sh" "setup.packages.sh" "setup.python.sh" "setup.tools.sh"
     "setup.conda.sh" "setup.source.sh" "setup.rpms.sh" "setup.repos.sh"
     "partials/bootstrap" "partials/script" "partials/step" "partials/finish" "partials/fetch" "partials/tidy" "partials/source"
-    "partials/pip"
+    "partials/pip" "partials/rpmdb"
 );
 
 /// What `render --no-lock` takes in place of the built-in template of the same name.

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
-use super::{Project, Ran, kept, skip, tool};
+use super::{Project, Ran, kept, mirror, skip, tool};
 
 /// They have no sources, so that no test reads Debian's indexes by the way, and few files, since some engines walk
 /// them all for every layer.
@@ -77,13 +77,26 @@ pub fn with_rpm() -> Option<Project> {
 
 /// The same with dnf.
 pub fn with_dnf() -> Option<Project> {
+    with_other_rpm("{packages: [dnf, rpm]}", "mkdir -p /etc/dnf/vars && echo 9 >/etc/dnf/vars/releasever")
+}
+
+/// The same with bullseye's rpm 4.16, whose `backend` is `bdb` as on EL8 or `sqlite` as on EL9.
+pub fn with_old_rpm(backend: &str) -> Option<Project> {
+    let source = format!("{{name: old, url: '{}', suite: bullseye, key: debian.gpg}}", mirror(false)?);
+    with_other_rpm(
+        &format!("{{sources: [{source}], packages: ['rpm<4.17']}}"),
+        &format!("mkdir -p /etc/rpm && echo %_db_backend {backend} >/etc/rpm/macros.backend"),
+    )
+}
+
+fn with_other_rpm(apt: &str, script: &str) -> Option<Project> {
     let (project, builder) = (on_base("rpm", "")?, on_debian()?);
-    let (tag, label) = (project.tag("dnf"), project.label.as_ref()?.replace('=', ": "));
-    let steps = "[{run: 'mkdir -p /etc/dnf/vars && echo 9 >/etc/dnf/vars/releasever'}]";
-    let keys = format!("tag: '{tag}', labels: {{{label}}}, apt: {{packages: [dnf, rpm]}}, steps: {steps}");
+    let (tag, label) = (project.tag("rpm"), project.label.as_ref()?.replace('=', ": "));
+    let keys = format!("tag: '{tag}', labels: {{{label}}}, apt: {apt}, steps: [{{run: '{script}'}}]");
+    builder.write_bytes("debian.gpg", include_bytes!("../../../data/keys/debian-archive.gpg"));
     builder.write(
         "pinforge.yaml",
-        &format!("version: 1\nenvironments: {{dnf: {{base: {{bootstrap: debian/bookworm}}, {keys}}}}}"),
+        &format!("version: 1\nenvironments: {{rpm: {{base: {{bootstrap: debian/bookworm}}, {keys}}}}}"),
     );
     builder.run("build").ok();
     as_almalinux(project, &tag)
