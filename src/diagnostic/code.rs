@@ -120,8 +120,8 @@ codes! {
         "A step installs or removes packages behind the lock's back."
         "Move the packages to a list, or name them in `apt.unlocked` or `rpm.unlocked`."
     AptCall "apt-call" Project
-        "An `apt-get install` in a Dockerfile lacks `-y`, or an `apt-get update` before it."
-        "Add `-y`, and run `apt-get update` in the same RUN."
+        "An install by apt or dnf in a Dockerfile lacks `-y`, or apt's lacks an `apt-get update` before it."
+        "Add `-y`. Run `apt-get update` in the same RUN as the install."
     PythonCall "python-call" Project
         "A Dockerfile runs pip on a Python that its distribution manages, or makes a venv without the package for that."
         "Make a venv and use its pip. On Debian and Ubuntu, install `python3-venv` first."

@@ -47,6 +47,8 @@ pub struct DnfInstall {
     pub may_erase: bool,
     /// It may not run, may fail without harm, or may pass over what it cannot install.
     pub is_conditional: bool,
+    /// Nothing was seen that answers dnf's question whether to go on.
+    pub may_prompt: bool,
 }
 
 /// The folder of one of NVIDIA's files such as `cuda-rhel8.repo`.
@@ -75,10 +77,10 @@ impl Walk<'_> {
                     None => Action::Lost("this changes what dnf sees"),
                 }
             }
-            [Some("install" | "reinstall"), ..] => return self.dnf_install(&line, &line.operands[1..], ""),
-            [Some("groupinstall"), ..] => return self.dnf_install(&line, &line.operands[1..], "@"),
+            [Some("install" | "reinstall"), ..] => return self.dnf_install(call, &line, &line.operands[1..], ""),
+            [Some("groupinstall"), ..] => return self.dnf_install(call, &line, &line.operands[1..], "@"),
             [Some("group" | "groups"), Some("install"), ..] => {
-                return self.dnf_install(&line, &line.operands[2..], "@");
+                return self.dnf_install(call, &line, &line.operands[2..], "@");
             }
             [Some("module"), Some("enable" | "switch-to"), ..] if names(2).iter().all(|own| own.contains(':')) => {
                 Action::Dnf(DnfAction::Modules(names(2)))
@@ -95,7 +97,18 @@ impl Walk<'_> {
         self.add(action);
     }
 
-    fn dnf_install(&mut self, line: &Line, operands: &[&Argument], prefix: &str) {
+    fn dnf_may_prompt(&self, call: &Call, line: &Line) -> bool {
+        let settings = self.follower.files.base.as_ref().and_then(|base| base.files.text("etc/dnf/dnf.conf"));
+        let is_answered = line.has(&["-y", "--assumeyes"])
+            || line.words().any(Text::starts_unknown)
+            || call.input.is_some()
+            || self.follower.seen.has_dnf_settings
+            || settings.is_some_and(|text| text.contains("assumeyes"));
+        // EL8's microdnf never asks.
+        !is_answered && call.program() != Some("microdnf")
+    }
+
+    fn dnf_install(&mut self, call: &Call, line: &Line, operands: &[&Argument], prefix: &str) {
         if line.has(NOT_FOLLOWED) {
             return self.add(Action::Lost("an option of this call changes which packages dnf takes"));
         }
@@ -131,6 +144,7 @@ impl Walk<'_> {
             takes_weak,
             may_erase,
             is_conditional,
+            may_prompt: self.dnf_may_prompt(call, line),
         })));
     }
 }

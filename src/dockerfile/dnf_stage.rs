@@ -8,6 +8,7 @@ use wildmatch::WildMatch;
 use super::dnf_call::{DnfAction, DnfInstall};
 use super::lists::MAY_NOT_RUN;
 use super::plain_apt::Checker;
+use super::pythons::named;
 use crate::diagnostic::{Blame, Code, Diagnostic, Report};
 use crate::ecosystems::base::Record;
 use crate::ecosystems::rpm::pins::{self, Checked};
@@ -17,7 +18,7 @@ use crate::ecosystems::rpm::{Locked, Package, Parts, Source, System, Universe, b
 use crate::ecosystems::system::Database;
 use crate::host::console;
 use crate::lock::resolve::system::rpm_cuda::{self, Undeclared};
-use crate::model::{Platform, wording};
+use crate::model::{Platform, PythonVersion, wording};
 
 #[derive(Clone)]
 pub struct Dnf {
@@ -46,6 +47,16 @@ impl Dnf {
             platform,
             told: BTreeSet::new(),
         })
+    }
+
+    /// The Python that the calls so far have installed in this version, or else as `python3`. Where several packages
+    /// offer that name, as on EL8, it is not known which has it.
+    pub fn python(&self, wanted: Option<&PythonVersion>) -> Option<PythonVersion> {
+        let program = format!("/usr/bin/python{}", wanted.map_or("3".to_owned(), ToString::to_string));
+        let mut owners = self.changes.install.iter().filter(|own| own.files.iter().any(|path| path == program));
+        let owner = owners.next().filter(|_| owners.next().is_none())?;
+        let versioned = |path: &str| named(path.strip_prefix("/usr/bin/")?, "python")?;
+        wanted.cloned().or_else(|| owner.files.iter().find_map(versioned))
     }
 
     /// `is_blind` tells whether something that was not followed may offer more.
@@ -132,6 +143,10 @@ impl Dnf {
             if system.left_out.is_empty() { own } else { own.doubted("a source that is left out may provide it") }
         }));
         let new = checked.as_ref().map(Checked::changes).unwrap_or_default();
+        if install.may_prompt && !new.install.is_empty() {
+            let message = "dnf will ask before it installs these, and a build cannot answer";
+            report.push(Diagnostic::warning(Code::AptCall, message).help("pass `-y`"));
+        }
         if let Some(checked) = checked.filter(|own| own.is_complete) {
             let findings = rpm_cuda::findings(&checked, image, &checker.tables);
             report.extend(findings.into_iter().filter(|finding| self.told.insert(finding.message.clone())));

@@ -55,7 +55,7 @@ impl Walk<'_> {
         }
         let (words, known): (Vec<&Text>, _) = (line.words().collect(), line.known_words());
         let mut output = Text::unknown();
-        if ["ln", "update-alternatives"].contains(&program) {
+        if ["ln", "alternatives", "update-alternatives"].contains(&program) {
             self.alias(&words);
         }
         match program {
@@ -106,7 +106,7 @@ impl Walk<'_> {
             }
             "rm" => self.remove(&line),
             "cp" | "mv" | "install" | "ln" => self.copy(call),
-            "update-alternatives" => {
+            "alternatives" | "update-alternatives" => {
                 words.iter().take(1).for_each(|link| self.follower.seen.unseen.fill(&line.path(link)))
             }
             _ => {

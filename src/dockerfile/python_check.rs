@@ -48,6 +48,7 @@ pub(super) struct System {
     pub version: PythonVersion,
     /// Its distribution keeps pip out of it.
     is_managed: bool,
+    /// Its ensurepip is a package of its own.
     is_debians: bool,
 }
 
@@ -165,12 +166,17 @@ impl Image<'_> {
         if let Some(image) = &base.image {
             let files = self.locator.summary(image, self.state.platform)?;
             if let Some(own) = Installed::in_image(&files, &base.env, wanted, &|_| None) {
-                let (version, is_debians) =
+                let (version, is_packaged) =
                     (own.installation.version, own.installation.program.starts_with("/usr/bin/"));
-                let is_managed =
-                    is_debians && files.file(&format!("/usr/lib/python{version}/EXTERNALLY-MANAGED")).is_some();
+                let has_mark = |lib| files.file(&format!("/usr/{lib}/python{version}/EXTERNALLY-MANAGED")).is_some();
+                let is_managed = is_packaged && ["lib", "lib64"].into_iter().any(has_mark);
+                let is_debians = is_packaged && base.need_installer().is_ok();
                 return Ok(Some(System { from: Provider::Base, version, is_managed, is_debians }));
             }
+        }
+        if let Some(dnf) = &self.state.dnf {
+            let of_package = |version| System { from: Provider::Apt, version, is_managed: false, is_debians: false };
+            return Ok(dnf.python(wanted).map(of_package));
         }
         let version = wanted.cloned().or(default.clone().map(PythonVersion::from));
         let version = version

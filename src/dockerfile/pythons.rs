@@ -215,7 +215,7 @@ impl Walk<'_> {
         self.add_python(PythonAction::Venv(venv));
     }
 
-    /// Takes note of `ln -s /usr/bin/python3.11 /usr/bin/python`, and of the same by `update-alternatives`.
+    /// Takes note of `ln -s /usr/bin/python3.11 /usr/bin/python`, and of the same by an alternative.
     pub fn alias(&mut self, words: &[&Text]) {
         let names =
             || words.iter().filter_map(|word| word.end().rsplit_once('/').map(|(_, name)| name).or(word.known()));

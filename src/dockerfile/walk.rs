@@ -27,6 +27,8 @@ pub struct Seen {
     pub key_policy: bool,
     /// apt's settings answer its questions.
     pub assumes_yes: bool,
+    /// dnf's may do so.
+    pub has_dnf_settings: bool,
     /// apt has been told to take Release files past their date.
     pub takes_expired: bool,
     /// The repository that cuda-keyring was last downloaded from, which is the one that it adds.
@@ -64,6 +66,7 @@ impl Seen {
             .as_deref()
             .and_then(|rest| rest.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()));
         self.takes_expired |= value.is_some_and(sources_list::is_no);
+        self.has_dnf_settings |= ["assumeyes=", "dnf.conf", "yum.conf"].iter().any(|sign| text.contains(sign));
         self.pythons.note(text);
     }
 

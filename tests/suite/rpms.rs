@@ -96,7 +96,7 @@ fn the_bases_own_sources_settings_and_modules_count() {
     lock("packages: [barred, node-20.0]")
         .ends(1)
         .says("settings for dnf exclude it")
-        .says("add `node:20.10` to `rpm.modules`");
+        .says("enable the module `node:20.10`");
     lock("packages: [node], modules: ['node:20.10']").ok();
     assert_eq!(yum.locked(), "node=20.0");
     assert!(!project.read("pinforge.lock").contains("hush"));
@@ -289,6 +289,60 @@ fn a_python_comes_from_the_distributions_package() {
     lock("version: '3.11'").ok();
     assert_eq!(yum.locked(), "python3.11=3.11.9");
     yum.project.run("lock --check").ok();
+}
+
+#[test]
+fn a_dockerfiles_pip_and_venv_get_the_python_of_the_base_or_of_dnf() {
+    let checked = |project: &Project, script: &str| {
+        project.write("Dockerfile", &format!("FROM $BASE\nRUN {script}\n"));
+        project.run("check Dockerfile")
+    };
+    let on_base = |files: &[(&str, &str)]| {
+        let yum = Yum::new(Project::on_stand_in("", "").with_python_index(), "python3.12 3.12.1")?;
+        yum.file("/usr/bin/python3", "");
+        yum.add("python3.9 3.9.18; File: /usr/bin/python3\npython3.11 3.11.9; File: /usr/bin/python3");
+        yum.project.wheel("modern 1; Requires-Python: >=3.11", "");
+        Some(yum.on_base(&[], &[&[PLAIN_SOURCE], files].concat()))
+    };
+    let bare = given!(on_base(&[]));
+    checked(&bare.project, "dnf -y install python3.9 && pip3 install modern").ends(1).says("3.9");
+    checked(&bare.project, "dnf -y install python3.9 python3.12 && python3.12 -m venv /v && /v/bin/pip install modern")
+        .ok()
+        .never_says("not-followed");
+    checked(&bare.project, "dnf -y install python3.11 && pip3 install modern").ok().never_says("not-followed");
+    bare.project.run("check --deep Dockerfile").ok().never_says("warning");
+    checked(&bare.project, "dnf -y install python3.9 python3.11 && pip3 install modern")
+        .ok()
+        .says("no Python was seen");
+
+    let with_python = given!(on_base(&[("usr/bin/python3", "ELF"), ("usr/lib64/python3.9/os.py", "")]));
+    checked(&with_python.project, "python3 -m venv /v").ok().never_says("ensurepip");
+    checked(&with_python.project, "python3 -m pip install modern").ends(1).says("3.9");
+    let switch = "dnf -y install python3.12 && alternatives --install /usr/bin/python3 python3 /usr/bin/python3.12 1";
+    checked(&with_python.project, &format!("{switch} && python3 -m pip install modern"))
+        .ok()
+        .never_says("not-followed");
+}
+
+#[test]
+fn a_call_of_dnf_that_nothing_answers_is_told() {
+    let asks = |yum: &Yum, script: &str| {
+        yum.project.write("Dockerfile", &format!("FROM $BASE\nRUN {script}\n"));
+        yum.project.run("check Dockerfile").ok().stderr.contains("warning[apt-call]")
+    };
+    let plain = given!(yum("lib 1\nold 1")).on_base(&["old-1"], &[PLAIN_SOURCE]);
+    assert!(asks(&plain, "yum install lib"));
+    for script in [
+        "dnf -qy install lib",
+        "dnf install old",
+        "yes | dnf install lib",
+        "microdnf install lib",
+        "echo assumeyes=True >>/etc/dnf/dnf.conf\nRUN dnf install lib",
+    ] {
+        assert!(!asks(&plain, script), "{script}");
+    }
+    let settings = ("etc/dnf/dnf.conf", "[main]\nassumeyes=True\n");
+    assert!(!asks(&given!(yum("lib 1")).on_base(&[], &[PLAIN_SOURCE, settings]), "dnf install lib"));
 }
 
 #[test]

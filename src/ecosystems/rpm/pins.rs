@@ -130,7 +130,7 @@ fn missing(problem: &Problem, others: &[Entry], entry: &Entry) -> Diagnostic {
     if let Some((package, why)) = universe.hidden.iter().rfind(|(own, _)| is_it(own)) {
         let (package, module) = (&**package, universe.filter.modular.get(&package.nevra()));
         let help = module.map_or("choose another version or another base".to_owned(), |(name, stream, _)| {
-            format!("add `{name}:{stream}` to `rpm.modules`")
+            format!("enable the module `{name}:{stream}`, in a spec under `rpm.modules`")
         });
         return Diagnostic::error(Code::PackageUnknown, format!("{package} is not on offer, since {why}"))
             .help(help)
@@ -143,7 +143,7 @@ fn missing(problem: &Problem, others: &[Entry], entry: &Entry) -> Diagnostic {
             .filter(|own| universe.named(own).next().is_some())
             .or_else(|| wording::closest(text, names));
         let help = near.map_or(
-            "a source that has it goes under `rpm.sources`, or under `rpm.enable` if the base has it disabled"
+            "add a source that has it, or enable one of the base; in a spec, under `rpm.sources` or `rpm.enable`"
                 .to_owned(),
             |name| format!("did you mean `{name}`?"),
         );

@@ -75,6 +75,7 @@ impl Yum {
     }
 
     /// Gives the project a base in a registry that has the packages `installed` and these files.
+    /// One whose text is `ELF` becomes a program.
     pub fn on_base(mut self, installed: &[&str], files: &[(&str, &str)]) -> Self {
         self.shell("rpm --dbpath $PWD/db --initdb");
         for name in installed {
@@ -85,10 +86,10 @@ impl Yum {
             ("usr/bin/rpm", ""),
             ("etc/pki/rpm-gpg/toy", &self.project.read("rpm.asc")),
         ];
-        let texts = own
-            .iter()
-            .chain(files)
-            .map(|(path, text)| ((*path).to_owned(), self.project.filled(text).into_bytes(), 0o644));
+        let texts = own.iter().chain(files).map(|(path, text)| match *text {
+            "ELF" => ((*path).to_owned(), std::fs::read("/bin/true").unwrap(), 0o755),
+            _ => ((*path).to_owned(), self.project.filled(text).into_bytes(), 0o644),
+        });
         let database =
             ("var/lib/rpm/rpmdb.sqlite".to_owned(), std::fs::read(self.folder.join("db/rpmdb.sqlite")).unwrap(), 0o644);
         let layer = tar(&Vec::from_iter(texts.chain([database])));
