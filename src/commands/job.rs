@@ -143,9 +143,10 @@ fn with_act(
                 Code::NotFollowed,
                 format!("`{name}` has no Node.js, which actions in JavaScript need"),
             );
+            let kind = if plan.locked.entry.base.has_rpms() { "rpm" } else { "apt" };
             findings
                 .report
-                .extend((!has_node).then(|| note.help(format!("`pinforge add apt:nodejs -e {name}` adds it"))));
+                .extend((!has_node).then(|| note.help(format!("`pinforge add {kind}:nodejs -e {name}` adds it"))));
             image
         }
     };

@@ -119,7 +119,7 @@ fn of_fault(found: &ImportFault, additions: &mut Additions) -> Diagnostic {
             let diagnostic = failing(Code::LibraryMissing, format!("nothing in the image has {library}\n{file}, of {owner}, needs it"));
             match additions.library(library) {
                 Some(addition) => addition.mend(diagnostic),
-                None => diagnostic.help("no apt source has it; add the wheel, conda package or tool that does"),
+                None => diagnostic.help("no source of system packages has it; add the wheel, conda package or tool that does"),
             }
         }
         Fault::Version { library, version, newest, .. } => {
