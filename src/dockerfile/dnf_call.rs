@@ -4,7 +4,7 @@ use super::action::Action;
 use super::files::{Origin, origins};
 use super::line::Line;
 use super::walk::Walk;
-use crate::ecosystems::rpm::Request;
+use crate::ecosystems::rpm::{Request, System};
 use crate::formats::shell::{Argument, Call, Certainty, Text};
 use crate::model::{Address, Ecosystem};
 
@@ -98,12 +98,11 @@ impl Walk<'_> {
     }
 
     fn dnf_may_prompt(&self, call: &Call, line: &Line) -> bool {
-        let settings = self.follower.files.base.as_ref().and_then(|base| base.files.text("etc/dnf/dnf.conf"));
         let is_answered = line.has(&["-y", "--assumeyes"])
             || line.words().any(Text::starts_unknown)
             || call.input.is_some()
             || self.follower.seen.has_dnf_settings
-            || settings.is_some_and(|text| text.contains("assumeyes"));
+            || self.follower.files.base.as_ref().is_some_and(|base| System::assumes_yes(&base.files));
         // EL8's microdnf never asks.
         !is_answered && call.program() != Some("microdnf")
     }

@@ -343,6 +343,8 @@ fn a_call_of_dnf_that_nothing_answers_is_told() {
     }
     let settings = ("etc/dnf/dnf.conf", "[main]\nassumeyes=True\n");
     assert!(!asks(&given!(yum("lib 1")).on_base(&[], &[PLAIN_SOURCE, settings]), "dnf install lib"));
+    let turned_off = ("etc/dnf/dnf.conf", "[main]\n# assumeyes=True\nassumeyes=False\n");
+    assert!(asks(&given!(yum("lib 1")).on_base(&[], &[PLAIN_SOURCE, turned_off]), "dnf install lib"));
 }
 
 #[test]

@@ -125,6 +125,11 @@ fn repositories(files: &ImageFiles) -> Vec<(String, Section)> {
         .collect()
 }
 
+fn main_settings(files: &ImageFiles) -> Section {
+    let all = files.text("etc/dnf/dnf.conf").map_or(Vec::new(), |text| sections(&text));
+    all.into_iter().find(|(name, _)| name == "main").map(|(_, own)| own).unwrap_or_default()
+}
+
 impl System {
     /// `None` if the image has no database of rpm's. `variables` are the image's own.
     pub fn read(files: &ImageFiles, image: &Variables, platform: Platform) -> Option<Result<Self, String>> {
@@ -136,6 +141,11 @@ impl System {
         repositories(files).iter().flat_map(|(_, own)| key_files(own)).map(str::to_owned).collect()
     }
 
+    /// Whether the image's settings answer dnf's questions.
+    pub fn assumes_yes(files: &ImageFiles) -> bool {
+        is_on(&main_settings(files), "assumeyes") == Some(true)
+    }
+
     fn of(contents: database::Contents, files: &ImageFiles, image: &Variables, platform: Platform) -> Self {
         let os_release = files.text("etc/os-release").or_else(|| files.text("usr/lib/os-release")).unwrap_or_default();
         let of_os =
@@ -143,8 +153,7 @@ impl System {
         let provided = contents.packages.iter().flat_map(|own| own.provides.iter()).map(Capability::of);
         let release = provided.filter(|own| own.name == "system-release(releasever)").find_map(|own| own.bound);
         let release = release.map(|(_, version)| version).or_else(|| of_os("VERSION_ID=")?.split('.').next());
-        let main = files.text("etc/dnf/dnf.conf").map_or(Vec::new(), |text| sections(&text));
-        let main = main.into_iter().find(|(name, _)| name == "main").map(|(_, own)| own).unwrap_or_default();
+        let main = main_settings(files);
         let locks = files.text("etc/dnf/plugins/versionlock.list").unwrap_or_default();
         let state = |(name, own): (String, Section)| match &**own.get("state")? {
             "enabled" => Some((name, own.get("stream")?.clone())),
